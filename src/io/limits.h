@@ -1,6 +1,6 @@
 #pragma once
 
-// What a file may hold. docs/data.md states these.
+// What a file may hold. docs/data.md and docs/formats.md state these.
 
 #include <cstdint>
 
@@ -12,5 +12,9 @@ inline constexpr std::int64_t most_columns = 100'000;
 inline constexpr std::int64_t most_record_bytes = 1 << 30;
 inline constexpr std::int64_t most_npy_header_bytes = 1 << 16;
 inline constexpr std::int64_t most_model_header_bytes = 256 << 20;
+inline constexpr std::int64_t most_model_values = 1 << 25;
+inline constexpr std::int64_t most_model_containers = 1 << 20;
+inline constexpr std::int64_t most_networks = 32;
+inline constexpr std::int64_t most_hidden_layers = 1024;
 
 }  // namespace tensorlite::detail

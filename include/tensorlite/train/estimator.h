@@ -72,8 +72,8 @@ struct TrainOptions {
   std::int64_t checkpoint_every = 0;  ///< In steps. 0: only when the run is stopped.
   /// Goes on from the checkpoint in `model_dir`, if there is one. Lengths count from the start.
   bool resume = false;
-  /// Called after each step. Returning false stops the run, which writes a checkpoint if there
-  /// is a `model_dir` and leaves the model as good as it has got, but does not save it.
+  /// Called after each step. Returning false stops the run, which first writes a checkpoint if
+  /// there is a `model_dir`. It leaves the model as good as it has got, but does not save it.
   std::function<bool(const TrainProgress& progress)> on_progress{};
   WarningCallback on_warning{};
   /// A folder to which the chief writes the losses for TensorBoard while the run goes on.
@@ -83,6 +83,11 @@ struct TrainOptions {
   std::optional<Table> validation{};
   /// How training rows are held out otherwise. A column of groups is not inferred as a feature.
   SplitBy validation_by{};
+  /// Starts afresh though `model_dir` holds the checkpoint of a run that has not finished, and
+  /// replaces it. Without this or `resume`, such a folder is refused.
+  bool overwrite = false;
+  /// False: a stopped run returns once its checkpoint is written, and leaves the model as it was.
+  bool keep_stopped_model = true;
 };
 
 /// A point of a loss curve. A regressor's target is standardised.
@@ -185,7 +190,7 @@ class Estimator {
   /// The same for rows that may not fit in memory. They then pass through a shuffle buffer.
   TrainResult train(const TableStream& table, const TrainOptions& options = {});
   /// Creates the folder, or replaces the model in it once the new one is whole.
-  /// Throws Error for a folder that holds anything else.
+  /// Throws Error for a folder that holds anything else, or in which a run is training.
   void save(const std::string& model_dir) const;
   /// Writes the model and its preprocessing as an ONNX file, with one input for each column.
   /// Throws Error, naming it, for a column that ONNX cannot express.
@@ -193,6 +198,12 @@ class Estimator {
   /// Permutation importance on rows that have the target, the most important column first.
   [[nodiscard]] std::vector<ColumnImportance> importance(
       const Table& table, const ImportanceOptions& options = {}) const;
+  /// Predicts in memory that does not grow with the rows. `take` is called for each block of rows
+  /// in order, with the position of the first and their outputs or probabilities as float64[rows,
+  /// outputs].
+  void predict_in_blocks(const Table& table,
+                         const std::function<void(std::int64_t first, const Tensor& block)>& take,
+                         const PredictOptions& options = {}) const;
 
   [[nodiscard]] bool is_trained() const { return model_ != nullptr; }
   /// How to read a file for `predict`, and for `evaluate`: only the columns needed, each as the

@@ -10,6 +10,7 @@ target_sources(tensorlite_local PRIVATE
   linear_fit.cpp
   metrics.cpp
   model_folder.cpp
+  model_guard.cpp
   model_json.cpp
   network.cpp
   error_loss.cpp

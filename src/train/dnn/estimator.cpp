@@ -2,6 +2,7 @@
 #include <tensorlite/core/ops.h>
 #include <tensorlite/train/estimator.h>
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 
@@ -35,9 +36,14 @@ Task task_of(const detail::EachPart& parts, const std::string& target) {
   return is_text || values.size() == 2 ? Task::classification : Task::regression;
 }
 
+void warn_of_inputs(const detail::FittedModel& model, const Table& table,
+                    const PredictOptions& options) {
+  model.encoder.warn_of_unseen(table, options.on_warning);
+}
+
 Tensor predicted(const detail::FittedModel& model, const Table& table,
                  const PredictOptions& options) {
-  model.encoder.warn_of_unseen(table, options.on_warning);
+  warn_of_inputs(model, table, options);
   return tensor(model.predict(table), {table.rows(), model.target.outputs()});
 }
 
@@ -84,7 +90,9 @@ TrainResult Estimator::train(const TableStream& table, const TrainOptions& optio
 }
 
 TrainResult Estimator::adopt(detail::TrainedModel trained) {
-  model_ = std::make_shared<const detail::FittedModel>(std::move(trained.model));
+  if (trained.model) {
+    model_ = std::make_shared<const detail::FittedModel>(std::move(*trained.model));
+  }
   return std::move(trained.result);
 }
 
@@ -93,6 +101,18 @@ void Estimator::export_onnx(const std::string& path) const { detail::export_onnx
 std::vector<ColumnImportance> Estimator::importance(const Table& table,
                                                     const ImportanceOptions& options) const {
   return detail::permutation_importance(model(), table, options);
+}
+
+void Estimator::predict_in_blocks(const Table& table,
+                                  const std::function<void(std::int64_t, const Tensor&)>& take,
+                                  const PredictOptions& options) const {
+  const detail::FittedModel& fitted = model();
+  warn_of_inputs(fitted, table, options);
+  const detail::EncodedRows encoded = fitted.encoder.encode(table);
+  for (const detail::RowRange block : fitted.blocks(table.rows())) {
+    take(block.first,
+         tensor(fitted.predict(encoded, block), {block.count, fitted.target.outputs()}));
+  }
 }
 
 void Estimator::save(const std::string& model_dir) const { detail::save_model(model(), model_dir); }
@@ -159,7 +179,12 @@ ClassificationMetrics DNNClassifier::evaluate(const TableStream& table,
 }
 
 Tensor DNNClassifier::predict(const Table& table, const PredictOptions& options) const {
-  return argmax(predict_proba(table, options), 1);
+  std::vector<std::int64_t> likeliest;
+  const auto take = [&](std::int64_t /*first*/, const Tensor& block) {
+    std::ranges::copy(argmax(block, 1).to_vector<std::int64_t>(), std::back_inserter(likeliest));
+  };
+  predict_in_blocks(table, take, options);
+  return tensor(likeliest);
 }
 
 Tensor DNNClassifier::predict_proba(const Table& table, const PredictOptions& options) const {

@@ -1,6 +1,7 @@
 #include "train/dnn/evaluation.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/fail.h"
 #include "data/stream_data.h"
@@ -24,19 +25,28 @@ std::uint64_t hash_of_cells(const Table& table) {
   return hash;
 }
 
-/// The predictions for each row, of which each of the `peers`, if there are any, computes some.
-std::vector<double> shared_predictions(const FittedModel& model, const Table& table,
-                                       const EncodedRows& encoded, Peers* peers) {
+/// The predictions for some rows, of which each of the `peers`, if there are any, computes some.
+std::vector<double> shared_predictions(const FittedModel& model, const EncodedRows& encoded,
+                                       RowRange some, Peers* peers) {
   const auto predict = [&](std::int64_t first, std::int64_t count) {
-    return model.predict(encoded, {first, count});
+    return model.predict(encoded, {some.first + first, count});
   };
-  if (peers == nullptr) {
-    return predict(0, table.rows());
+  return peers == nullptr ? predict(0, some.count)
+                          : peers->share_rows("evaluating", some.count, predict);
+}
+
+void score_baselines(const FittedModel& model, const Examples& examples, const EncodedRows& encoded,
+                     RowRange some, Scores& scores) {
+  std::vector<std::int64_t> rows(some.count);
+  std::iota(rows.begin(), rows.end(), some.first);
+  std::vector<double> answers = model.answers(model.linear, encoded, rows);
+  model.target.finish(answers);
+  scores.linear.add(examples, answers, some.first);
+  for (auto row = answers.begin(); row != answers.end(); row += std::ssize(model.constant)) {
+    std::ranges::copy(model.constant, row);
   }
-  peers->require_same(
-      "evaluating", text("the number of test rows\t{}\nthe fingerprint of the test data\t{:016x}\n",
-                         table.rows(), hash_of_cells(table)));
-  return peers->share_rows("evaluating", table.rows(), predict);
+  model.target.finish(answers);
+  scores.constant.add(examples, answers, some.first);
 }
 
 Scores score_parts(const FittedModel& model, const EachPart& parts, const WarningCallback& warn,
@@ -46,15 +56,16 @@ Scores score_parts(const FittedModel& model, const EachPart& parts, const Warnin
   parts([&](const Table& part) {
     const Examples examples = selector.select(part);
     const EncodedRows encoded = model.encoder.encode(examples.table);
-    scores.model.add(examples, shared_predictions(model, examples.table, encoded, peers));
-    std::vector<double> answers = model.answers(model.linear, encoded, all_rows(encoded.rows));
-    model.target.finish(answers);
-    scores.linear.add(examples, answers);
-    for (auto row = answers.begin(); row != answers.end(); row += std::ssize(model.constant)) {
-      std::ranges::copy(model.constant, row);
+    if (peers != nullptr) {
+      peers->require_same(
+          "evaluating",
+          text("the number of test rows\t{}\nthe fingerprint of the test data\t{:016x}\n",
+               encoded.rows, hash_of_cells(examples.table)));
     }
-    model.target.finish(answers);
-    scores.constant.add(examples, answers);
+    for (const RowRange block : model.blocks(encoded.rows)) {
+      scores.model.add(examples, shared_predictions(model, encoded, block, peers), block.first);
+      score_baselines(model, examples, encoded, block, scores);
+    }
   });
   selector.conclude(warn);
   scores.facts = selector.facts();
@@ -73,7 +84,10 @@ Scores evaluate(const FittedModel& model, const EachPart& parts, const EvaluateO
 
 double main_score(const FittedModel& model, const Examples& examples, const Table& table) {
   Scorer scorer(model.target);
-  scorer.add(examples, model.predict(table));
+  const EncodedRows encoded = model.encoder.encode(table);
+  for (const RowRange block : model.blocks(encoded.rows)) {
+    scorer.add(examples, model.predict(encoded, block), block.first);
+  }
   if (model.target.is_class()) {
     return scorer.classification().log_loss;
   }

@@ -65,6 +65,16 @@ std::vector<double> LinearModel::run(const Encoder& encoder, const EncodedRows& 
   return result;
 }
 
+std::vector<RowRange> FittedModel::blocks(std::int64_t rows) const {
+  // A multiple of what a network computes at once, on a CPU.
+  const std::int64_t most = 256 * std::clamp<std::int64_t>(8192 / target.outputs(), 1, 32);
+  std::vector<RowRange> result;
+  for (std::int64_t first = 0; first < rows; first += most) {
+    result.push_back({first, std::min(most, rows - first)});
+  }
+  return result;
+}
+
 std::vector<double> FittedModel::answers(const Network& network, const EncodedRows& encoded,
                                          RowSpan rows) const {
   std::vector<double> outputs = network.run(encoder, encoded, rows);
@@ -82,15 +92,14 @@ std::vector<double> FittedModel::answers(const LinearModel& model, const Encoded
 }
 
 std::vector<double> FittedModel::predict(const EncodedRows& encoded, RowRange some) const {
-  constexpr std::int64_t block_rows = 4096;
   std::vector<double> sums(some.count * target.outputs());
   std::vector<std::int64_t> rows;
-  for (std::int64_t first = 0; first < some.count; first += block_rows) {
-    rows.resize(std::min(block_rows, some.count - first));
-    std::iota(rows.begin(), rows.end(), some.first + first);
+  for (const RowRange block : blocks(some.count)) {
+    rows.resize(block.count);
+    std::iota(rows.begin(), rows.end(), some.first + block.first);
     const auto add = [&](const std::vector<double>& part, double share) {
       for (std::size_t i = 0; i < part.size(); ++i) {
-        sums[first * target.outputs() + i] += share * part[i];
+        sums[block.first * target.outputs() + i] += share * part[i];
       }
     };
     for (const Member& member : members) {

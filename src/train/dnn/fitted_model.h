@@ -66,6 +66,8 @@ struct FittedModel {
   [[nodiscard]] Network make_network(bool with_bins) const {
     return {encoder, {with_bins, options.hidden_units, target.outputs()}};
   }
+  /// Cuts `rows` rows into runs whose answers take little memory, however many outputs there are.
+  [[nodiscard]] std::vector<RowRange> blocks(std::int64_t rows) const;
   /// One part's answers as [rows, outputs]: probabilities, or standardised predictions. A
   /// network's stay within the training range, since it knows nothing beyond.
   [[nodiscard]] std::vector<double> answers(const Network& network, const EncodedRows& encoded,

@@ -24,10 +24,11 @@ Scorer::Scorer(const FittedTarget& target)
     : target_(target),
       sums_(target.scales.size(), {.covered = std::vector<double>(target.quantiles.size())}) {}
 
-void Scorer::add(const Examples& examples, std::span<const double> predictions) {
+void Scorer::add(const Examples& examples, std::span<const double> predictions,
+                 std::int64_t first) {
   const std::int64_t outputs = target_.outputs();
-  for (std::int64_t row = 0, rows = examples.table.rows(); row < rows; ++row) {
-    const std::span<const double> own = predictions.subspan(row * outputs, outputs);
+  for (std::int64_t row = first; row < first + std::ssize(predictions) / outputs; ++row) {
+    const std::span<const double> own = predictions.subspan((row - first) * outputs, outputs);
     weight_ += examples.weight(row);
     if (target_.is_class()) {
       add_class(static_cast<std::int64_t>(examples.targets[row]), own, examples.weight(row));

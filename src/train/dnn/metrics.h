@@ -18,8 +18,8 @@ class Scorer {
   /// It refers to `target`.
   explicit Scorer(const FittedTarget& target);
 
-  /// `predictions` is [rows, outputs].
-  void add(const Examples& examples, std::span<const double> predictions);
+  /// `predictions` is [rows, outputs], for some of the examples from `first` on.
+  void add(const Examples& examples, std::span<const double> predictions, std::int64_t first = 0);
 
   [[nodiscard]] RegressionScores of_target(std::size_t index) const;
   /// The mean over the targets.

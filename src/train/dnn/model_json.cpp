@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "io/utf8.h"
+#include "train/dnn/model_guard.h"
 #include "train/dnn/options.h"
 
 namespace tensorlite::detail {
@@ -17,8 +18,7 @@ using Texts = std::vector<std::string>;
 using Numbers = std::vector<double>;
 
 constexpr const char* format_name = "tensorlite.estimator";
-constexpr int format_version = 1;
-constexpr int deepest_nesting = 32;
+constexpr int format_version = 2;
 /// In the order of Feature::Kind.
 constexpr std::array<std::string_view, 7> kind_names = {
     "numeric", "piecewise_linear", "bucketized", "vocabulary", "hashed", "crossed", "calendar"};
@@ -195,16 +195,8 @@ FittedModel parse_model(const Json& json) {
 }
 
 Json parse_json(const std::string& json, const std::string& file) {
-  const auto limit_depth = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > deepest_nesting) {
-      fail("{}: the file is nested too deeply to be a model. Use another copy.", file);
-    }
-    return true;
-  };
-  Json parsed = Json::parse(json, limit_depth, false);
-  if (parsed.is_discarded()) {
-    fail("{}: the file is truncated or damaged: it is not valid JSON. Use another copy.", file);
-  }
+  require_within_limits(json, file);
+  Json parsed = Json::parse(json);
   if (!parsed.is_object() || parsed["format"] != format_name) {
     fail("{}: the file does not describe a tensorlite model. Choose another folder.", file);
   }
@@ -214,6 +206,7 @@ Json parse_json(const std::string& json, const std::string& file) {
         "tensorlite.",
         file, parsed["version"].dump(), format_version);
   }
+  require_checksum(parsed, file);
   return parsed;
 }
 
@@ -253,13 +246,13 @@ std::string write_description(const FittedModel& model, const std::string& check
   for (const FittedModel::Member& member : model.members) {
     json["networks"].push_back({{"bins", member.network.with_bins()}, {"share", member.share}});
   }
-  return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+  return with_checksum(json);
 }
 
 ModelDescription parse_description(const std::string& json, const std::string& file) {
   const Json parsed = parse_json(json, file);
   try {
-    require(parsed.at("version") == format_version, "the version");
+    require(parsed.at("version") == 1 || parsed.at("version") == format_version, "the version");
     return {parse_model(parsed), parsed.at("weights_checksum")};
   } catch (const std::exception& error) {
     fail("{}: the model is damaged: {}. Use another copy.", file, escaped(error.what(), 300));

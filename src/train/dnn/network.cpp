@@ -52,20 +52,28 @@ Network::Network(const Encoder& encoder, const NetworkShape& shape)
     : with_bins_(shape.with_bins), widths_{encoder.width(shape.with_bins)} {
   widths_.insert(widths_.end(), shape.hidden_units.begin(), shape.hidden_units.end());
   widths_.push_back(shape.outputs);
-  std::int64_t gated_slots = 0;
   for (const Slot& slot : encoder.slots()) {
     if (slot.kind == Slot::Kind::embedded) {
       embedding_shapes_.push_back({slot.width, slot.embedding_width});
       embedded_width_ += slot.embedding_width;
     } else if (slot.kind != Slot::Kind::bins || with_bins_) {
-      slot_of_input_.insert(slot_of_input_.end(), slot.width, gated_slots++);
+      slot_widths_.push_back(slot.width);
     }
   }
-  // With only bins or embeddings, the first input is a constant.
-  slot_of_input_.insert(slot_of_input_.begin(), widths_[0] - slot_of_input_.size(), gated_slots);
   weights_.resize(widths_.size() - 1);
   biases_.resize(widths_.size() - 1);
   embeddings_.resize(embedding_shapes_.size());
+}
+
+std::vector<std::int64_t> Network::slot_of_input() const {
+  std::vector<std::int64_t> slots;
+  std::int64_t slot = 0;
+  for (const std::int64_t width : slot_widths_) {
+    slots.insert(slots.end(), width, slot++);
+  }
+  // With only bins or embeddings, the first input is a constant.
+  slots.insert(slots.begin(), widths_[0] - slots.size(), slot);
+  return slots;
 }
 
 template <class Visit>
@@ -101,9 +109,10 @@ void Network::initialise(std::uint64_t key, bool with_gates) {
     tensor = uniform(shape, bound, mix(key, hash_text(name))).set_requires_grad();
   });
   if (with_gates) {
-    gate_index_ = tensor(slot_of_input_).clone();  // So that a GPU is sent it once.
+    const std::vector<std::int64_t> slots = slot_of_input();
+    gate_index_ = tensor(slots).clone();  // So that a GPU is sent it once.
     input_gates_ = ones({widths_[0]}).set_requires_grad();
-    slot_gates_ = full({std::ranges::max(slot_of_input_) + 1}, with_bins_ ? 0.3 : 1.0);
+    slot_gates_ = full({std::ranges::max(slots) + 1}, with_bins_ ? 0.3 : 1.0);
     slot_gates_.set_requires_grad();
   }
 }
@@ -114,7 +123,7 @@ void Network::adopt(const StateDict& state, const std::string& prefix, const std
     tensor = stored_tensor(state, prefix + name, shape, float32, source).detach();
   });
   if (state.contains(prefix + input_gates_name)) {
-    gate_index_ = tensor(slot_of_input_);
+    gate_index_ = tensor(slot_of_input());
     input_gates_ = state.at(prefix + input_gates_name);
     slot_gates_ = state.at(prefix + slot_gates_name);
     weights_[0] = first_weight();

@@ -75,12 +75,13 @@ class Network : public nn::Module<Network> {
   template <class Visit>
   void each_tensor(Visit visit);
   [[nodiscard]] Tensor first_weight() const;
+  [[nodiscard]] std::vector<std::int64_t> slot_of_input() const;
 
   bool with_bins_;
   std::vector<std::int64_t> widths_;  // From the inputs to the outputs.
   std::vector<Shape> embedding_shapes_;
   std::int64_t embedded_width_ = 0;
-  std::vector<std::int64_t> slot_of_input_;
+  std::vector<std::int64_t> slot_widths_;  // Of those that have a gate.
   std::vector<Tensor> weights_;
   std::vector<Tensor> biases_;
   std::vector<Tensor> embeddings_;

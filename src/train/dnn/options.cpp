@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "data/cells.h"
 #include "data/feature_fit.h"
+#include "io/limits.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -90,6 +91,10 @@ DNNOptions checked(Task task, DNNOptions options) {
     fail("DNNOptions: both target and targets are set. Give one.");
   }
   check_targets(options);
+  if (std::ssize(options.hidden_units) > most_hidden_layers) {
+    fail("DNNOptions: there are {} hidden layers. Give at most {}.", options.hidden_units.size(),
+         most_hidden_layers);
+  }
   for (const std::int64_t units : options.hidden_units) {
     if (units < 1 || units > 1 << 16) {
       fail("DNNOptions: a hidden layer has {} units. Give each from 1 to 65536.", units);
@@ -115,6 +120,9 @@ void check_options(const TrainOptions& options) {
   }
   if (options.checkpoint_every < 0) {
     fail("train: checkpoint_every is {}. Give a number of steps.", options.checkpoint_every);
+  }
+  if (options.resume && options.overwrite) {
+    fail("train: both resume and overwrite are set. Give one.");
   }
   if ((options.checkpoint_every > 0 || options.resume) && options.model_dir.empty()) {
     fail("train: checkpoints need a folder. Set model_dir.");

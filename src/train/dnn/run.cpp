@@ -352,8 +352,8 @@ TrainedModel train_and_save(const TrainingRows& table, Task task, const DNNOptio
   Run run(set, options);
   run.train();
   TrainedModel trained{.model = run.model(), .result = run.result(seconds_since(start))};
-  if (trained.model.linear.weights.empty()) {
-    trained.model.linear = fit_baseline(set);
+  if (trained.model->linear.weights.empty()) {
+    trained.model->linear = fit_baseline(set);
   }
   if (trained.result.examples_per_s == 0) {
     trained.result.notes.emplace_back(
@@ -365,7 +365,7 @@ TrainedModel train_and_save(const TrainingRows& table, Task task, const DNNOptio
     run.save_checkpoint();
   }
   if (writes && !trained.result.stopped) {
-    save_model(trained.model, options.model_dir);
+    save_model(*trained.model, options.model_dir);
     if (!keeps_checkpoint) {
       remove_checkpoint(options.model_dir);  // It was the replaced model's.
     }

@@ -7,7 +7,7 @@
 namespace tensorlite::detail {
 
 struct TrainedModel {
-  FittedModel model;
+  std::optional<FittedModel> model;  ///< None if the run was stopped and was not to keep it.
   TrainResult result;
 };
 

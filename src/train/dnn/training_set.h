@@ -67,7 +67,13 @@ class TrainingSet {
   /// probability of the true class. A blend of parts has the same blend of their outcomes.
   template <class Part>
   [[nodiscard]] std::vector<double> outcomes(const Part& part, RowSpan some) const {
-    return outcomes_of(model.answers(part, held.encoded, some), some);
+    std::vector<double> all;
+    for (const RowRange block : model.blocks(std::ssize(some))) {
+      const RowSpan few = some.subspan(block.first, block.count);
+      const std::vector<double> more = outcomes_of(model.answers(part, held.encoded, few), few);
+      all.insert(all.end(), more.begin(), more.end());
+    }
+    return all;
   }
   /// The same, with the rows shared out among the workers.
   [[nodiscard]] std::vector<double> outcomes(const Network& network, RowSpan some,

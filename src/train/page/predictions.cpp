@@ -93,10 +93,23 @@ std::string regression(const FittedModel& model, const Examples& examples,
                                    : html;
 }
 
-std::vector<std::int64_t> likeliest(std::span<const double> probabilities, std::size_t classes) {
-  std::vector<std::int64_t> choices;
-  for (auto row = probabilities.begin(); row != probabilities.end(); row += classes) {
-    choices.push_back(std::max_element(row, row + classes) - row);
+/// For each row, the likeliest class and one probability: with two classes the second's, and with
+/// more that class's.
+struct Choices {
+  std::vector<std::int64_t> classes{};
+  std::vector<double> probabilities{};
+};
+
+Choices choose(const FittedModel& model, const Table& table) {
+  const std::int64_t classes = model.target.outputs();
+  const EncodedRows encoded = model.encoder.encode(table);
+  Choices choices;
+  for (const RowRange block : model.blocks(encoded.rows)) {
+    const std::vector<double> answers = model.predict(encoded, block);
+    for (auto row = answers.begin(); row != answers.end(); row += classes) {
+      choices.classes.push_back(std::max_element(row, row + classes) - row);
+      choices.probabilities.push_back(row[classes == 2 ? 1 : choices.classes.back()]);
+    }
   }
   return choices;
 }
@@ -196,7 +209,7 @@ std::string calibration(const std::vector<std::string>& classes, const Examples&
   std::vector<Bin> bins(choices.size() < 300 ? 5 : 10);
   for (std::size_t row = 0; row < choices.size(); ++row) {
     const std::int64_t label = is_binary ? 1 : choices[row];
-    const double p = probabilities[row * classes.size() + label];
+    const double p = probabilities[row];
     const double weight = examples.weight(row);
     Bin& bin = bins[p > 0 ? std::min<std::size_t>(p * bins.size(), bins.size() - 1) : 0];
     ++bin.rows;
@@ -220,7 +233,6 @@ std::string calibration(const std::vector<std::string>& classes, const Examples&
 }
 
 std::string classification(const FittedModel& model, const Examples& examples,
-                           std::span<const double> probabilities,
                            const ClassificationMetrics& scores) {
   const std::vector<std::string>& classes = model.target.classes;
   std::vector<std::pair<std::string, std::string>> figures{{percent(scores.accuracy), "accuracy"},
@@ -229,7 +241,7 @@ std::string classification(const FittedModel& model, const Examples& examples,
     figures.emplace_back(number(*scores.auc), "AUC");
   }
   figures.emplace_back(number(scores.rows), "test rows");
-  const std::vector<std::int64_t> choices = likeliest(probabilities, classes.size());
+  const auto [choices, probabilities] = choose(model, examples.table);
   const std::string baselines =
       text("A linear model has an accuracy of {} and a log loss of {}, and a constant {} and {}.",
            percent(scores.linear.accuracy), number(scores.linear.log_loss),
@@ -246,11 +258,11 @@ std::string classification(const FittedModel& model, const Examples& examples,
 std::string predictions_section(const FittedModel& model, const Table& test) {
   const Scores scores = evaluate(model, test, {});
   const Examples examples = ExampleSelector(model.options, model.target.classes).select(test);
-  const std::vector<double> answers = model.predict(examples.table);
-  return section("Predicted against actual",
-                 model.target.is_class()
-                     ? classification(model, examples, answers, scores.classification())
-                     : regression(model, examples, answers, scores.regression()));
+  return section(
+      "Predicted against actual",
+      model.target.is_class()
+          ? classification(model, examples, scores.classification())
+          : regression(model, examples, model.predict(examples.table), scores.regression()));
 }
 
 }  // namespace tensorlite::detail::page
