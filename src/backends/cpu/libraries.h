@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/cpu/simd/simd.h"
+#include "backends/cpu/simd/product.h"
 #include "core/ops/windows.h"
 
 namespace tensorlite::detail::cpu {

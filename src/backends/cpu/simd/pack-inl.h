@@ -6,6 +6,7 @@
 #define TENSORLITE_PACK_INL_H
 #endif
 
+#include "backends/cpu/simd/product.h"
 #include "backends/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -108,6 +109,39 @@ HWY_INLINE void pack_panel(Matrix<const float> from, float* panel, std::int64_t 
     store(zero(), panel + row * width + columns / lanes * lanes);
   }
   copy_matrix(from, {panel, width}, rows, columns);
+}
+
+/// Finishes a tile of sums, which already hold the bias, as a product's c from `row` and `column`
+/// on. The last vector of each row has `last` columns.
+template <int Rows, int Vectors>
+HWY_INLINE void store_product(const Product<float>& p, Vector (&sums)[Rows][Vectors],
+                              std::int64_t row, std::int64_t column, std::int64_t last) {
+  // Unrolled and inlined throughout, or the sums would leave their registers.
+#define TENSORLITE_FOR_TILE(matrix, statement)                                      \
+  {                                                                                 \
+    const std::int64_t stride = (matrix).row_stride;                                \
+    auto* const first = (matrix).data + row * stride + column;                      \
+    _Pragma("GCC unroll 6") for (int r = 0; r < Rows; ++r) {                        \
+      _Pragma("GCC unroll 12") for (int v = 0; v < Vectors; ++v) {                  \
+        [[maybe_unused]] auto* const at = first + r * stride + v * lanes;           \
+        [[maybe_unused]] const std::int64_t count = v + 1 < Vectors ? lanes : last; \
+        Vector& sum = sums[r][v];                                                   \
+        statement;                                                                  \
+      }                                                                             \
+    }                                                                               \
+  }
+  if (p.accumulate) {
+    TENSORLITE_FOR_TILE(p.c, sum = hn::Add(sum, load(at, count)))
+  }
+  if (p.relu) {
+    TENSORLITE_FOR_TILE(p.c, store(relu(sum), at, count))
+    return;
+  }
+  if (p.gate.data != nullptr) {
+    TENSORLITE_FOR_TILE(p.gate, sum = gate(sum, load(at, count)))
+  }
+  TENSORLITE_FOR_TILE(p.c, store(sum, at, count))
+#undef TENSORLITE_FOR_TILE
 }
 
 }  // namespace tensorlite::detail::cpu::HWY_NAMESPACE
