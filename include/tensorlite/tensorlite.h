@@ -3,6 +3,7 @@
 #include <tensorlite/autograd/autograd.h>
 #include <tensorlite/autograd/custom_op.h>
 #include <tensorlite/autograd/gradcheck.h>
+#include <tensorlite/core/attention.h>
 #include <tensorlite/core/convolution.h>
 #include <tensorlite/core/creation.h>
 #include <tensorlite/core/ops.h>
@@ -20,6 +21,7 @@
 #include <tensorlite/io/safetensors.h>
 #include <tensorlite/io/tfrecord.h>
 #include <tensorlite/nn/activations.h>
+#include <tensorlite/nn/attention.h>
 #include <tensorlite/nn/convolution.h>
 #include <tensorlite/nn/ctc.h>
 #include <tensorlite/nn/layers.h>
@@ -28,7 +30,9 @@
 #include <tensorlite/nn/normalization.h>
 #include <tensorlite/nn/pooling.h>
 #include <tensorlite/nn/recurrent.h>
+#include <tensorlite/nn/rotary.h>
 #include <tensorlite/nn/sequential.h>
+#include <tensorlite/nn/transformer.h>
 #include <tensorlite/optim/algorithms.h>
 #include <tensorlite/optim/optimizer.h>
 #include <tensorlite/optim/schedules.h>

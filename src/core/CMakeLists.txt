@@ -4,6 +4,7 @@ target_sources(tensorlite_local PRIVATE
   dispatch.cpp
   fail.cpp
   flops.cpp
+  functions/attention.cpp
   functions/channels_last.cpp
   functions/convolution.cpp
   functions/creation.cpp

@@ -1,4 +1,6 @@
 target_sources(tensorlite_local PRIVATE
+  activations.cpp
+  attention.cpp
   convolution.cpp
   ctc.cpp
   layers.cpp
@@ -8,5 +10,7 @@ target_sources(tensorlite_local PRIVATE
   normalization.cpp
   pooling.cpp
   recurrent.cpp
+  rotary.cpp
   sequential.cpp
+  transformer.cpp
 )

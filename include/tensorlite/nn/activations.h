@@ -9,6 +9,9 @@
 
 namespace tensorlite {
 
+/// GPT-2's approximation of `gelu`, which is PyTorch's `gelu(x, approximate="tanh")`.
+[[nodiscard]] Tensor gelu_tanh(const Tensor& x);
+
 namespace detail {
 
 template <Tensor (*function)(const Tensor&)>
@@ -36,7 +39,6 @@ namespace nn {
 
 using Identity = detail::Activation<detail::unchanged>;
 using ReLU = detail::Activation<relu>;
-using GELU = detail::Activation<gelu>;
 using SiLU = detail::Activation<silu>;
 using Tanh = detail::Activation<tanh>;
 using Sigmoid = detail::Activation<sigmoid>;
@@ -44,6 +46,24 @@ using Softplus = detail::Activation<softplus>;
 /// These two take an axis, the last by default.
 using Softmax = detail::AxisActivation<softmax>;
 using LogSoftmax = detail::AxisActivation<log_softmax>;
+
+enum class Approximation : std::uint8_t { none, tanh };
+
+struct GELUOptions {
+  Approximation approximate = Approximation::none;
+};
+
+class GELU : public Module<GELU> {
+ public:
+  GELU() = default;
+  explicit GELU(const GELUOptions& options) : options_(options) {}
+  [[nodiscard]] Tensor forward(const Tensor& x) const {
+    return options_.approximate == Approximation::tanh ? gelu_tanh(x) : gelu(x);
+  }
+
+ private:
+  GELUOptions options_;
+};
 
 class ELU : public Module<ELU> {
  public:
