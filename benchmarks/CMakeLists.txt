@@ -1,6 +1,6 @@
 find_package(benchmark CONFIG REQUIRED)
 
-add_library(benchmark_workloads OBJECT workloads.cpp)
+add_library(benchmark_workloads OBJECT models.cpp workloads.cpp)
 target_link_libraries(benchmark_workloads PUBLIC tensorlite::tensorlite)
 tensorlite_warnings(benchmark_workloads)
 

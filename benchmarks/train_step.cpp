@@ -1,8 +1,10 @@
 // Times one training step: forward, backward and Adam in float32. Prints one line of JSON.
 
+#include <sys/resource.h>
 #include <tensorlite/tensorlite.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
@@ -20,18 +22,18 @@ namespace tl = tensorlite;
 namespace benchmarks {
 namespace {
 
-constexpr tl::optim::Adam adam{.learning_rate = 1e-3};
-
 struct Arguments {
   std::string workload;
   std::string mode = "trainer";
   std::string device = "cpu";
+  std::string attention = "fused";
   tl::cli::StrategyFlags strategy;
   double seconds = 2;
   int batches = 8;
+  bool profile = false;
 };
 
-/// Takes a step on a batch and returns the loss.
+/// Takes a step on a batch and returns the loss, or one element of the prediction.
 using Step = std::function<tl::Tensor(const tl::Batch&)>;
 
 struct Timing {
@@ -76,9 +78,44 @@ std::string cluster_fields(const tl::ClusterReport& cluster, std::int64_t steps)
   return fields.str();
 }
 
+/// Whether the kernel holds a product or attention. What is fused with one counts as part of it.
+bool is_product(const tl::OpProfile& op) {
+  return std::ranges::any_of(
+      std::array{"linear", "outer_sum", "bmm", "attention", "conv", "recurrence", "rnn"},
+      [&](const char* name) { return op.name.find(name) != std::string::npos; });
+}
+
+void print_profile(tl::Trainer& trainer, const tl::Batch& batch, double step_seconds) {
+  // Fixed in a cluster, where every worker has to take the same steps.
+  const std::int64_t steps = trainer.report().cluster
+                                 ? 5
+                                 : std::clamp<std::int64_t>(std::llround(1 / step_seconds), 3, 200);
+  const tl::Profiler profiler(steps);
+  const Stopwatch all;
+  for (std::int64_t step = 0; step < steps; ++step) {
+    static_cast<void>(trainer.step(batch).loss.item());
+  }
+  const double seconds = all.seconds() / static_cast<double>(steps);
+  double in_products = 0;
+  for (const tl::OpProfile& op : profiler.ops()) {
+    in_products += is_product(op) ? op.seconds : 0;
+  }
+  const double share = in_products / (seconds * static_cast<double>(trainer.report().threads));
+  if (trainer.strategy().is_chief()) {
+    std::fprintf(stderr, "%s%.1f%% of the step is outside products and attention.\n",
+                 profiler.table().c_str(), 100 * (1 - share));
+  }
+}
+
 Timing time_trainer(const Workload& workload, const tl::Strategy& strategy,
                     const Arguments& arguments) {
   tl::Trainer trainer(workload.model, workload.loss, {.optimizer = adam, .strategy = strategy});
+  if (arguments.mode == "predict") {
+    const Step predict = [&](const tl::Batch& batch) {
+      return trainer.predict(batch[0]).flatten()[0];
+    };
+    return {median_step_seconds(workload, predict, arguments)};
+  }
   const Step step = [&](const tl::Batch& batch) { return trainer.step(batch).loss; };
   // All-reduce needs every worker in every step. Parameter servers let each leave when it likes.
   const bool votes = strategy.name() == "multi-worker";
@@ -90,6 +127,9 @@ Timing time_trainer(const Workload& workload, const tl::Strategy& strategy,
   timing.strategy = report.strategy;
   timing.replicas = report.replicas;
   timing.cluster = report.cluster ? cluster_fields(*report.cluster, trainer.steps()) : "";
+  if (arguments.profile) {
+    print_profile(trainer, workload.random_batch(), timing.step_seconds);
+  }
   return timing;
 }
 
@@ -129,6 +169,12 @@ tl::Device settle_device(Arguments& arguments) {
   return {};
 }
 
+double peak_memory_mib() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<double>(usage.ru_maxrss) / 1024;
+}
+
 void run(Arguments& arguments) {
   const tl::Device device = settle_device(arguments);
   const std::int64_t threads = arguments.strategy.options.threads;
@@ -136,6 +182,9 @@ void run(Arguments& arguments) {
   if (arguments.mode == "eager" &&
       (arguments.strategy.name != "auto" || strategy.name() != "auto")) {
     throw std::invalid_argument("a strategy or a cluster needs --mode trainer");
+  }
+  if (arguments.profile && arguments.mode != "trainer") {
+    throw std::invalid_argument("--profile needs --mode trainer");
   }
   if (strategy.is_server()) {
     strategy.serve();
@@ -146,7 +195,8 @@ void run(Arguments& arguments) {
     throw CLI::RequiredError("--workload");
   }
   tl::manual_seed(0);
-  const Workload workload = make_workload(arguments.workload, device);
+  const Workload workload = make_workload(
+      arguments.workload, device, arguments.attention == "ops" ? Attention::ops : Attention::fused);
   const Timing timing = arguments.mode == "eager"
                             ? time_eager_loop(workload, device, threads, arguments)
                             : time_trainer(workload, strategy, arguments);
@@ -154,14 +204,14 @@ void run(Arguments& arguments) {
     std::printf(
         R"({"peer": "tensorlite", "mode": "%s", "version": "%s", "workload": "%s", "device": "%s", )"
         R"("threads": %lld, "us_per_step": %.2f, "examples_per_s": %.0f, "strategy": "%s", )"
-        R"("replicas": %lld, "precision": "%s"%s})"
+        R"("replicas": %lld, "precision": "%s", "peak_memory_mib": %.1f%s})"
         "\n",
         arguments.mode.c_str(), TENSORLITE_VERSION, arguments.workload.c_str(),
         device.kind() == tl::Device::Kind::cpu ? "cpu" : "cuda",
         static_cast<long long>(threads == 0 ? strategy.threads() : threads),
         timing.step_seconds * 1e6, static_cast<double>(workload.rows) / timing.step_seconds,
         timing.strategy.c_str(), static_cast<long long>(timing.replicas),
-        arguments.strategy.options.precision.c_str(), timing.cluster.c_str());
+        arguments.strategy.options.precision.c_str(), peak_memory_mib(), timing.cluster.c_str());
   }
 }
 
@@ -179,8 +229,12 @@ int main(int argc, char** argv) {
   app.add_option("--batches", arguments.batches,
                  "The steps in a round; at least five rounds are run")
       ->check(CLI::Range(1, 1000));
-  app.add_option("--mode", arguments.mode, "Trainer, or a loop of backward and Optimizer::step")
-      ->check(CLI::IsMember({"trainer", "eager"}));
+  app.add_option("--mode", arguments.mode,
+                 "Trainer::step, a loop of backward and Optimizer::step, or Trainer::predict")
+      ->check(CLI::IsMember({"trainer", "eager", "predict"}));
+  app.add_option("--attention", arguments.attention, "A GPT's: one call, or written out in ops")
+      ->check(CLI::IsMember({"fused", "ops"}));
+  app.add_flag("--profile", arguments.profile, "Also print each kernel's time, to standard error");
   arguments.strategy.options.threads = 1;
   arguments.strategy.add_to(app);
   try {
