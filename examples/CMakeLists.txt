@@ -1,8 +1,9 @@
 tensorlite_add_program(dnn_regressor dnn_regressor.cpp)
 tensorlite_add_program(custom_model custom_model.cpp)
 
-# The speech and image programs need libraries that the rest of the project does without.
+# The speech, image and language programs need libraries that the rest of the project does without.
 find_path(TENSORLITE_DIR_OF_CLI_CLI_hpp CLI/CLI.hpp)
+find_package(LibLZMA QUIET)
 find_package(ZLIB QUIET)
 find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)
@@ -10,8 +11,8 @@ if(PKG_CONFIG_FOUND)
 endif()
 
 if(NOT TENSORLITE_DIR_OF_CLI_CLI_hpp)
-  message(WARNING "Leaving out examples/speech and examples/images, which need CLI11 "
-    "(libcli11-dev on Debian and Ubuntu).")
+  message(WARNING "Leaving out examples/speech, examples/images and examples/language_model, "
+    "which need CLI11 (libcli11-dev on Debian and Ubuntu).")
   return()
 endif()
 if(TARGET tensorlite_compare)
@@ -52,4 +53,13 @@ if(ZLIB_FOUND)
 else()
   message(WARNING "Leaving out examples/images, which needs zlib "
     "(zlib1g-dev on Debian and Ubuntu).")
+endif()
+if(LIBLZMA_FOUND)
+  add_example(language_model LibLZMA::LibLZMA model.cpp text.cpp)
+  tensorlite_use_headers(language_model CLI/CLI.hpp libcli11-dev)
+  tensorlite_use_headers(language_model nlohmann/json.hpp nlohmann-json3-dev)
+  set_source_files_properties(language_model/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+else()
+  message(WARNING "Leaving out examples/language_model, which needs liblzma "
+    "(liblzma-dev on Debian and Ubuntu).")
 endif()

@@ -48,7 +48,7 @@ install_for_library() {
 install_for_everything() {
   install_for_library libgtest-dev libgmock-dev libbenchmark-dev locales python3 \
     pkgconf libsndfile1-dev libkissfft-dev openmpi-bin openssl libdlpack-dev librapidcheck-dev \
-    python3-venv
+    liblzma-dev python3-venv
   # One test runs under a locale with a decimal comma.
   if command -v apt-get >/dev/null && [[ $(locale -a) != *de_DE.utf8* ]]; then
     echo "Installing the locale de_DE.UTF-8" >&2

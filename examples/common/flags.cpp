@@ -16,20 +16,24 @@ namespace {
 constexpr int failed_run = 1;
 constexpr int bad_usage = 2;
 
-void add_flags(CLI::App& app, Flags& flags) {
+void add_flags(CLI::App& app, const Program& program, Flags& flags) {
   const CLI::Range positive(1, 1'000'000'000, "POSITIVE");
   app.option_defaults()->always_capture_default();
-  app.add_option("--data_dir", flags.data_dir, "The folder that holds the data");
+  CLI::Option* steps =
+      app.add_option("--steps", flags.steps, "Steps to train for")->check(positive);
+  if (program.add_flags) {
+    program.add_flags(app);
+  } else {
+    app.add_option("--epochs", flags.epochs, "Or passes over the training data")
+        ->check(positive)
+        ->excludes(steps);
+    app.add_option("--data_dir", flags.data_dir, "The folder that holds the data");
+  }
   app.add_option("--batch_size", flags.batch_size, "Examples in a step, over all replicas")
       ->check(positive);
-  CLI::Option* epochs =
-      app.add_option("--epochs", flags.epochs, "Passes over the training data")->check(positive);
-  app.add_option("--steps", flags.steps, "Steps to train for, in place of --epochs")
-      ->check(positive)
-      ->excludes(epochs);
   app.add_option("--seed", flags.seed, "Decides the first weights and the order of the examples");
   app.add_option("--checkpoint", flags.checkpoint,
-                 "A file to save to after each epoch, and to resume from if it exists");
+                 "A file to save to as training goes on, and to resume from if it exists");
   app.add_option("--tensorboard", flags.tensorboard,
                  "A folder to write the loss to, for TensorBoard");
 }
@@ -40,7 +44,7 @@ int run_program(const Program& program, int argc, char** argv) {
   Flags flags = program.defaults;
   tl::cli::StrategyFlags strategy;
   CLI::App app(program.description);
-  add_flags(app, flags);
+  add_flags(app, program, flags);
   strategy.add_to(app);
   try {
     strategy.take_job(argc, argv);

@@ -1,9 +1,10 @@
 #pragma once
 
-// What the speech and image programs share: their flags, their errors and their progress.
+// What the speech, image and language programs share: their flags, their errors and their progress.
 
 #include <tensorlite/data/dataset.h>
 #include <tensorlite/strategy/strategy.h>
+#include <tensorlite/train/fit.h>
 #include <tensorlite/train/trainer.h>
 
 #include <cstdint>
@@ -12,6 +13,10 @@
 #include <optional>
 #include <string>
 #include <vector>
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
 
 namespace examples {
 
@@ -22,6 +27,7 @@ struct Flags {
   std::optional<std::int64_t> steps{};  ///< Overrides `epochs`.
   std::int64_t seed = 1;
   std::string checkpoint{};
+  std::optional<std::int64_t> checkpoint_every{};  ///< In steps. Default: each epoch.
   std::string tensorboard{};
   tensorlite::Strategy strategy = tensorlite::OneDeviceStrategy();
 
@@ -33,7 +39,9 @@ struct Flags {
 struct Program {
   std::string description;
   Flags defaults;
-  void (*run)(const Flags&);
+  std::function<void(const Flags&)> run;
+  /// Adds the program's own flags, in place of --data_dir and --epochs.
+  std::function<void(CLI::App&)> add_flags{};
 };
 
 /// Parses the command line, seeds the generator and runs `program`. Returns the exit status: 0, or
@@ -41,7 +49,8 @@ struct Program {
 int run_program(const Program& program, int argc, char** argv);
 
 /// Trains for as long as `flags` say, with progress on standard error.
-void train(tensorlite::Trainer& trainer, const tensorlite::Dataset& data, const Flags& flags);
+tensorlite::FitProgress train(tensorlite::Trainer& trainer, const tensorlite::Dataset& data,
+                              const Flags& flags);
 
 /// Calls `score` on this worker's share of the batches of `data`. Between them, the calls whose
 /// results `total` adds see each batch once.

@@ -71,12 +71,12 @@ bool shares_scoring(const Flags& flags) { return flags.strategy.name() == "multi
 
 }  // namespace
 
-void train(tl::Trainer& trainer, const tl::Dataset& data, const Flags& flags) {
+tl::FitProgress train(tl::Trainer& trainer, const tl::Dataset& data, const Flags& flags) {
   tl::FitOptions options{.steps = flags.total_steps(data), .checkpoint = flags.checkpoint};
   options.choose_hardware = true;
   options.tensorboard = flags.tensorboard;
   if (!flags.checkpoint.empty()) {
-    options.checkpoint_every = data.batches_per_epoch();
+    options.checkpoint_every = flags.checkpoint_every.value_or(data.batches_per_epoch());
     options.resume = true;
   }
   if (flags.strategy.is_chief()) {
@@ -86,6 +86,7 @@ void train(tl::Trainer& trainer, const tl::Dataset& data, const Flags& flags) {
   if (flags.strategy.is_chief()) {
     print_summary(done, trainer.report());
   }
+  return done;
 }
 
 void score_share(const tl::Dataset& data, const Flags& flags,
