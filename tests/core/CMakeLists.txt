@@ -16,6 +16,7 @@ tensorlite_add_tests(core
   cores_test.cpp
   creation_test.cpp
   on_cpu.cpp
+  product_bits_test.cpp
   tensor_test.cpp
 )
 tensorlite_test_each_instruction_set(core)

@@ -14,11 +14,6 @@ namespace tensorlite::detail::cpu {
 /// Has no epilogue.
 void multiply_with_eigen(const Product<double>& product);
 
-/// Whether this build has oneDNN, and it is the faster for a product of these sizes and strides.
-[[nodiscard]] bool onednn_wins(const Product<float>& product);
-/// For a product that it wins. It allocates, and has no epilogue.
-void multiply_with_onednn(const Product<float>& product);
-
 /// A float32 `conv`, `conv_input_back` or `conv_weight_back`, without its epilogue.
 struct ConvolutionShape {
   Op op;

@@ -4,12 +4,6 @@
 
 namespace tensorlite::detail::cpu {
 
-bool onednn_wins(const Product<float>& /*product*/) { return false; }
-
-void multiply_with_onednn(const Product<float>& /*product*/) {
-  fail("matmul: this build has no oneDNN. Configure it with -DTENSORLITE_WITH_ONEDNN=ON.");
-}
-
 std::unique_ptr<LibraryConvolution> onednn_convolution(const ConvolutionShape& /*shape*/) {
   return nullptr;
 }

@@ -173,38 +173,6 @@ std::unique_ptr<LibraryConvolution> onednn_convolution(const ConvolutionShape& s
   return convolution->is_ready() ? std::move(convolution) : nullptr;
 }
 
-bool onednn_wins(const Product<float>& p) {
-  // It is ahead where a few rows meet a large b, which our kernel would first have to pack.
-  constexpr std::int64_t large = 1 << 17;
-  if (isa() < Isa::avx2 || p.n * p.k < large || p.a.column_stride != 1 ||
-      (p.m > 1 && p.a.row_stride < p.k)) {
-    return false;
-  }
-  if (p.b.column_stride == 1) {
-    return p.m == 1 && p.b.row_stride >= p.n;
-  }
-  return p.m >= 3 && p.m <= 16 && p.b.row_stride == 1 && p.b.column_stride >= p.k;
-}
-
-void multiply_with_onednn(const Product<float>& p) {
-  const bool has_bias = p.bias.data != nullptr;
-  for (std::int64_t row = 0; has_bias && row < p.m; ++row) {
-    std::copy_n(p.bias.data, p.n, p.c.at(row, 0));
-  }
-  const bool transposed = p.b.column_stride != 1;
-  const SingleThreaded one_thread;
-  const dnnl_status_t status = dnnl_sgemm('N', transposed ? 'T' : 'N', p.m, p.n, p.k, 1, p.a.data,
-                                          std::max(p.a.row_stride, p.k), p.b.data,
-                                          transposed ? p.b.column_stride : p.b.row_stride,
-                                          has_bias ? 1 : 0, p.c.data, p.c.row_stride);
-  if (status != dnnl_success) {
-    fail(
-        "matmul: oneDNN failed with status {} on a {} by {} by {} product. Free some memory, or "
-        "build with -DTENSORLITE_WITH_ONEDNN=OFF.",
-        static_cast<int>(status), p.m, p.n, p.k);
-  }
-}
-
 std::vector<std::string> library_names() {
   const dnnl_version_t* const version = dnnl_version();
   return {"Highway", "Eigen", text("oneDNN {}.{}", version->major, version->minor)};

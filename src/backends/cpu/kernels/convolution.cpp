@@ -7,6 +7,7 @@
 #include "backends/cpu/kernels/loops.h"
 #include "backends/cpu/kernels/multiplier.h"
 #include "backends/cpu/kernels/taps.h"
+#include "backends/cpu/libraries.h"
 #include "backends/cpu/thread_pool.h"
 
 namespace tensorlite::detail::cpu {
@@ -182,6 +183,7 @@ class Convolution final : public Kernel {
                  {},
                  {},
                  false,
+                 true,
                  true},
                 scratch);
     }

@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/kernel.h"
 #include "backends/cpu/kernels/multiplier.h"
 #include "backends/cpu/kernels/walk.h"
+#include "backends/cpu/simd/blocking.h"
 #include "backends/cpu/thread_pool.h"
 
 namespace tensorlite::detail::cpu {
@@ -39,6 +40,7 @@ class ProductKernel final : public Kernel {
     p.n = spec.output.shape.back();
     p.c.row_stride = p.n;
     p.gate.row_stride = p.n;
+    p.sums_rows = spec.op == Op::outer_sum;
     p.relu = spec.epilogue == Epilogue::relu;
     a_batches_ = leading_axes(a);
     b_batches_ = leading_axes(b);
@@ -51,12 +53,10 @@ class ProductKernel final : public Kernel {
     const std::int64_t columns = std::min(p.n, ceil_div(p.n, column_parts_) + column_grain);
     multiply_ = {rows, columns, p.k};
     scratch_bytes = threads_ * multiply_.scratch() * sizeof(T);
-    if constexpr (std::is_same_v<T, float>) {
-      uses_onednn_ = spec.may_allocate && onednn_wins(p.part(0, rows, 0, columns));
-      if (spec.tiled && spec.op == Op::linear && !spec.is_partial && threads_ == 1 &&
-          simd::packed_floats(p.n, p.k) > 0) {
-        memo_bytes = cache_line + simd::packed_floats(p.n, p.k) * sizeof(float);
-      }
+    const std::int64_t packed = packed_size<T>(p.n, p.k);
+    if (spec.tiled && spec.op == Op::linear && !spec.is_partial && threads_ == 1 &&
+        packed <= blocking::block_floats()) {
+      memo_bytes = packed * sizeof(T);
     }
   }
 
@@ -68,10 +68,14 @@ class ProductKernel final : public Kernel {
     p.bias.data = has_bias_ ? call.input<T>(2) : nullptr;
     p.gate.data = has_gate_ ? call.input<T>(has_bias_ ? 3 : 2) : nullptr;
     p.accumulate = call.accumulate;
-    const bool sparse = multiply_.is_sparse(p);
+    T* const scratch = reinterpret_cast<T*>(call.scratch);
+    if (memo_bytes > 0) {
+      T* const memo = reinterpret_cast<T*>(call.memo);
+      p.packed = call.is_first_tile ? pack(p.b, p.n, p.k, memo) : packed_view<T>(p.n, p.k, memo);
+    }
     const int parts = row_parts_ * column_parts_;
     if (threads_ == 1 && batches_ == 1) {
-      multiply(p, sparse, call, 0);
+      multiply_(p, scratch);
       return;
     }
     parallel(threads_, threads_, [&](int thread) {
@@ -85,9 +89,7 @@ class ProductKernel final : public Kernel {
         own.a.data += a_batches_.offset(batch);
         own.b.data += b_batches_.offset(batch);
         own.c.data += batch * p.m * p.n;
-        if (own.m > 0 && own.n > 0) {
-          multiply(own, sparse, call, thread);
-        }
+        multiply_(own, scratch + thread * multiply_.scratch());
       }
     });
   }
@@ -108,38 +110,6 @@ class ProductKernel final : public Kernel {
     }
   }
 
-  /// A product of no terms is its bias, through the epilogue.
-  static void finish_empty(const Product<T>& p) {
-    for (std::int64_t row = 0; row < p.m && !p.accumulate; ++row) {
-      for (std::int64_t column = 0; column < p.n; ++column) {
-        const T bias = p.bias.data != nullptr ? p.bias.data[column] : 0;
-        const bool closed =
-            p.relu ? bias < 0 : p.gate.data != nullptr && !(*p.gate.at(row, column) > 0);
-        *p.c.at(row, column) = closed ? 0 : bias;
-      }
-    }
-  }
-
-  void multiply(const Product<T>& p, bool sparse, const Call& call, int thread) const {
-    if (p.k == 0) {
-      finish_empty(p);
-      return;
-    }
-    if constexpr (std::is_same_v<T, float>) {
-      if (uses_onednn_ && !sparse) {
-        multiply_with_onednn(p);
-        return;
-      }
-    }
-    PackedOperand packed;
-    if (memo_bytes > 0) {
-      packed = {reinterpret_cast<float*>(call.memo + cache_line),
-                reinterpret_cast<bool*>(call.memo)};
-      *packed.is_filled = !call.is_first_tile && *packed.is_filled;
-    }
-    multiply_(p, sparse, reinterpret_cast<T*>(call.scratch) + thread * multiply_.scratch(), packed);
-  }
-
   bool has_gate_;
   bool has_bias_;
   Product<T> shape_;  // Without its addresses.
@@ -149,7 +119,6 @@ class ProductKernel final : public Kernel {
   int threads_ = 1;
   int row_parts_ = 1;
   int column_parts_ = 1;
-  bool uses_onednn_ = false;
   Multiplier<T> multiply_;
 };
 

@@ -1,30 +1,37 @@
 #pragma once
 
-// The sizes in which products are cut to fit the caches. They hold for every instruction set, so
-// that scratch memory can be planned without knowing which one runs.
+// The sizes in which products are cut to fit the caches. None of them changes a result.
 
 #include <cstdint>
 
+#include "backends/cpu/caches.h"
 #include "core/memory.h"
 
 namespace tensorlite::detail::cpu::blocking {
 
+inline constexpr std::int64_t line_floats = cache_line / sizeof(float);
+
 /// A whole number of panels of any instruction set.
 inline constexpr std::int64_t widest_panel = 64;
 
-// A packed block of b takes half of a 512 KiB second-level cache.
-inline constexpr std::int64_t dense_depth = 256;
-inline constexpr std::int64_t dense_columns = 256;
-/// The rows of a that are packed at a time, when they have to be.
+/// The most terms that a tile takes before its sums go back to c.
+inline constexpr std::int64_t dense_depth = 512;
+/// The rows of a that are fetched at a time.
 inline constexpr std::int64_t dense_rows = 48;
-/// Keeps the rows of a packed block out of each other's cache sets.
-inline constexpr std::int64_t dense_row_stride = dense_depth + 16;
 
-// A panel of b takes 24 KiB of the first-level cache; a mask has one bit for each of its rows.
-inline constexpr std::int64_t sparse_depth = 64;
-inline constexpr std::int64_t sparse_columns = 128;
-inline constexpr std::int64_t sparse_rows = 512;
-inline constexpr std::int64_t sparse_pass = 2048;
+/// The rows of a transposed a that are packed at a time, if c has more columns than the other.
+inline constexpr std::int64_t packed_rows = 1008;
+inline constexpr std::int64_t columns_without_packing = 256;
+/// Keeps those rows out of each other's cache sets.
+inline constexpr std::int64_t packed_row_stride = dense_depth + line_floats;
+
+/// A packed block of b takes half of the second-level cache.
+[[nodiscard]] inline std::int64_t block_floats() { return caches().second / 2 / 4; }
+
+/// The columns of such a block.
+[[nodiscard]] inline std::int64_t block_columns(std::int64_t depth) {
+  return std::max<std::int64_t>(block_floats() / depth / widest_panel, 1) * widest_panel;
+}
 
 /// The size of the fewest, nearly equal blocks of at most `most` that make up `size`.
 [[nodiscard]] constexpr std::int64_t even_block(std::int64_t size, std::int64_t most,

@@ -1,7 +1,8 @@
-// The dense float32 product. A tile of c stays in registers while a few rows of a, in the
-// first-level cache, meet a packed block of b in the second.
+// The dense float32 product. A tile of c stays in registers while a few rows of a meet a packed
+// block of b in the second-level cache.
 
 #include "backends/cpu/simd/blocking.h"
+#include "backends/cpu/simd/lookahead.h"
 #include "backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -9,227 +10,330 @@
 #include <hwy/foreach_target.h>
 // These come after the line above, which includes this file again for each instruction set.
 #include "backends/cpu/simd/pack-inl.h"
+#include "backends/cpu/simd/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorlite::detail::cpu::HWY_NAMESPACE {
-namespace {
 
-constexpr int tile_rows = 6;
-constexpr int tile_vectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;  // 24 of 32 registers, or 12 of 16.
-constexpr std::int64_t panel_width = tile_vectors * lanes;
+std::int64_t panel_columns(std::int64_t n) { return std::min(panel_width, round_up(n, lanes)); }
 
-/// b as the tiles read it.
-struct Panels {
-  const float* data;
-  std::int64_t row_stride;
-  std::int64_t panel_stride;
-};
-
-/// It begins at vector `First` of the panel `b`, and may go on into the next panel.
-template <int Rows, int Vectors, int First = 0>
-HWY_INLINE void tile(const Product<float>& p, std::int64_t row, std::int64_t column, const float* b,
-                     std::int64_t b_stride, std::int64_t last, std::int64_t panel_stride = 0) {
-  Vector sums[Rows][Vectors];
-#pragma GCC unroll 6
-  for (int v = 0; v < Vectors; ++v) {
-    const Vector bias = p.bias.data != nullptr
-                            ? load(p.bias.data + column + v * lanes, v + 1 < Vectors ? lanes : last)
-                            : zero();
-#pragma GCC unroll 6
-    for (int r = 0; r < Rows; ++r) {
-      sums[r][v] = bias;
+void pack_panels(Matrix<const float> b, std::int64_t n, std::int64_t k, float* packed) {
+  const std::int64_t width = panel_columns(n);
+  // Either way, the source is read along its adjacent elements.
+  const std::int64_t band = b.column_stride == 1 && n > width ? 8 : k;
+  for (std::int64_t row = 0; row < k; row += band) {
+    for (std::int64_t column = 0; column < n; column += width) {
+      copy_rows<true>(b.from(row, column), {packed + column * k + row * width, width},
+                      std::min(band, k - row), std::min(width, n - column));
     }
   }
-  const float* a = p.a.data + row * p.a.row_stride;
-  const std::int64_t a_row = p.a.row_stride;
+}
+
+void copy_matrix(Matrix<const float> from, Matrix<float> to, std::int64_t rows,
+                 std::int64_t columns) {
+  copy_rows<false>(from, to, rows, columns);
+}
+
+namespace {
+
+constexpr std::int64_t terms_per_fetch = 32;
+
+/// Reads b as `p.packed`. Its last vector has `last` columns.
+template <int Rows, int Vectors>
+HWY_INLINE void tile(const Product<float>& p, std::int64_t row, std::int64_t column,
+                     std::int64_t last, Lookahead* lookahead = nullptr) {
+  const Place<RowsFrom> place{{row}, column, last};
+  Vector sums[Rows][Vectors];
+  start_tile(p, sums, place);
+  std::int64_t rows[Rows];
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) {
+    rows[r] = r * p.a.row_stride;
+  }
+  const float* a = p.a.at(row, 0);
+  const float* b = p.packed.at(0, column);
   const std::int64_t a_step = p.a.column_stride;
-  std::int64_t terms = p.k;
+  const std::int64_t b_step = p.packed.row_stride;
+  const std::int64_t panel_stride = p.packed.column_stride * panel_width;
+  std::int64_t left = p.k;
   do {
-    Vector from_b[Vectors];
-#pragma GCC unroll 6
-    for (int v = 0; v < Vectors; ++v) {
-      from_b[v] =
-          load(b + (First + v) / tile_vectors * panel_stride + (First + v) % tile_vectors * lanes);
+    std::int64_t terms = left;
+    if (lookahead != nullptr) {
+      lookahead->fetch();
+      terms = std::min(left, terms_per_fetch);
     }
-#pragma GCC unroll 6
-    for (int r = 0; r < Rows; ++r) {
-      const Vector from_a = splat(a[r * a_row]);
-#pragma GCC unroll 6
-      for (int v = 0; v < Vectors; ++v) {
-        sums[r][v] = hn::MulAdd(from_a, from_b[v], sums[r][v]);
-      }
-    }
-    a += a_step;
-    b += b_stride;
-  } while (--terms != 0);
-  store_product(p, sums, row, column, last);
+    left -= terms;
+    do {
+      add_term(sums, a, rows, b, panel_stride);
+      a = opaque(a + a_step);
+      b = opaque(b + b_step);
+    } while (--terms != 0);
+  } while (left != 0);
+  finish_tile(p, sums, place);
+}
+
+/// Not inlined, as it has no registers to spare for the loops around it.
+HWY_NOINLINE __attribute__((nonnull)) void tile_looking_ahead(const Product<float>& p,
+                                                              std::int64_t row, std::int64_t column,
+                                                              Lookahead* lookahead) {
+  tile<tile_rows, tile_vectors>(p, row, column, lanes, lookahead);
 }
 
 /// The columns after the last whole panel.
 template <int Rows, int Vectors>
-HWY_NOINLINE void edge(const Product<float>& p, std::int64_t row, std::int64_t column,
-                       const float* b, std::int64_t b_stride) {
+HWY_NOINLINE void edge(const Product<float>& p, std::int64_t row, std::int64_t column) {
   const std::int64_t last = p.n - column - (Vectors - 1) * lanes;
   if constexpr (Vectors > 1) {
     if (last <= 0) {
-      edge<Rows, Vectors - 1>(p, row, column, b, b_stride);
+      edge<Rows, Vectors - 1>(p, row, column);
       return;
     }
   }
-  tile<Rows, Vectors>(p, row, column, b, b_stride, last);
+  tile<Rows, Vectors>(p, row, column, last);
 }
 
 template <int Rows>
 HWY_NOINLINE void strips(const Product<float>& p, std::int64_t row, std::int64_t end,
-                         const Panels& b) {
+                         Lookahead* lookahead) {
   for (; row < end; row += Rows) {
-    const float* panel = b.data;
     std::int64_t column = 0;
-    if constexpr (Rows * tile_vectors <= 8) {
-      // So few sums would wait for each other. Three panels make two wider tiles.
-      for (; column + 3 * panel_width <= p.n;
-           column += 3 * panel_width, panel += 3 * b.panel_stride) {
-        constexpr int wide = tile_vectors * 3 / 2;
-        tile<Rows, wide>(p, row, column, panel, b.row_stride, lanes, b.panel_stride);
-        tile<Rows, wide, wide>(p, row, column + wide * lanes, panel, b.row_stride, lanes,
-                               b.panel_stride);
+    if constexpr (Rows * tile_vectors <= 6) {  // So few sums would wait for each other.
+      constexpr int wide = Rows == 1 ? 8 : 4;
+      for (; column + wide * lanes <= p.n; column += wide * lanes) {
+        tile<Rows, wide>(p, row, column, lanes);
       }
     }
-    for (; column + panel_width <= p.n; column += panel_width, panel += b.panel_stride) {
-      tile<Rows, tile_vectors>(p, row, column, panel, b.row_stride, lanes);
+    if constexpr (Rows <= tile_rows) {
+      for (; column + panel_width <= p.n; column += panel_width) {
+        if (Rows == tile_rows && lookahead != nullptr) {
+          tile_looking_ahead(p, row, column, lookahead);
+        } else {
+          tile<Rows, tile_vectors>(p, row, column, lanes);
+        }
+      }
     }
     if (column < p.n) {
-      edge<Rows, tile_vectors>(p, row, column, panel, b.row_stride);
+      edge<Rows, tile_vectors - (Rows > tile_rows ? 1 : 0)>(p, row, column);
     }
   }
 }
 
-void multiply_panels(const Product<float>& p, const Panels& b) {
-  constexpr std::array by_rows{strips<1>, strips<2>, strips<3>, strips<4>, strips<5>, strips<6>};
-  // Fewer than four rows leave the multipliers waiting, so the last two strips share evenly.
-  const std::int64_t spare = p.m % tile_rows;
-  const std::int64_t tail = spare == 0 || spare >= 4 || p.m < tile_rows ? spare : spare + tile_rows;
-  const std::int64_t last = tail > tile_rows ? tail / 2 : tail;
-  strips<tile_rows>(p, 0, p.m - tail, b);
-  if (tail > last) {
-    by_rows[tail - last - 1](p, p.m - tail, p.m - last, b);
-  }
-  if (last > 0) {
-    by_rows[last - 1](p, p.m - last, p.m, b);
-  }
+void multiply_rows(const Product<float>& p, std::int64_t first, std::int64_t rows,
+                   Lookahead* lookahead) {
+  static constexpr std::array by_rows{strips<1>, strips<2>, strips<3>, strips<4>,
+                                      strips<5>, strips<6>, strips<8>};
+  for_strips(rows, p.n <= panel_width - lanes ? narrow_tile_rows : tile_rows,
+             [&](std::int64_t height, std::int64_t row, std::int64_t end) {
+               by_rows[std::min<std::int64_t>(height, 7) - 1](p, first + row, first + end,
+                                                              lookahead);
+             });
 }
 
-void pack_panels(const Product<float>& p, float* packed) {
-  // Either way, the source is read along its adjacent elements.
-  const std::int64_t band = p.b.column_stride == 1 ? 8 : p.k;
-  for (std::int64_t row = 0; row < p.k; row += band) {
-    for (std::int64_t column = 0; column < p.n; column += panel_width) {
-      pack_panel(p.b.from(row, column), packed + column * p.k + row * panel_width, panel_width,
-                 std::min(band, p.k - row), std::min(panel_width, p.n - column));
-    }
-  }
+/// Whether tiles can read b where it lies, at no loss.
+bool reads_in_place(const Product<float>& p) {
+  return p.b.column_stride == 1 && p.n % lanes == 0 &&
+         (p.m <= 2 * tile_rows || p.k * p.b.row_stride * 4 <= caches().first * 2 / 3);
 }
 
-/// A product whose b is one block.
-void multiply_block(const Product<float>& p, float* scratch, PackedOperand kept) {
-  constexpr std::int64_t first_level_floats = 8192;
-  const bool stays_cached = p.k * p.b.row_stride <= first_level_floats;
-  Panels b{p.b.data, p.b.row_stride, panel_width};
-  if (p.b.column_stride != 1 || p.n % lanes != 0 || (p.m > 2 * tile_rows && !stays_cached)) {
-    float* const packed = kept.memory != nullptr
-                              ? kept.memory
-                              : scratch + blocking::dense_rows * blocking::dense_row_stride;
-    if (kept.memory == nullptr || !std::exchange(*kept.is_filled, true)) {
-      pack_panels(p, packed);
-    }
-    b = {packed, panel_width, p.k * panel_width};
+void look_at_rows(Lookahead& lookahead, const Product<float>& p, std::int64_t row) {
+  const std::int64_t rows = std::min(blocking::dense_rows, p.m - row);
+  lookahead.add(p.a.from(row, 0), rows, p.k);
+  if (p.accumulate) {
+    lookahead.add({p.c.at(row, 0), p.c.row_stride}, rows, p.n);
   }
+  lookahead.add(p.gate.from(row, 0), rows, p.n);
+}
 
-  // A transposed a uses a few floats of many cache lines. With enough columns, packing repays.
-  if (p.a.column_stride <= 1 || p.n <= 2 * panel_width ||
-      p.k * p.a.column_stride <= first_level_floats) {
-    multiply_panels(p, b);
+/// `next` is the block that follows, if any.
+void multiply_block(Product<float> p, const Product<float>* next, float* scratch) {
+  if (p.packed.data == nullptr && reads_in_place(p)) {
+    p.packed = {p.b.data, p.b.row_stride, 1};
+  } else if (p.packed.data == nullptr) {
+    pack_panels(p.b, p.n, p.k, scratch);
+    p.packed = {scratch, panel_columns(p.n), p.k};
+  }
+  if (next == nullptr && p.m * (p.k + p.n) * 4 <= caches().second / 2) {
+    multiply_rows(p, 0, p.m, nullptr);
     return;
   }
-  for (std::int64_t row = 0; row < p.m; row += blocking::dense_rows) {
-    Product<float> part = p.part(row, std::min(blocking::dense_rows, p.m - row), 0, p.n);
-    copy_matrix(part.a, {scratch, blocking::dense_row_stride}, part.m, p.k);
-    part.a = {scratch, blocking::dense_row_stride};
-    multiply_panels(part, b);
+  for (std::int64_t row = 0; row < p.m;) {
+    const std::int64_t rows =
+        p.m - row < blocking::dense_rows + tile_rows ? p.m - row : blocking::dense_rows;
+    Lookahead lookahead;
+    if (row + rows < p.m) {
+      look_at_rows(lookahead, p, row + rows);
+    }
+    if (next != nullptr && row <= std::max<std::int64_t>(p.m - 2 * blocking::dense_rows, 0) &&
+        row + rows > p.m - 2 * blocking::dense_rows && next->packed.data == nullptr) {
+      lookahead.add(next->b, next->k, next->n);
+    } else if (next != nullptr && row + rows == p.m) {
+      look_at_rows(lookahead, *next, 0);
+    }
+    lookahead.spread(rows / tile_rows * (p.n / panel_width) * ceil_div(p.k, terms_per_fetch), 16);
+    multiply_rows(p, row, rows, &lookahead);
+    row += rows;
   }
 }
 
-/// For a c too narrow to fill a vector: each element is a dot product along adjacent terms.
-void multiply_dots(const Product<float>& p) {
-  constexpr int group = 4;
-  for (std::int64_t column = 0; column < p.n; ++column) {
-    const float* const b = p.b.at(0, column);
-    for (std::int64_t row = 0; row < p.m; row += group) {
-      const std::int64_t rows = std::min<std::int64_t>(group, p.m - row);
-      const float* a[group];
-      Vector sums[group];
-      for (int r = 0; r < group; ++r) {
-        a[r] = p.a.data + (row + std::min<std::int64_t>(r, rows - 1)) * p.a.row_stride;
-        sums[r] = zero();
-      }
-      for_vectors(p.k, [&](std::int64_t index, std::int64_t count) HWY_ATTR {
-        const Vector from_b = load(b + index, count);
-#pragma GCC unroll 4
-        for (int r = 0; r < group; ++r) {
-          sums[r] = hn::MulAdd(load(a[r] + index, count), from_b, sums[r]);
-        }
-      });
-      const float totals[group] = {sum_of(sums[0]), sum_of(sums[1]), sum_of(sums[2]),
-                                   sum_of(sums[3])};
-      for (std::int64_t r = 0; r < rows; ++r) {
-        float& c = *p.c.at(row + r, column);
-        const float bias = p.bias.data != nullptr ? *p.bias.at(row + r, column) : 0;
-        const float value = totals[r] + bias + (p.accumulate ? c : 0);
-        const bool closed =
-            p.relu ? value < 0 : p.gate.data != nullptr && !(*p.gate.at(row + r, column) > 0);
-        c = closed ? 0 : value;
+void multiply_blocks(const Product<float>& p, float* scratch) {
+  // A large b that is read where it lies is read along its rows, a few at a time.
+  const bool is_shallow = p.packed.data == nullptr && p.m <= 2 * tile_rows && reads_in_place(p) &&
+                          !(p.sums_rows && p.accumulate) && p.n * p.k > blocking::block_floats();
+  const std::int64_t depth =
+      is_shallow ? std::min<std::int64_t>(p.k, 32)
+                 : blocking::even_block(p.k, blocking::dense_depth, blocking::line_floats);
+  if (depth == p.k && p.k * round_up(p.n, blocking::widest_panel) <= blocking::block_floats()) {
+    multiply_block(p, nullptr, scratch);
+    return;
+  }
+  const std::int64_t width =
+      blocking::even_block(p.n, blocking::block_columns(depth), blocking::widest_panel);
+  const auto block_at = [&](std::int64_t term, std::int64_t column) {
+    Product<float> block = p.part(0, p.m, column, std::min(width, p.n - column))
+                               .pass(term, std::min(depth, p.k - term));
+    block.sums_rows = p.sums_rows && term == 0;  // A later pass goes on with the chain.
+    return block;
+  };
+  for (std::int64_t column = 0; column < p.n; column += width) {
+    for (std::int64_t term = 0; term < p.k; term += depth) {
+      const bool is_last = term + depth >= p.k;
+      if (is_shallow || (is_last && column + width >= p.n)) {
+        multiply_block(block_at(term, column), nullptr, scratch);
+      } else {
+        const Product<float> next =
+            is_last ? block_at(0, column + width) : block_at(term + depth, column);
+        multiply_block(block_at(term, column), &next, scratch);
       }
     }
   }
 }
 
-/// The same product with c transposed, which only `multiply_dots` can write.
-Product<float> transposed(const Product<float>& p) {
-  return {p.n,
-          p.m,
-          p.k,
-          p.b.transposed(),
-          p.a.transposed(),
-          p.c.transposed(),
-          p.bias.transposed(),
-          p.gate.transposed(),
-          p.relu,
-          p.accumulate};
+/// For a few rows against a b whose terms are adjacent, where packing b would cost more than
+/// using it. Squares of b are transposed in registers.
+template <int Rows, int Vectors>
+HWY_INLINE void transposing_tile(const Product<float>& p, std::int64_t column, std::int64_t last) {
+  const Place<RowsFrom> place{{0}, column, last};
+  Vector sums[Rows][Vectors];
+  start_tile(p, sums, place);
+  const Matrix<const float> a = p.a;
+  const Matrix<const float> b = p.b.from(0, column);
+  const auto add_squares = [&](std::int64_t first, std::int64_t terms, std::int64_t columns)
+      HWY_ATTR __attribute__((always_inline)) {
+#pragma GCC unroll 2
+    for (int v = 0; v < Vectors; ++v) {
+      Vector square[lanes];
+      load_square(b.at(first, v * lanes), b.column_stride, terms, columns, square);
+      const float* from_a = a.at(0, first);
+#pragma GCC unroll 16
+      for (int term = 0; term < lanes; ++term, from_a = opaque(from_a + a.column_stride)) {
+#pragma GCC unroll 4
+        for (int r = 0; r < Rows; ++r) {
+          if (term < terms) {
+            sums[r][v] = hn::MulAdd(splat(from_a[r * a.row_stride]), square[term], sums[r][v]);
+          }
+        }
+      }
+    }
+  };
+  std::int64_t term = 0;
+  for (; last == lanes && term + lanes <= p.k; term += lanes) {
+    add_squares(term, lanes, lanes);
+  }
+  for (; term < p.k; term += lanes) {
+    add_squares(term, std::min(lanes, p.k - term), last);
+  }
+  finish_tile(p, sums, place);
+}
+
+template <int Rows>
+HWY_NOINLINE void multiply_few_rows(const Product<float>& p) {
+  std::int64_t column = 0;
+  for (; Rows == 1 && column + 2 * lanes <= p.n; column += 2 * lanes) {
+    transposing_tile<1, 2>(p, column, lanes);
+  }
+  for (; column < p.n; column += lanes) {
+    transposing_tile<Rows, 1>(p, column, std::min(lanes, p.n - column));
+  }
+}
+
+/// A transposed a uses a few floats of many cache lines. If those are too far apart to stay in
+/// the cache and c is wide, a copy repays.
+bool should_pack_a(const Product<float>& p) {
+  return p.a.row_stride == 1 && p.m > blocking::dense_rows &&
+         p.n > blocking::columns_without_packing &&
+         std::min(p.k, blocking::dense_depth) * p.a.column_stride * 4 > caches().second;
+}
+
+void multiply_packing_a(const Product<float>& p, float* scratch) {
+  const std::int64_t depth = blocking::even_block(p.k, blocking::dense_depth);
+  const std::int64_t rows = blocking::even_block(p.m, blocking::packed_rows, tile_rows);
+  for (std::int64_t row = 0; row < p.m; row += rows) {
+    for (std::int64_t term = 0; term < p.k; term += depth) {
+      Product<float> part =
+          p.part(row, std::min(rows, p.m - row), 0, p.n).pass(term, std::min(depth, p.k - term));
+      const Matrix<float> copy{scratch, blocking::packed_row_stride};
+      copy_matrix(part.a, copy, part.m, part.k);
+      part.a = {copy.data, copy.row_stride};
+      multiply_blocks(part, scratch + rows * copy.row_stride);
+    }
+  }
+}
+
+constexpr std::int64_t few_rows = 4;
+
+void multiply_along_columns(const Product<float>& p, float* scratch) {
+  if (p.m <= few_rows && p.b.row_stride == 1 && p.b.column_stride != 1 &&
+      p.packed.data == nullptr) {
+    static constexpr std::array by_rows{multiply_few_rows<1>, multiply_few_rows<2>,
+                                        multiply_few_rows<3>, multiply_few_rows<4>};
+    by_rows[p.m - 1](p);
+  } else if (should_pack_a(p)) {
+    multiply_packing_a(p, scratch);
+  } else {
+    multiply_blocks(p, scratch);
+  }
+}
+
+/// For a c too narrow to fill a vector: computes its transpose, so that vectors go along its rows.
+void multiply_along_rows(const Product<float>& p, float* scratch) {
+  constexpr std::int64_t band = blocking::widest_panel;
+  alignas(cache_line) std::array<float, few_rows * band> sums;  // NOLINT(*-member-init)
+  const bool starts_from_c = p.accumulate && !p.sums_rows;
+  const bool ends_with_c = p.accumulate && p.sums_rows;
+  for (std::int64_t first = 0; first < p.m; first += band) {
+    const Product<float> part = p.part(first, std::min(band, p.m - first), 0, p.n);
+    for (std::int64_t column = 0; column < p.n; ++column) {
+      const float bias = p.bias.data != nullptr ? p.bias.data[column] : 0;
+      for (std::int64_t row = 0; row < part.m; ++row) {
+        sums[column * band + row] = starts_from_c ? bias + *part.c.at(row, column) : bias;
+      }
+    }
+    multiply_along_columns({.m = p.n,
+                            .n = part.m,
+                            .k = p.k,
+                            .a = p.b.transposed(),
+                            .b = part.a.transposed(),
+                            .c = {sums.data(), band},
+                            .accumulate = true},
+                           scratch);
+    for (std::int64_t column = 0; column < p.n; ++column) {
+      for (std::int64_t row = 0; row < part.m; ++row) {
+        float& c = *part.c.at(row, column);
+        const float sum = sums[column * band + row];
+        c = part.activated(ends_with_c ? sum + c + 0.0F : sum, row, column);
+      }
+    }
+  }
 }
 
 }  // namespace
 
-void multiply_dense(const Product<float>& p, float* scratch, PackedOperand kept) {
-  const bool terms_adjacent = p.a.column_stride == 1 && p.b.row_stride == 1;
-  if (terms_adjacent && p.k >= 16 && p.n <= (p.k >= 64 ? lanes / 2 : 2)) {
-    multiply_dots(p);
-    return;
-  }
-  if (terms_adjacent && p.k >= 16 && p.m <= 2) {  // Packing b would cost more than using it.
-    multiply_dots(transposed(p));
-    return;
-  }
-  const std::int64_t depth = blocking::even_block(p.k, blocking::dense_depth);
-  const std::int64_t width = blocking::even_block(p.n, blocking::dense_columns, panel_width);
-  if (depth == p.k && width == p.n) {
-    multiply_block(p, scratch, kept);
-    return;
-  }
-  for (std::int64_t column = 0; column < p.n; column += width) {
-    const Product<float> part = p.part(0, p.m, column, std::min(width, p.n - column));
-    for (std::int64_t term = 0; term < p.k; term += depth) {
-      multiply_block(part.pass(term, std::min(depth, p.k - term)), scratch, {});
-    }
+void multiply_dense(const Product<float>& p, float* scratch) {
+  if (p.n <= std::min(few_rows, lanes / 2) && p.m > p.n && p.k >= 12 * p.n &&
+      (p.a.row_stride == 1 || p.a.column_stride == 1)) {
+    multiply_along_rows(p, scratch);
+  } else {
+    multiply_along_columns(p, scratch);
   }
 }
 
@@ -239,18 +343,21 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tensorlite::detail::cpu::simd {
 
-std::int64_t packed_floats(std::int64_t n, std::int64_t k) {
-  const bool fits = n <= blocking::dense_columns && k <= blocking::dense_depth;
-  return fits ? round_up(n, blocking::widest_panel) * k : 0;
+std::int64_t dense_scratch(std::int64_t m, std::int64_t n, std::int64_t k) {
+  const bool may_pack_a = m > blocking::dense_rows && n > blocking::columns_without_packing;
+  const std::int64_t depth = std::min(k, blocking::dense_depth);
+  return (may_pack_a ? std::min(m, blocking::packed_rows) * blocking::packed_row_stride : 0) +
+         std::min(depth * round_up(n, blocking::widest_panel), blocking::block_floats());
 }
 
-std::int64_t dense_scratch(std::int64_t n, std::int64_t k) {
-  return blocking::dense_rows * blocking::dense_row_stride +
-         packed_floats(std::min(n, blocking::dense_columns), std::min(k, blocking::dense_depth));
+void multiply_dense(const Product<float>& product, float* scratch) {
+  TENSORLITE_FOR_ISA(multiply_dense)(product, scratch);
 }
 
-void multiply_dense(const Product<float>& product, float* scratch, PackedOperand packed) {
-  TENSORLITE_FOR_ISA(multiply_dense)(product, scratch, packed);
+std::int64_t panel_columns(std::int64_t n) { return TENSORLITE_FOR_ISA(panel_columns)(n); }
+
+void pack_panels(Matrix<const float> b, std::int64_t n, std::int64_t k, float* packed) {
+  TENSORLITE_FOR_ISA(pack_panels)(b, n, k, packed);
 }
 
 void copy_matrix(Matrix<const float> from, Matrix<float> to, std::int64_t rows,

@@ -6,142 +6,109 @@
 #define TENSORLITE_PACK_INL_H
 #endif
 
-#include "backends/cpu/simd/product.h"
+#include "backends/cpu/simd/matrix.h"
 #include "backends/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorlite::detail::cpu::HWY_NAMESPACE {
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-inline constexpr std::int64_t square_side = 8;
-#elif HWY_TARGET == HWY_SCALAR
-inline constexpr std::int64_t square_side = 1;
-#else
-inline constexpr std::int64_t square_side = 4;
-#endif
-
+/// Transposes a square of vectors in its registers.
+HWY_INLINE void transpose([[maybe_unused]] Vector (&v)[lanes]) {
 #if HWY_TARGET != HWY_SCALAR
-/// Transposes four rows within each 128 bits, and stores them.
-template <class Tag, class V>
-HWY_INLINE void store_transposed(Tag tag, V a, V b, V c, V d, float* to, std::int64_t stride) {
-  const V ac_low = hn::InterleaveLower(tag, a, c);
-  const V ac_high = hn::InterleaveUpper(tag, a, c);
-  const V bd_low = hn::InterleaveLower(tag, b, d);
-  const V bd_high = hn::InterleaveUpper(tag, b, d);
-  hn::StoreU(hn::InterleaveLower(tag, ac_low, bd_low), tag, to);
-  hn::StoreU(hn::InterleaveUpper(tag, ac_low, bd_low), tag, to + stride);
-  hn::StoreU(hn::InterleaveLower(tag, ac_high, bd_high), tag, to + 2 * stride);
-  hn::StoreU(hn::InterleaveUpper(tag, ac_high, bd_high), tag, to + 3 * stride);
-}
+#pragma GCC unroll 4
+  for (int i = 0; i < lanes; i += 4) {  // Four by four, within each 128 bits.
+    const Vector even_low = hn::InterleaveLower(floats, v[i], v[i + 2]);
+    const Vector even_high = hn::InterleaveUpper(floats, v[i], v[i + 2]);
+    const Vector odd_low = hn::InterleaveLower(floats, v[i + 1], v[i + 3]);
+    const Vector odd_high = hn::InterleaveUpper(floats, v[i + 1], v[i + 3]);
+    v[i] = hn::InterleaveLower(floats, even_low, odd_low);
+    v[i + 1] = hn::InterleaveUpper(floats, even_low, odd_low);
+    v[i + 2] = hn::InterleaveLower(floats, even_high, odd_high);
+    v[i + 3] = hn::InterleaveUpper(floats, even_high, odd_high);
+  }
 #endif
-
-HWY_INLINE void transpose_square(const float* from, [[maybe_unused]] std::int64_t from_stride,
-                                 float* to, [[maybe_unused]] std::int64_t to_stride) {
-#if HWY_TARGET == HWY_SCALAR
-  *to = *from;
-#else
-  constexpr hn::FixedTag<float, square_side> tag;
-  const auto row = [&](std::int64_t index, std::int64_t column) HWY_ATTR {
-    const float* const first = from + index * from_stride + column;
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-    constexpr hn::FixedTag<float, 4> half;
-    return hn::Combine(tag, hn::LoadU(half, first + 4 * from_stride), hn::LoadU(half, first));
-#else
-    return hn::LoadU(tag, first);
-#endif
-  };
-#pragma GCC unroll 2
-  for (std::int64_t column = 0; column < square_side; column += 4) {
-    store_transposed(tag, row(0, column), row(1, column), row(2, column), row(3, column),
-                     to + column * to_stride, to_stride);
+#if HWY_TARGET == HWY_AVX2
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    const Vector low = hn::ConcatLowerLower(floats, v[i + 4], v[i]);
+    v[i + 4] = hn::ConcatUpperUpper(floats, v[i + 4], v[i]);
+    v[i] = low;
+  }
+#elif HWY_TARGET == HWY_AVX3
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {  // Highway has no op that picks every other 128 bits.
+    const __m512 first_low = hn::ConcatLowerLower(floats, v[i + 4], v[i]).raw;
+    const __m512 first_high = hn::ConcatUpperUpper(floats, v[i + 4], v[i]).raw;
+    const __m512 second_low = hn::ConcatLowerLower(floats, v[i + 12], v[i + 8]).raw;
+    const __m512 second_high = hn::ConcatUpperUpper(floats, v[i + 12], v[i + 8]).raw;
+    v[i].raw = _mm512_shuffle_f32x4(first_low, second_low, 0x88);
+    v[i + 4].raw = _mm512_shuffle_f32x4(first_low, second_low, 0xdd);
+    v[i + 8].raw = _mm512_shuffle_f32x4(first_high, second_high, 0x88);
+    v[i + 12].raw = _mm512_shuffle_f32x4(first_high, second_high, 0xdd);
   }
 #endif
 }
 
-HWY_INLINE void copy_elements(Matrix<const float> from, Matrix<float> to, std::int64_t rows,
-                              std::int64_t columns) {
-  for (std::int64_t row = 0; row < rows; ++row) {
-    for (std::int64_t column = 0; column < columns; ++column) {
-      to.data[row * to.row_stride + column] = *from.at(row, column);
+/// Loads up to a square's worth of a matrix whose rows are adjacent, a row to a vector. The rest
+/// of the square is zero.
+HWY_INLINE void load_square(const float* from, std::int64_t column_stride, std::int64_t rows,
+                            std::int64_t columns, Vector (&square)[lanes]) {
+#pragma GCC unroll 16
+  for (int column = 0; column < lanes; ++column, from = opaque(from + column_stride)) {
+    square[column] = column < columns ? load(from, rows) : zero();
+  }
+  transpose(square);
+}
+
+/// Copies such a square, and stores `stored` columns of each row.
+HWY_INLINE void copy_square(Matrix<const float> from, Matrix<float> to, std::int64_t rows,
+                            std::int64_t columns, std::int64_t stored) {
+  Vector square[lanes];
+  load_square(from.data, from.column_stride, rows, columns, square);
+#pragma GCC unroll 16
+  for (int row = 0; row < lanes; ++row, to.data += to.row_stride) {
+    if (row < rows) {
+      store(square[row], to.data, stored);
     }
   }
 }
 
-inline void copy_matrix(Matrix<const float> from, Matrix<float> to, std::int64_t rows,
-                        std::int64_t columns) {
-  if (from.column_stride == 1) {
+/// With `Pads`, each row of `to` gets zeros up to the end of its last vector.
+template <bool Pads>
+void copy_rows(Matrix<const float> from, Matrix<float> to, std::int64_t rows,
+               std::int64_t columns) {
+  if (from.column_stride == 1 || columns == 1) {
     for (std::int64_t row = 0; row < rows; ++row) {
       const float* const source = from.data + row * from.row_stride;
       float* const target = to.data + row * to.row_stride;
       for_vectors(columns, [&](std::int64_t index, std::int64_t count) HWY_ATTR {
-        store(load(source + index, count), target + index, count);
+        store(load(source + index, count), target + index, Pads ? lanes : count);
       });
     }
-  } else if (from.row_stride == 1 && rows >= square_side && columns >= square_side) {
-    // The last square of each direction overlaps the one before it.
-    for (std::int64_t next_column = 0; next_column < columns; next_column += square_side) {
-      const std::int64_t column = std::min(next_column, columns - square_side);
-      for (std::int64_t next_row = 0; next_row < rows; next_row += square_side) {
-        const std::int64_t row = std::min(next_row, rows - square_side);
-        transpose_square(from.data + row + column * from.column_stride, from.column_stride,
-                         to.data + row * to.row_stride + column, to.row_stride);
+  } else if (from.row_stride == 1 && std::min(rows, lanes) * std::min(columns, lanes) > 2 * lanes) {
+    for (std::int64_t column = 0; column < columns; column += lanes) {
+      const std::int64_t width = std::min(lanes, columns - column);
+      for (std::int64_t row = 0; row < rows; row += lanes) {
+        const Matrix<const float> source{from.at(row, column), 1, from.column_stride};
+        const Matrix<float> target{to.data + row * to.row_stride + column, to.row_stride};
+        if (width == lanes && row + lanes <= rows) {
+          copy_square(source, target, lanes, lanes, lanes);
+        } else {
+          copy_square(source, target, std::min(lanes, rows - row), width, Pads ? lanes : width);
+        }
       }
     }
   } else {
-    copy_elements(from, to, rows, columns);
-  }
-}
-
-/// Copies `columns` of `from` into a panel `width` wide, a whole number of vectors, with zeros up
-/// to the end of the last vector used.
-HWY_INLINE void pack_panel(Matrix<const float> from, float* panel, std::int64_t width,
-                           std::int64_t rows, std::int64_t columns) {
-  if (from.column_stride == 1) {
     for (std::int64_t row = 0; row < rows; ++row) {
-      const float* const source = from.data + row * from.row_stride;
-      for_vectors(columns, [&](std::int64_t index, std::int64_t count) HWY_ATTR {
-        store(load(source + index, count), panel + row * width + index);
-      });
+      float* const target = to.data + row * to.row_stride;
+      if (Pads) {
+        store(zero(), target + (columns - 1) / lanes * lanes);
+      }
+      for (std::int64_t column = 0; column < columns; ++column) {
+        target[column] = *from.at(row, column);
+      }
     }
-    return;
   }
-  for (std::int64_t row = 0; columns % lanes != 0 && row < rows; ++row) {
-    store(zero(), panel + row * width + columns / lanes * lanes);
-  }
-  copy_matrix(from, {panel, width}, rows, columns);
-}
-
-/// Finishes a tile of sums, which already hold the bias, as a product's c from `row` and `column`
-/// on. The last vector of each row has `last` columns.
-template <int Rows, int Vectors>
-HWY_INLINE void store_product(const Product<float>& p, Vector (&sums)[Rows][Vectors],
-                              std::int64_t row, std::int64_t column, std::int64_t last) {
-  // Unrolled and inlined throughout, or the sums would leave their registers.
-#define TENSORLITE_FOR_TILE(matrix, statement)                                      \
-  {                                                                                 \
-    const std::int64_t stride = (matrix).row_stride;                                \
-    auto* const first = (matrix).data + row * stride + column;                      \
-    _Pragma("GCC unroll 6") for (int r = 0; r < Rows; ++r) {                        \
-      _Pragma("GCC unroll 12") for (int v = 0; v < Vectors; ++v) {                  \
-        [[maybe_unused]] auto* const at = first + r * stride + v * lanes;           \
-        [[maybe_unused]] const std::int64_t count = v + 1 < Vectors ? lanes : last; \
-        Vector& sum = sums[r][v];                                                   \
-        statement;                                                                  \
-      }                                                                             \
-    }                                                                               \
-  }
-  if (p.accumulate) {
-    TENSORLITE_FOR_TILE(p.c, sum = hn::Add(sum, load(at, count)))
-  }
-  if (p.relu) {
-    TENSORLITE_FOR_TILE(p.c, store(relu(sum), at, count))
-    return;
-  }
-  if (p.gate.data != nullptr) {
-    TENSORLITE_FOR_TILE(p.gate, sum = gate(sum, load(at, count)))
-  }
-  TENSORLITE_FOR_TILE(p.c, store(sum, at, count))
-#undef TENSORLITE_FOR_TILE
 }
 
 }  // namespace tensorlite::detail::cpu::HWY_NAMESPACE

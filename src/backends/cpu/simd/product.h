@@ -11,13 +11,17 @@ struct Product {
   std::int64_t m = 0;
   std::int64_t n = 0;
   std::int64_t k = 0;
-  Matrix<const T> a;
-  Matrix<const T> b;
-  Matrix<T> c;
-  Matrix<const T> bias;  // One row, or absent.
-  Matrix<const T> gate;  // c becomes 0 where this is not positive. May be absent.
+  Matrix<const T> a{};
+  Matrix<const T> b{};
+  Matrix<T> c{};
+  Matrix<const T> bias{};  // One row, or absent.
+  Matrix<const T> gate{};  // c becomes 0 where this is not positive. May be absent.
   bool relu = false;
   bool accumulate = false;
+  bool sums_rows = false;  // Its terms are the rows of a batch. See kernels/sum_order.h.
+  /// The same b as `pack` left it, or absent. It can be cut at any term, and at columns that are
+  /// multiples of 64.
+  Matrix<const T> packed{};
 
   [[nodiscard]] Product part(std::int64_t row, std::int64_t rows, std::int64_t column,
                              std::int64_t columns) const {
@@ -30,7 +34,9 @@ struct Product {
             bias.from(0, column),
             gate.from(row, column),
             relu,
-            accumulate};
+            accumulate,
+            sums_rows,
+            packed.from(0, column)};
   }
   /// The terms from `first` on. Done in order, such passes make up the whole product.
   [[nodiscard]] Product pass(std::int64_t first, std::int64_t terms) const {
@@ -44,31 +50,38 @@ struct Product {
             first == 0 ? bias : Matrix<const T>{},
             is_last ? gate : Matrix<const T>{},
             relu && is_last,
-            accumulate || first > 0};
+            accumulate || first > 0,
+            sums_rows,
+            packed.from(first, 0)};
+  }
+  /// An element of c, given its whole sum.
+  [[nodiscard]] T activated(T sum, std::int64_t row, std::int64_t column) const {
+    const bool closed = relu ? sum < 0 : gate.data != nullptr && !(*gate.at(row, column) > 0);
+    return closed ? 0 : sum;
   }
 };
 
-/// Lets products with the same `b` pack it once.
-struct PackedOperand {
-  float* memory = nullptr;  // Of `packed_floats`, or null to pack each time.
-  bool* is_filled = nullptr;
-};
-
+// Each of these makes an element of c one chain of fused multiply-adds in rising k, which starts
+// from the bias. The old c is added to the start of the chain, or with `sums_rows` to its end; k is
+// then at most `run_terms`. A zero comes out positive. There is at least one term.
 namespace simd {
 
 /// The scratch memory, in floats, that each way of multiplying needs.
-[[nodiscard]] std::int64_t dense_scratch(std::int64_t n, std::int64_t k);
-[[nodiscard]] std::int64_t sparse_scratch(std::int64_t m, std::int64_t k);
-/// 0 if `b` is too large to keep packed.
-[[nodiscard]] std::int64_t packed_floats(std::int64_t n, std::int64_t k);
+[[nodiscard]] std::int64_t dense_scratch(std::int64_t m, std::int64_t n, std::int64_t k);
+[[nodiscard]] std::int64_t sparse_scratch(std::int64_t m, std::int64_t n, std::int64_t k);
 
-void multiply_dense(const Product<float>& product, float* scratch, PackedOperand packed);
+void multiply_dense(const Product<float>& product, float* scratch);
 /// Skips the terms in which `a` is zero, as half of what comes out of a ReLU is.
 void multiply_sparse(const Product<float>& product, float* scratch);
 /// The share of `a` that may be nonzero for that to be the faster way; 0 if it never is.
 [[nodiscard]] double sparse_break_even(std::int64_t m, std::int64_t n, std::int64_t k);
 /// The share of `a` that is not zero, from a fixed sample.
 [[nodiscard]] double density(const Product<float>& product);
+
+/// The columns of one panel of a packed b that has `n` in all.
+[[nodiscard]] std::int64_t panel_columns(std::int64_t n);
+/// Copies b to [panel][term][column], with zeros up to the end of the last vector.
+void pack_panels(Matrix<const float> b, std::int64_t n, std::int64_t k, float* packed);
 
 }  // namespace simd
 }  // namespace tensorlite::detail::cpu

@@ -5,6 +5,7 @@
 // current cores sustain at nearly their dense rate, for only the terms that are not zero.
 
 #include "backends/cpu/simd/blocking.h"
+#include "backends/cpu/simd/lookahead.h"
 #include "backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -12,98 +13,86 @@
 #include <hwy/foreach_target.h>
 // These come after the line above, which includes this file again for each instruction set.
 #include "backends/cpu/simd/pack-inl.h"
+#include "backends/cpu/simd/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorlite::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int most_vectors = HWY_TARGET == HWY_AVX3 ? 8 : 12;
-constexpr std::int64_t depth = HWY_TARGET == HWY_AVX3 ? 48 : blocking::sparse_depth;
-constexpr std::int64_t line_floats = cache_line / sizeof(float);
+using blocking::line_floats;
 
-/// Up to `depth` terms of some rows of a, packed, and the panel of b that they meet.
-struct Slab {
-  const float* a;
-  const std::uint64_t* masks;
-  const float* b;
-  float* sums;           // Carried from one slab to the next.
-  std::uint64_t forced;  // Terms that may not be skipped.
-  bool is_first;
-  bool is_last;
-  Matrix<const float> next_b;  // Lines of this to fetch meanwhile, by adjacent elements.
-  std::int64_t next_lines;
-  std::int64_t lines_per_row;
+constexpr int most_vectors = 12;
+/// A slab's terms: at least this many, and at most one for each bit of a mask.
+constexpr std::int64_t least_depth = 32;
+constexpr std::int64_t most_depth = 64;
+constexpr std::int64_t most_terms = 2048;  // Of a that are packed at a time.
+constexpr std::int64_t most_rows = 512;
+
+/// How b is cut into panels, each of which fills most of the first-level cache.
+struct Cut {
+  std::int64_t panels;
+  std::int64_t depth;
 };
 
-/// Asks the caches, row by row, for what a slab will soon need and for the next panel of b.
-class Lookahead {
- public:
-  Lookahead(const Product<float>& p, const Slab& slab)
-      : per_row_(ceil_div(slab.next_lines, p.m)), left_(slab.next_lines), row_(slab.next_b.data) {}
+Cut cut_of(std::int64_t n) {
+  // Eight sums keep the multipliers busy. More are better, unless they make a slab shallow.
+  constexpr std::int64_t best_vectors = HWY_TARGET == HWY_AVX3 ? 8 : most_vectors;
+  const std::int64_t vectors = ceil_div(n, lanes);
+  const std::int64_t panels = std::max(ceil_div(vectors, most_vectors), vectors / best_vectors);
+  const std::int64_t depth = caches().first * 3 / 4 / (ceil_div(vectors, panels) * lanes * 4);
+  return {panels, std::clamp(depth / 8 * 8, least_depth, most_depth)};
+}
 
-  HWY_INLINE void fetch(const Product<float>& p, const Slab& slab, std::int64_t row,
-                        std::int64_t width) {
-    for (std::int64_t count = std::min(per_row_, left_); count > 0; --count, --left_) {
-      __builtin_prefetch(row_ + line_ * line_floats, 0, 2);
-      if (++line_ == slab.lines_per_row) {
-        line_ = 0;
-        row_ += slab.next_b.row_stride;
-      }
-    }
-    for (std::int64_t ahead = 0; ahead < depth; ahead += line_floats) {
-      __builtin_prefetch(slab.a + (row + 2) * depth + ahead);
-    }
-    for (std::int64_t ahead = 0; slab.is_last && ahead < width; ahead += line_floats) {
-      __builtin_prefetch(p.c.data + (row + 2) * p.c.row_stride + ahead, 1);
-      if (p.gate.data != nullptr) {
-        __builtin_prefetch(p.gate.data + (row + 2) * p.gate.row_stride + ahead);
-      }
-    }
-  }
-
- private:
-  std::int64_t per_row_;
-  std::int64_t left_;
-  const float* row_;
-  std::int64_t line_ = 0;
+/// Some terms of some rows of a, and the panel of b that they meet.
+struct Slab {
+  const float* values;  // Those that are not zero, row after row.
+  const std::uint64_t* masks;
+  const float* panel;
+  float* sums;  // Carried from one slab to the next.
+  bool is_first;
+  bool is_last;
 };
 
 template <int Vectors>
-HWY_NOINLINE void multiply_slab(const Product<float>& p, const Slab& slab) {
+HWY_NOINLINE void multiply_slab(const Product<float>& p, const Slab slab, Lookahead& lookahead) {
   constexpr std::int64_t width = Vectors * lanes;
   const std::int64_t last = p.n - (Vectors - 1) * lanes;
-  const float* const panel = slab.b;
-  Lookahead lookahead(p, slab);
+  const bool reads_c = slab.is_last || (slab.is_first && p.accumulate);
+  const float* values = slab.values;
+  float* carried = slab.sums;
+  for (std::int64_t row = 0, rows = p.m; row < rows; ++row, carried += width) {
+    lookahead.fetch();
+    for (std::int64_t ahead = 0; ahead < 3; ++ahead) {
+      __builtin_prefetch(values + (8 + ahead) * line_floats);
+    }
+    for (std::int64_t ahead = 0; reads_c && ahead < width; ahead += line_floats) {
+      __builtin_prefetch(p.c.data + (row + 3) * p.c.row_stride + ahead, 1);
+      if (p.gate.data != nullptr) {
+        __builtin_prefetch(p.gate.data + (row + 3) * p.gate.row_stride + ahead);
+      }
+    }
 
-  for (std::int64_t row = 0; row < p.m; ++row) {
-    lookahead.fetch(p, slab, row, width);
-    const float* const a = slab.a + row * depth;
-    float* const carried = slab.sums + row * width;
+    const Place<RowsFrom> place{{row}, 0, last};
     Vector sums[1][Vectors];
-    if (!slab.is_first) {
+    if (slab.is_first) {
+      start_tile(p, sums, place);
+    } else {
 #pragma GCC unroll 12
       for (int v = 0; v < Vectors; ++v) {
         sums[0][v] = load(carried + v * lanes);
       }
-    } else {
-#pragma GCC unroll 12
-      for (int v = 0; v < Vectors; ++v) {
-        sums[0][v] = p.bias.data != nullptr
-                         ? load(p.bias.data + v * lanes, v + 1 < Vectors ? lanes : last)
-                         : zero();
-      }
     }
-    for (std::uint64_t mask = slab.masks[row] | slab.forced; mask != 0; mask &= mask - 1) {
-      const auto term = static_cast<std::uint64_t>(__builtin_ctzll(mask));
-      const Vector from_a = splat(a[term]);
-      const float* const b = panel + term * width;
+    for (std::uint64_t mask = slab.masks[row]; mask != 0; mask &= mask - 1) {
+      const Vector from_a = splat(*values++);
+      const float* const b =
+          opaque(slab.panel + static_cast<std::uint64_t>(__builtin_ctzll(mask)) * width);
 #pragma GCC unroll 12
       for (int v = 0; v < Vectors; ++v) {
         sums[0][v] = hn::MulAdd(from_a, hn::Load(floats, b + v * lanes), sums[0][v]);
       }
     }
     if (slab.is_last) {
-      store_product(p, sums, row, 0, last);
+      finish_tile(p, sums, place);
     } else {
 #pragma GCC unroll 12
       for (int v = 0; v < Vectors; ++v) {
@@ -118,40 +107,60 @@ constexpr auto slab_kernels(std::index_sequence<Index...> /*indices*/) {
   return std::array{multiply_slab<Index + 1>...};
 }
 
-HWY_INLINE std::uint64_t nonzero_bits(Vector values) {
+HWY_INLINE std::uint64_t bits_of(hn::Mask<Floats> mask) {
   std::uint64_t bits = 0;
-  hn::StoreMaskBits(floats, hn::Eq(values, zero()), reinterpret_cast<std::uint8_t*>(&bits));
-  return bits ^ ((std::uint64_t{1} << lanes) - 1);
+  hn::StoreMaskBits(floats, mask, reinterpret_cast<std::uint8_t*>(&bits));
+  return bits;
 }
 
-/// Packs a as [slab][row][term], and notes which terms of each row are not zero.
-void pack_slabs(const Product<float>& p, float* packed, std::uint64_t* masks) {
+HWY_INLINE auto is_nonzero(Vector values) { return hn::Not(hn::Eq(values, zero())); }
+
+/// The room for a slab's values. The last vector stored reaches past them.
+std::int64_t slab_floats(std::int64_t rows, std::int64_t depth) {
+  return round_up(rows * depth, line_floats) + line_floats;
+}
+
+/// Packs what is not zero in a, slab by slab, and notes which terms of each row that is.
+void pack_slabs(const Product<float>& p, std::int64_t depth, float* packed, std::uint64_t* masks) {
   constexpr std::int64_t band = 16;
-  const auto pack = [&](std::int64_t row, std::int64_t term) HWY_ATTR {
-    const std::int64_t rows = std::min(band, p.m - row);
-    const std::int64_t terms = std::min(depth, p.k - term);
-    const std::int64_t first = term / depth * p.m + row;
-    pack_panel(p.a.from(row, term), packed + first * depth, depth, rows, terms);
-    for (std::int64_t index = first; index < first + rows; ++index) {
-      std::uint64_t mask = 0;
-      for (std::int64_t at = 0; at < terms; at += lanes) {
-        mask |= nonzero_bits(load(packed + index * depth + at)) << at;
-      }
-      masks[index] = mask;
+  const std::int64_t slabs = ceil_div(p.k, depth);
+  std::array<std::int64_t, most_terms / least_depth> filled{};
+  alignas(cache_line) std::array<float, band * most_depth> copy;  // NOLINT(*-member-init)
+  const auto pack = [&](std::int64_t first, std::int64_t slab) HWY_ATTR {
+    const std::int64_t rows = std::min(band, p.m - first);
+    const std::int64_t terms = std::min(depth, p.k - slab * depth);
+    Matrix<const float> from = p.a.from(first, slab * depth);
+    if (from.column_stride != 1) {
+      copy_rows<true>(from, {copy.data(), most_depth}, rows, terms);
+      from = {copy.data(), most_depth};
     }
+    float* const begin = packed + slab * slab_floats(p.m, depth);
+    float* to = begin + filled[slab];
+    for (std::int64_t row = 0; row < rows; ++row) {
+      std::uint64_t mask = 0;
+      for_vectors(terms, [&](std::int64_t at, std::int64_t count) HWY_ATTR {
+        const Vector values = load(from.data + row * from.row_stride + at, count);
+        const auto kept = is_nonzero(values);
+        const std::uint64_t bits = bits_of(kept);
+        store(hn::Compress(values, kept), to);
+        to += std::popcount(bits);
+        mask |= bits << at;
+      });
+      masks[slab * p.m + first + row] = mask;
+    }
+    filled[slab] = to - begin;
   };
   const std::int64_t bands = ceil_div(p.m, band);
-  const std::int64_t slabs = ceil_div(p.k, depth);
   for (std::int64_t index = 0; index < bands * slabs; ++index) {  // Along adjacent elements.
     if (p.a.column_stride == 1) {
-      pack(index / slabs * band, index % slabs * depth);
+      pack(index / slabs * band, index % slabs);
     } else {
-      pack(index % bands * band, index / bands * depth);
+      pack(index % bands * band, index / bands);
     }
   }
 }
 
-/// Zero times infinity is NaN, so a panel that is not finite has to be multiplied in full.
+/// A sum that overflows counts as not finite, which costs only time.
 bool is_finite(const float* values, std::int64_t count) {
   Vector a = zero();
   Vector b = zero();
@@ -170,65 +179,83 @@ bool is_finite(const float* values, std::int64_t count) {
   return std::isfinite(sum_of(hn::Add(hn::Add(a, b), hn::Add(c, d))));
 }
 
-/// Has `slab` fetch the part of b, from `term` and `column` on, that is packed after it.
-void plan_fetch(Slab& slab, const Product<float>& p, std::int64_t term, std::int64_t column,
-                std::int64_t width) {
-  slab.next_lines = 0;
-  if (column < p.n) {
-    const std::int64_t terms = std::min(depth, p.k - term);
-    const std::int64_t columns = std::min(width, p.n - column);
-    const bool by_rows = p.b.column_stride == 1;
-    slab.next_b = by_rows ? p.b.from(term, column) : p.b.from(term, column).transposed();
-    slab.lines_per_row = ceil_div(by_rows ? columns : terms, line_floats) + 1;
-    slab.next_lines = slab.lines_per_row * (by_rows ? terms : columns);
+/// Copies some of b into a panel `width` wide, from its packed form if there is one.
+void fill_panel(const Product<float>& p, std::int64_t term, std::int64_t terms, std::int64_t column,
+                std::int64_t width, float* panel) {
+  if (p.packed.data == nullptr) {
+    copy_rows<true>(p.b.from(term, column), {panel, width}, terms, std::min(width, p.n - column));
+    return;
+  }
+  for (std::int64_t at = 0; at < width; at += lanes) {
+    const std::int64_t within = (column + at) % panel_width;
+    const float* const from = p.packed.at(term, column + at - within) + within;
+    for (std::int64_t row = 0; row < terms; ++row) {
+      store(load(from + row * p.packed.row_stride), panel + row * width + at);
+    }
   }
 }
 
 void multiply_pass(const Product<float>& p, float* scratch) {
-  constexpr auto kernels = slab_kernels(std::make_index_sequence<most_vectors>());
-  const std::int64_t slabs = ceil_div(p.k, depth);
+  static constexpr auto kernels = slab_kernels(std::make_index_sequence<most_vectors>());
+  const Cut cut = cut_of(p.n);
+  const std::int64_t slabs = ceil_div(p.k, cut.depth);
   float* const panel = scratch;
-  float* const sums = panel + blocking::sparse_depth * blocking::sparse_columns;
-  float* const packed = sums + p.m * blocking::sparse_columns;
-  auto* const masks = reinterpret_cast<std::uint64_t*>(packed + slabs * p.m * depth);
-  pack_slabs(p, packed, masks);
+  float* const sums = panel + most_depth * most_vectors * lanes;
+  float* const packed = sums + p.m * most_vectors * lanes;
+  auto* const masks =
+      reinterpret_cast<std::uint64_t*>(packed + slabs * slab_floats(p.m, cut.depth));
+  float* const for_dense = reinterpret_cast<float*>(masks + round_up(slabs * p.m, line_floats));
+  pack_slabs(p, cut.depth, packed, masks);
 
-  std::int64_t vectors_left = ceil_div(p.n, lanes);
-  for (std::int64_t column = 0; column < p.n;) {
-    const std::int64_t vectors = blocking::even_block(vectors_left, most_vectors);
+  for (std::int64_t column = 0, left = cut.panels; left > 0; --left) {
+    const std::int64_t vectors = ceil_div(ceil_div(p.n - column, lanes), left);
     const std::int64_t width = vectors * lanes;
-    const Product<float> part = p.part(0, p.m, column, std::min(width, p.n - column));
-    for (std::int64_t index = 0; index < slabs; ++index) {
-      const std::int64_t terms = std::min(depth, p.k - index * depth);
-      pack_panel(part.b.from(index * depth, 0), panel, width, terms, part.n);
-      const std::uint64_t every_term = ~std::uint64_t{0} >> (64 - terms);
-      const bool is_last = index + 1 == slabs;
-      Slab slab{packed + index * p.m * depth,
-                masks + index * p.m,
-                panel,
-                sums,
-                is_finite(panel, terms * width) ? 0 : every_term,
-                index == 0,
-                is_last,
-                {},
-                0,
-                0};
-      plan_fetch(slab, p, is_last ? 0 : (index + 1) * depth, column + (is_last ? width : 0), width);
-      kernels[vectors - 1](part, slab);
+    Product<float> part = p.part(0, p.m, column, std::min(width, p.n - column));
+    part.packed = {};
+    for (std::int64_t slab = 0; slab < slabs; ++slab) {
+      const std::int64_t term = slab * cut.depth;
+      const std::int64_t terms = std::min(cut.depth, p.k - term);
+      fill_panel(p, term, terms, column, width, panel);
+      if (!is_finite(panel, terms * width)) {  // Zero times infinity is NaN. c is untouched so far.
+        simd::multiply_dense(part, for_dense);
+        break;
+      }
+      const bool is_last = slab + 1 == slabs;
+      const std::int64_t next_term = is_last ? 0 : term + terms;
+      const std::int64_t next_column = is_last ? column + width : column;
+      Lookahead lookahead;
+      if (next_column < p.n && p.packed.data == nullptr) {
+        lookahead.add(p.b.from(next_term, next_column), std::min(cut.depth, p.k - next_term),
+                      std::min(width, p.n - next_column));
+        lookahead.spread(p.m, 8);
+      }
+      kernels[vectors - 1](part,
+                           {packed + slab * slab_floats(p.m, cut.depth), masks + slab * p.m, panel,
+                            sums, slab == 0, is_last},
+                           lookahead);
     }
     column += width;
-    vectors_left -= vectors;
   }
 }
 
 }  // namespace
 
+std::int64_t sparse_scratch(std::int64_t m, std::int64_t n, std::int64_t k) {
+  const std::int64_t rows = std::min(m, most_rows);
+  const std::int64_t terms = std::min(k, most_terms) + most_depth;
+  // Each slab has two floats a row for its masks, and up to two lines of slack.
+  const std::int64_t beside = terms / least_depth * (2 * rows + 2 * line_floats) + 2 * line_floats;
+  return (most_depth + rows) * most_vectors * lanes + rows * terms + beside +
+         simd::dense_scratch(rows, std::min(n, most_vectors * lanes), k);
+}
+
 void multiply_sparse(const Product<float>& p, float* scratch) {
-  const std::int64_t rows = blocking::even_block(p.m, blocking::sparse_rows);
+  const std::int64_t rows = blocking::even_block(p.m, most_rows);
+  const std::int64_t terms = blocking::even_block(p.k, most_terms, most_depth);
   for (std::int64_t row = 0; row < p.m; row += rows) {
     const Product<float> part = p.part(row, std::min(rows, p.m - row), 0, p.n);
-    for (std::int64_t term = 0; term < p.k; term += blocking::sparse_pass) {
-      multiply_pass(part.pass(term, std::min(blocking::sparse_pass, p.k - term)), scratch);
+    for (std::int64_t term = 0; term < p.k; term += terms) {
+      multiply_pass(part.pass(term, std::min(terms, p.k - term)), scratch);
     }
   }
 }
@@ -240,12 +267,13 @@ double sparse_break_even(std::int64_t m, std::int64_t n, std::int64_t k) {
   }
   // In issue slots per element of a; the dense product takes one for each vector. A term takes a
   // load more than its vectors, and no less than a multiplication's latency. Each slab of each
-  // row ends in a mispredicted branch.
+  // row carries its sums, and ends in a mispredicted branch.
+  const Cut cut = cut_of(n);
   const auto count = static_cast<double>(vectors);
-  const auto panels = static_cast<double>(ceil_div(vectors, most_vectors));
+  const auto panels = static_cast<double>(cut.panels);
   const double per_term = std::max(count + 1.5 * panels, 9 * panels);
-  const double per_slab = (2 * count + 70 * panels) * static_cast<double>(ceil_div(k, depth));
-  const double packing = 1.2 + 4 * count / static_cast<double>(m);
+  const double per_slab = (2 * count + 50 * panels) * static_cast<double>(ceil_div(k, cut.depth));
+  const double packing = 1.5 + 4 * count / static_cast<double>(m);
   const double share =
       std::max(count - packing - per_slab / static_cast<double>(k), 0.0) / per_term;
   // For a small product, a long shot is not worth the look at its values.
@@ -268,7 +296,7 @@ double density(const Product<float>& p) {
     const float* const first =
         a.at(run * rows / runs, (run * 7 % runs) * (columns - length) / (runs - 1));
     for_vectors(length, [&](std::int64_t index, std::int64_t count) HWY_ATTR {
-      nonzero += std::popcount(nonzero_bits(load(first + index, count)));
+      nonzero += std::popcount(bits_of(is_nonzero(load(first + index, count))));
     });
   }
   return static_cast<double>(nonzero) / static_cast<double>(runs * length);
@@ -280,11 +308,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tensorlite::detail::cpu::simd {
 
-std::int64_t sparse_scratch(std::int64_t m, std::int64_t k) {
-  const std::int64_t rows = std::min(m, blocking::sparse_rows);
-  // An eighth more than a's terms is ample for their masks.
-  const std::int64_t terms = (std::min(k, blocking::sparse_pass) + blocking::sparse_depth) * 9 / 8;
-  return (blocking::sparse_depth + rows) * blocking::sparse_columns + rows * terms;
+std::int64_t sparse_scratch(std::int64_t m, std::int64_t n, std::int64_t k) {
+  return TENSORLITE_FOR_ISA(sparse_scratch)(m, n, k);
 }
 
 void multiply_sparse(const Product<float>& product, float* scratch) {

@@ -87,6 +87,13 @@ HWY_INLINE void for_vectors(std::int64_t size, Body body) {
   }
 }
 
+/// Hides where a pointer comes from. The compiler would otherwise address through its parts, which
+/// takes registers from the sums, and on Intel's cores an extra slot for each multiplication.
+HWY_INLINE const float* opaque(const float* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 /// NaN stays NaN.
 HWY_INLINE Vector relu(Vector x) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
