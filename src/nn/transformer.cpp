@@ -4,8 +4,6 @@
 
 namespace tensorlite {
 
-using detail::fail;
-
 namespace {
 
 nn::MultiheadAttention new_attention(std::int64_t width, std::int64_t heads,
