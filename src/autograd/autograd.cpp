@@ -3,6 +3,7 @@
 #include <tensorlite/autograd/autograd.h>
 
 #include "autograd/engine.h"
+#include "core/journal.h"
 #include "core/recorder.h"
 #include "core/thread_state.h"
 
@@ -19,6 +20,9 @@ void note_custom_tape() {
   if (this_thread.recorder != nullptr) {
     this_thread.recorder->note_custom_tape();
   }
+  if (this_thread.journal != nullptr) {
+    this_thread.journal->takes_gradients = true;
+  }
 }
 
 Tensor checked_seed(std::string_view op, const Tensor& output, const Tensor& seed) {
@@ -26,8 +30,7 @@ Tensor checked_seed(std::string_view op, const Tensor& output, const Tensor& see
   if (!output.requires_grad()) {
     fail(
         "{}: {} does not depend on anything that requires a gradient. Call set_requires_grad on "
-        "its inputs, and compute it outside no_grad(). Under a Trainer's evaluate, turn gradients "
-        "on with GradMode.",
+        "its inputs, and compute it outside no_grad().",
         op, output);
   }
   if (!seed.defined() && output.numel() != 1) {
@@ -55,6 +58,7 @@ GradMode::GradMode(bool enabled) : previous_(std::exchange(this_thread.grad_enab
 GradMode::~GradMode() { this_thread.grad_enabled = previous_; }
 
 Tensor Tensor::set_requires_grad(bool required) const {
+  impl(*this).add(detail::Mark::decided);
   if (required == requires_grad()) {
     return *this;
   }
@@ -65,13 +69,17 @@ Tensor Tensor::set_requires_grad(bool required) const {
     fail("set_requires_grad: {} is not floating-point. Convert it with to(float32).", *this);
   }
   note_custom_tape();
+  if (this_thread.journal != nullptr && !this_thread.journal->is_new(*impl(*this).storage)) {
+    this_thread.journal->on_restore(
+        [leaf = *this, required] { impl(leaf).requires_grad = !required; });
+  }
   impl(*this).requires_grad = required;
   return *this;
 }
 
 Tensor Tensor::grad() const {
-  detail::Gradient& gradient = impl(*this).gradient;
-  return detail::as_whole(gradient, shape());
+  impl(*this).add(detail::Mark::differentiated);
+  return detail::as_whole(detail::gradient_to_read(*this), shape());
 }
 
 void Tensor::set_grad(const Tensor& gradient) const {
@@ -79,7 +87,9 @@ void Tensor::set_grad(const Tensor& gradient) const {
     fail("set_grad: {} cannot be the gradient of {}. Give it the same shape and dtype.", gradient,
          *this);
   }
-  impl(*this).gradient = {gradient.defined() ? gradient.detach().contiguous() : Tensor(), {}};
+  note_custom_tape();
+  detail::gradient_to_write(*this) = {
+      gradient.defined() ? gradient.detach().contiguous() : Tensor(), {}};
 }
 
 void Tensor::backward(const BackwardOptions& options) const { backward(Tensor(), options); }
@@ -88,7 +98,7 @@ void Tensor::backward(const Tensor& gradient, const BackwardOptions& options) co
   const Tensor seed = checked_seed("backward", *this, gradient);
   const GradMode mode(options.create_graph);
   for (detail::LeafGradient& found : detail::leaf_gradients(*this, seed, options)) {
-    detail::Gradient& total = impl(found.leaf).gradient;
+    detail::Gradient& total = detail::gradient_to_write(found.leaf);
     detail::accumulate(total, std::exchange(found.gradient, {}), found.leaf.shape());
     total = {owned(total.values), owned(total.rows)};
   }
@@ -104,6 +114,7 @@ std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs
           "computing the output.",
           input);
     }
+    impl(input).add(detail::Mark::differentiated);
   }
   std::vector<detail::Gradient> found =
       detail::gradients_of(output, seed, inputs, {options.retain_graph, options.create_graph});

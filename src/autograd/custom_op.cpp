@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "autograd/tape.h"
+#include "core/recorder.h"
+#include "core/thread_state.h"
 
 namespace tensorlite {
 
@@ -92,6 +94,10 @@ Tensor HostOp::operator()(const std::vector<Tensor>& inputs) const {
   }
   const auto code = std::make_shared<const detail::HostKernel>(detail::HostKernel{name, kernel});
   Tensor output = no_grad([&] { return apply(detail::Op::host, inputs, attributes, code); });
+  // A kernel may read and write any of the caller's variables, so it cannot be put off.
+  if (detail::this_thread.recorder != nullptr) {
+    detail::this_thread.recorder->flush();
+  }
   attach_gradient(name, backward, inputs, output);
   return output;
 }

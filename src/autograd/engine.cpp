@@ -54,6 +54,7 @@ class Walk {
   }
 
   [[nodiscard]] Gradient take(const Tensor& target) { return places_[place_of(target)].total; }
+  /// Those that were reached, and not given as targets.
   [[nodiscard]] const std::vector<Tensor>& leaves() const { return leaves_; }
 
  private:
@@ -66,8 +67,8 @@ class Walk {
 
   void visit_leaf(const Tensor& leaf) {
     Place& place = places_[&impl(leaf)];
-    if (every_leaf_ && !place.is_target && leaf.requires_grad()) {
-      place.is_target = true;
+    if (!place.is_target && leaf.requires_grad() && !std::exchange(place.visited, true)) {
+      place.is_target = every_leaf_;
       leaves_.push_back(leaf);
     }
   }
@@ -138,9 +139,12 @@ class Walk {
 }  // namespace
 
 std::vector<Gradient> gradients_of(const Tensor& output, const Tensor& seed,
-                                   std::span<const Tensor> targets,
-                                   const BackwardOptions& options) {
+                                   std::span<const Tensor> targets, const BackwardOptions& options,
+                                   std::vector<Tensor>* other_leaves) {
   Walk walk(output, targets, false);
+  if (other_leaves != nullptr) {
+    *other_leaves = walk.leaves();
+  }
   walk.run(output, seed, options);
   std::vector<Gradient> gradients;
   gradients.reserve(targets.size());

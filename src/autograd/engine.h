@@ -16,9 +16,11 @@ struct LeafGradient {
 
 /// Walks the tape back from `output`, whose gradient is `seed`, and returns the gradient of each
 /// of `targets`, undefined for one that it does not reach. Only what leads to them is computed.
+/// `other_leaves` gets those that it reaches besides.
 [[nodiscard]] std::vector<Gradient> gradients_of(const Tensor& output, const Tensor& seed,
                                                  std::span<const Tensor> targets,
-                                                 const BackwardOptions& options);
+                                                 const BackwardOptions& options,
+                                                 std::vector<Tensor>* other_leaves = nullptr);
 /// The same for every leaf that is reached.
 [[nodiscard]] std::vector<LeafGradient> leaf_gradients(const Tensor& output, const Tensor& seed,
                                                        const BackwardOptions& options);

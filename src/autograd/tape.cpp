@@ -16,9 +16,17 @@ TapeSlot::TapeSlot(const Tensor& tensor, bool with_values)
   if (!with_values) {
     return;
   }
+  Recorder* const recorder = this_thread.recorder;
   storage = impl(tensor).storage;
+  if (storage->may_change_unseen() && !leaf.defined()) {
+    if (const Snapshot snapshot =
+            recorder != nullptr ? recorder->snapshot_of(tensor) : Snapshot(impl(tensor))) {
+      storage = snapshot.storage();
+      layout.offset = snapshot.offset_of(layout);
+    }
+  }
   version = storage->version();
-  if (const Recorder* recorder = this_thread.recorder) {
+  if (recorder != nullptr) {
     const int value = recorder->find(tensor);
     tag = value >= 0 ? ValueTag{recorder->id(), value} : ValueTag{};
   }

@@ -9,7 +9,7 @@ namespace tensorlite::detail {
 
 /// The functions by which a user knows an op that takes indices.
 [[nodiscard]] constexpr std::string_view indexing_name(Op op) {
-  return op == Op::gather        ? "gather"
+  return op == Op::gather        ? "gather, cross_entropy or nll_loss"
          : op == Op::scatter_add ? "scatter_add or one_hot"
                                  : "embedding or index_select";
 }

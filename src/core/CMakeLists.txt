@@ -18,6 +18,7 @@ target_sources(tensorlite_local PRIVATE
   functions/sequence.cpp
   functions/views.cpp
   fusion.cpp
+  journal.cpp
   layout.cpp
   memory.cpp
   names.cpp
@@ -28,6 +29,7 @@ target_sources(tensorlite_local PRIVATE
   ops/table.cpp
   print.cpp
   recorder.cpp
+  snapshot.cpp
   source.cpp
   state_check.cpp
   storage.cpp

@@ -8,24 +8,6 @@
 namespace tensorlite::detail {
 namespace {
 
-/// Memory wrapped inside a loss may be gone, or changed, by the time the recording runs.
-bool is_fleeting(const Tensor& tensor, const Recorder& recorder) {
-  const Storage& storage = *impl(tensor).storage;
-  return storage.is_borrowed() && storage.recording >= recorder.first_id();
-}
-
-std::vector<Tensor> snapshots_of(Tensors inputs, const Recorder& recorder) {
-  const Override<Recorder*> eager(this_thread.recorder, nullptr);
-  const Override<Device> on_host(this_thread.gpu, {});
-  std::vector<Tensor> snapshots(inputs.begin(), inputs.end());
-  for (Tensor& input : snapshots) {
-    if (is_fleeting(input, recorder)) {
-      input = input.clone();
-    }
-  }
-  return snapshots;
-}
-
 /// The GPU of the inputs, if they have one. Numbers and CPU tensors without axes go with any.
 Device common_device(Op op, Tensors inputs) {
   const auto* const on_gpu = std::find_if(inputs.data(), inputs.data() + inputs.size(),
@@ -50,15 +32,16 @@ Tensor dispatch(Device device, Op op, Tensors inputs, const Attributes& attribut
   const ThreadState& state = this_thread;
   Recorder* const recorder = state.recorder;
   const bool is_view = kind_of(op) == OpKind::view;
+  if (recorder != nullptr && recorder->makes_way_for(op, inputs)) {
+    const Override<Recorder*> at_once(this_thread.recorder, nullptr);
+    return dispatch(device, op, inputs, attributes, host);
+  }
 
   SmallVector<const Layout*, 4> layouts;
   bool needs_gradient = false;
   for (const Tensor& input : inputs) {
     layouts.push_back(&layout_of(input));
     needs_gradient = needs_gradient || impl(input).requires_grad;
-    if (recorder != nullptr && !is_view && is_fleeting(input, *recorder)) {
-      return dispatch(device, op, snapshots_of(inputs, *recorder), attributes, host);
-    }
   }
   Tensor result = TensorAccess::blank();
   TensorImpl& output = impl(result);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "core/journal.h"
 #include "core/thread_state.h"
 
 // The structure is a list of entries, one per value:
@@ -26,6 +27,13 @@ int plainest(const Graph& graph, int value) {
   return same ? graph[value].root : value;
 }
 
+/// A GPU trains a parameter in memory of its own, to which the user has no pointer.
+bool needs_snapshot(const Tensor& tensor) {
+  const TensorImpl& self = impl(tensor);
+  return self.storage->may_change_unseen() &&
+         !(is_gpu(this_thread.gpu) && self.requires_grad && !self.storage->is_borrowed());
+}
+
 }  // namespace
 
 void Recorder::begin(Tensors batch) {
@@ -47,6 +55,7 @@ void Recorder::restart() {
   ++id_;
   structure_.clear();
   results_.clear();
+  viewed_inputs_.clear();
   if (!inputs_.empty()) {
     inputs_.clear();
     std::fill(input_slots_.begin(), input_slots_.end(), -1);
@@ -113,6 +122,7 @@ int Recorder::add_input(const Tensor& tensor) {
   const TensorImpl& input = impl(tensor);
   const auto value = static_cast<int>(results_.size());
   results_.emplace_back();
+  viewed_inputs_.push_back(static_cast<int>(inputs_.size()));
   if (2 * inputs_.size() >= input_slots_.size()) {
     input_slots_.assign(2 * input_slots_.size(), -1);
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
@@ -146,6 +156,9 @@ void Recorder::record(Op op, Tensors inputs, const Attributes& attributes,
       before_reading(*impl(input).storage);
     }
   }
+  if (!is_view && std::ranges::any_of(inputs, needs_snapshot)) {
+    watch(inputs);
+  }
   Shape values;
   for (const Tensor& input : inputs) {
     values.push_back(value_of(input));
@@ -162,6 +175,7 @@ void Recorder::record(Op op, Tensors inputs, const Attributes& attributes,
 
   output.tag = {id_, static_cast<int>(results_.size())};
   results_.emplace_back();
+  viewed_inputs_.push_back(is_view ? viewed_inputs_[values[0]] : -1);
   if (!is_view && op != Op::assign) {
     output.set_storage(Storage::pending(output.layout.bytes()));
     output.storage->recording = id_;
@@ -169,10 +183,60 @@ void Recorder::record(Op op, Tensors inputs, const Attributes& attributes,
   }
 }
 
+Recorder::Input* Recorder::input_behind(const Tensor& tensor) {
+  const int value = find(tensor);
+  return value >= 0 && viewed_inputs_[value] >= 0 ? &inputs_[viewed_inputs_[value]] : nullptr;
+}
+
+Snapshot Recorder::snapshot_of(const Tensor& tensor) {
+  Input* const input = input_behind(tensor);
+  if (input == nullptr) {
+    return Snapshot(impl(tensor));
+  }
+  if (!input->snapshot && needs_snapshot(tensor)) {
+    input->snapshot = Snapshot(impl(input->tensor));
+  }
+  return input->snapshot;
+}
+
+/// Has the next op read its inputs as they are now. An input has one set of values in a recording,
+/// so one that has changed since an earlier op starts another.
+void Recorder::watch(Tensors inputs) {
+  const auto has_changed = [this](const Tensor& tensor) {
+    const Input* const input = input_behind(tensor);
+    return input != nullptr && input->snapshot && !input->snapshot.matches(impl(tensor));
+  };
+  if (std::ranges::any_of(inputs, has_changed)) {
+    flush();
+  }
+  for (const Tensor& tensor : inputs) {
+    static_cast<void>(value_of(tensor));
+    if (needs_snapshot(tensor)) {
+      static_cast<void>(snapshot_of(tensor));
+    }
+  }
+}
+
+bool Recorder::makes_way_for_look_up(Tensors inputs) {
+  constexpr std::int64_t large_bytes = 1 << 20;
+  if (!needs_snapshot(inputs[0]) || span_bytes(layout_of(inputs[0])) <= large_bytes) {
+    return false;
+  }
+  Storage& index = *impl(inputs[1]).storage;
+  before_reading(index);
+  if (index.is_pending()) {
+    flush();
+  }
+  return true;
+}
+
 void Recorder::record_assignment(const Tensor& target, const Tensor& source) {
   TensorImpl unused;
   record(Op::assign, std::array{target, source}, {}, {}, false, unused);
   assigned_.push_back(impl(target).storage.get());
+  if (this_thread.journal != nullptr) {
+    this_thread.journal->note(impl(target));
+  }
   impl(target).storage->mark_changed();
 }
 

@@ -7,6 +7,7 @@
 
 #include "core/dispatch.h"
 #include "core/graph.h"
+#include "core/snapshot.h"
 
 namespace tensorlite::detail {
 
@@ -22,6 +23,12 @@ class Recorder {
     Ref<Storage> storage;  // The tensor itself may be given other memory by a change in place.
     std::int64_t offset_bytes;
     int value;
+    Snapshot snapshot{};  // Of memory that may change unseen, from when an op first read it.
+
+    /// What the program is to read.
+    [[nodiscard]] Memory memory() const {
+      return snapshot ? Memory{snapshot.storage().get(), 0} : Memory{storage.get(), offset_bytes};
+    }
   };
 
   /// `run` computes the results that are still referred to, and the changes in place.
@@ -36,12 +43,16 @@ class Recorder {
 
   /// Distinct for every recording of the process, and rising.
   [[nodiscard]] std::uint64_t id() const { return id_; }
-  [[nodiscard]] std::uint64_t first_id() const { return first_id_; }
   [[nodiscard]] bool was_flushed() const { return id_ != first_id_; }
 
   /// Notes an op, and gives `output` its tag and, unless it is a view, pending storage.
   void record(Op op, Tensors inputs, const Attributes& attributes, const HostKernelPtr& host,
               bool needs_gradient, TensorImpl& output);
+  /// Whether the op is better run at once than recorded; if so, its inputs now have their values.
+  /// That is a look-up in a table that would otherwise need a large snapshot.
+  [[nodiscard]] bool makes_way_for(Op op, Tensors inputs) {
+    return (op == Op::take_rows || op == Op::gather) && makes_way_for_look_up(inputs);
+  }
   /// Notes a copy into a tensor that already has memory.
   void record_assignment(const Tensor& target, const Tensor& source);
   /// Flush if the recording has yet to write to `storage`, or also to read it.
@@ -52,6 +63,8 @@ class Recorder {
   [[nodiscard]] int find(const Tensor& tensor) const;
   /// The same, making it an input if need be.
   [[nodiscard]] int value_of(const Tensor& tensor);
+  /// For a tensor whose memory may change unseen: the values that recorded ops read for it.
+  [[nodiscard]] Snapshot snapshot_of(const Tensor& tensor);
 
   void keep_until_end(Ref<TapeEntry> entry) { tape_.push_back(std::move(entry)); }
   void release_tape();
@@ -74,6 +87,10 @@ class Recorder {
   int add_input(const Tensor& tensor);
   [[nodiscard]] std::size_t slot_for(const Tensor& tensor) const;
   void append(const Shape& numbers);
+  [[nodiscard]] bool makes_way_for_look_up(Tensors inputs);
+  /// The input whose memory `tensor` is or views, or null.
+  [[nodiscard]] Input* input_behind(const Tensor& tensor);
+  void watch(Tensors inputs);
 
   std::function<void()> run_;
   std::uint64_t id_ = 0;
@@ -82,6 +99,7 @@ class Recorder {
   bool tape_is_implied_ = true;
   std::vector<std::int64_t> structure_;
   std::vector<Ref<Storage>> results_;  // By value; null for inputs and views.
+  std::vector<int> viewed_inputs_;     // By value: whose memory it is in, or -1.
   std::vector<Input> inputs_;
   std::vector<int> input_slots_ = std::vector<int>(64, -1);  // An open hash table into inputs_.
   std::vector<const Storage*> assigned_;

@@ -16,6 +16,8 @@ class StateCheck {
   const Tensor& tensor(const std::string& name, const Shape& shape, DType dtype);
   /// An int64 without axes that is not negative.
   std::int64_t count(const std::string& name);
+  /// Refuses a format that is newer than `newest`.
+  void version(const std::string& name, std::int64_t newest);
   /// Refuses any entry that was not asked for.
   void nothing_else() const;
 
@@ -24,5 +26,13 @@ class StateCheck {
   const StateDict* state_;
   std::set<std::string> seen_;
 };
+
+/// Whether both are the same elements of the same memory.
+[[nodiscard]] bool are_tied(const Tensor& a, const Tensor& b);
+
+/// Throws Error, naming `reader`, if `state` has different values for two names that are tied in
+/// `members`. It has them under `prefix`, in the right shapes.
+void require_ties_kept(std::string_view reader, const StateDict& members, const StateDict& state,
+                       const std::string& prefix = {});
 
 }  // namespace tensorlite::detail

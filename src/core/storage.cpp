@@ -1,11 +1,15 @@
 #include "core/storage.h"
 
 #include "core/fail.h"
+#include "core/journal.h"
 #include "core/recorder.h"
 #include "core/source.h"
 #include "core/thread_state.h"
 
 namespace tensorlite::detail {
+
+Storage::Storage(std::int64_t bytes)
+    : journal(this_thread.journal != nullptr ? this_thread.journal->id() : 0), bytes_(bytes) {}
 
 Ref<Storage> Storage::pending(std::int64_t bytes) { return Ref(new Storage(bytes)); }
 

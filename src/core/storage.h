@@ -71,6 +71,8 @@ class Storage : public Counted {
   /// Negative for borrowed memory.
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
   [[nodiscard]] bool is_borrowed() const { return bytes_ < 0; }
+  /// Whether the values can change without `version` doing so.
+  [[nodiscard]] bool may_change_unseen() const { return is_exposed && !is_snapshot; }
 
   /// The two halves of giving a pending result its value: memory to write it to, then the word
   /// that it is there.
@@ -83,12 +85,16 @@ class Storage : public Counted {
 
   /// The tensors that view this memory. References from the tape and recorder are not counted.
   std::atomic<std::int32_t> tensors = 0;
-  /// The recording that made it, for pending results and for memory wrapped inside a loss.
+  /// The recording that made it, for pending results.
   std::uint64_t recording = 0;
+  /// The `Journal::id` under which it was made, or 0.
+  std::uint64_t journal = 0;
   /// Made from a C++ number for one op, and never changed.
   bool is_literal = false;
   /// The caller has a pointer through which it may change the values at any time.
   bool is_exposed = false;
+  /// A copy of exposed memory, which back ends treat as they would the original.
+  bool is_snapshot = false;
   /// Keeps borrowed memory alive, if the caller does not.
   std::shared_ptr<void> owner;
   /// The CUDA back end's, under its lock.
@@ -101,7 +107,7 @@ class Storage : public Counted {
     std::shared_ptr<const Source> source;
   };
 
-  explicit Storage(std::int64_t bytes) : bytes_(bytes) {}
+  explicit Storage(std::int64_t bytes);
   std::byte* materialise();
 
   std::atomic<std::uint32_t> version_ = 0;

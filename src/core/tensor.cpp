@@ -3,8 +3,10 @@
 #include <cstring>
 
 #include "core/backend.h"
+#include "core/copy_watch.h"
 #include "core/dispatch.h"
 #include "core/elements.h"
+#include "core/journal.h"
 #include "core/raw_bytes.h"
 #include "core/recorder.h"
 #include "core/tensor_impl.h"
@@ -30,7 +32,10 @@ std::size_t contiguous_bytes(const Tensor& tensor) {
 
 }  // namespace
 
-void retain(TensorImpl* impl) noexcept { impl->add_reference(); }
+void retain(TensorImpl* impl) noexcept {
+  impl->add_reference();
+  CopyWatch::saw(*impl);
+}
 
 void release(TensorImpl* impl) noexcept {
   if (impl->drop_reference()) {
@@ -89,6 +94,9 @@ std::byte* address_to_write(const TensorImpl& tensor) {
   if (this_thread.recorder != nullptr) {
     this_thread.recorder->before_writing(*tensor.storage);
   }
+  if (this_thread.journal != nullptr) {
+    this_thread.journal->save_on_host(tensor);
+  }
   tensor.storage->mark_changed();
   return tensor.storage->data_to_write() + tensor.layout.offset_bytes();
 }
@@ -98,6 +106,7 @@ std::span<const std::byte> bytes_to_read(const Tensor& tensor) {
 }
 
 void* shared_memory(const Tensor& tensor) { return TensorAccess::address(tensor); }
+void* memory_to_fill(const Tensor& tensor) { return address_to_write(impl(tensor)); }
 
 std::span<std::byte> bytes_to_write(const Tensor& tensor) {
   return {address_to_write(impl(tensor)), contiguous_bytes(tensor)};

@@ -2,6 +2,7 @@
 
 #include <tensorlite/core/tensor.h>
 
+#include <atomic>
 #include <cstdint>
 
 #include "core/layout.h"
@@ -40,6 +41,17 @@ struct Gradient {
   Tensor rows;
 };
 
+/// What has ever been done with a leaf. It tells a parameter that is not trained on purpose from
+/// one that was overlooked.
+enum class Mark : std::uint8_t {
+  decided = 1,          // `set_requires_grad` was called, with either value.
+  in_module = 2,        // A module has listed or made it.
+  drawn = 4,            // A layer's constructor made it.
+  optimized = 8,        // An optimizer was given it.
+  differentiated = 16,  // It was an input of `grad`, or its `grad()` was read.
+  passed_over = 32,     // The loss of a Trainer that does not train it depends on it.
+};
+
 struct TensorImpl : Counted {
   TensorImpl() = default;
   TensorImpl(const TensorImpl&) = delete;
@@ -58,9 +70,18 @@ struct TensorImpl : Counted {
   /// The first element, on the host.
   [[nodiscard]] std::byte* address() const { return storage->data() + layout.offset_bytes(); }
   [[nodiscard]] Memory memory() const { return {storage.get(), layout.offset_bytes()}; }
+  [[nodiscard]] bool has(Mark mark) const {
+    return (marks.load(std::memory_order_relaxed) & static_cast<std::uint8_t>(mark)) != 0;
+  }
+  void add(Mark mark) {
+    if (!has(mark)) {
+      marks.fetch_or(static_cast<std::uint8_t>(mark), std::memory_order_relaxed);
+    }
+  }
 
   Device device;  // As the user sees it. A Trainer computes on its own devices, whatever this is.
   bool requires_grad = false;
+  std::atomic<std::uint8_t> marks = 0;
   Layout layout;
   Ref<Storage> storage;
   ValueTag tag;

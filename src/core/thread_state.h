@@ -8,6 +8,7 @@
 
 namespace tensorlite::detail {
 
+class Journal;
 class Recorder;
 
 /// What an op depends on besides its arguments.
@@ -17,10 +18,17 @@ struct ThreadState {
   bool in_host_kernel = false;
   int thread_limit = 0;  // 0: every core.
   Generator generator;
-  Device gpu{};  // If it is one, every op runs there.
+  Device gpu{};                // If it is one, every op runs there.
+  Journal* journal = nullptr;  // Of the loss that is being called.
 };
 
-inline constinit thread_local ThreadState this_thread;
+/// The count of draws of a thread that has neither drawn nor been seeded.
+inline constexpr std::uint64_t not_seeded = ~std::uint64_t{0};
+
+inline constinit thread_local ThreadState this_thread{.generator = {0, not_seeded}};
+
+/// The key of the calling thread's next draw.
+[[nodiscard]] std::uint64_t next_random_key();
 
 /// Gives a variable another value until the end of the scope.
 template <class T>
@@ -36,10 +44,11 @@ class Override {
   T saved_;
 };
 
-/// Ops run at once and stay off the tape while this lives.
+/// Ops run at once, and stay off the tape and out of any journal, while this lives.
 class PlainOps {
   Override<Recorder*> recorder_{this_thread.recorder, nullptr};
   Override<bool> gradients_{this_thread.grad_enabled, false};
+  Override<Journal*> journal_{this_thread.journal, nullptr};
 };
 
 }  // namespace tensorlite::detail

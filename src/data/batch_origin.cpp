@@ -121,7 +121,7 @@ Batch BatchOrigin::selecting(const Selection::Table& table, std::span<const std:
                              const Batch& sample, std::function<Batch()> load_whole) const {
   Batch batch = around(sample, 0, std::ssize(rows), std::move(load_whole));
   const Tensor numbers = empty({std::ssize(rows)}, int64);
-  std::ranges::copy(rows, numbers.data<std::int64_t>());
+  std::ranges::copy(rows, elements_to_fill<std::int64_t>(numbers));
   batch.origin_->rest->selection = {table, numbers};
   return batch;
 }

@@ -24,9 +24,7 @@ using Indices = std::vector<std::int64_t>;
 
 constexpr std::int64_t max_prefetch_depth = 1 << 16;
 
-std::int64_t draw_seed() {
-  return static_cast<std::int64_t>(detail::this_thread.generator.next_key() >> 1);
-}
+std::int64_t draw_seed() { return static_cast<std::int64_t>(detail::next_random_key() >> 1); }
 
 template <class Function>
 void require_callable(const char* where, const Function& function) {

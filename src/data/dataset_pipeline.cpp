@@ -145,7 +145,13 @@ std::optional<Batch> BatchLoader::Source::load(const std::vector<std::int64_t>& 
   require_rows("Dataset::from_function", batch, part.count);
   for (const auto& map : pipeline->maps) {
     batch = map(batch);
-    require_rows("Dataset::map", batch, part.count);
+    // Others may have any shape, as the nodes and edges of a batch of graphs do.
+    const auto has_rows = [&](const Tensor& tensor) {
+      return tensor.defined() && tensor.dim() > 0 && tensor.size(0) == part.count;
+    };
+    if (std::ranges::none_of(batch, has_rows) || !std::ranges::all_of(batch, &Tensor::defined)) {
+      require_rows("Dataset::map", batch, part.count);
+    }
   }
   if (part.count < std::ssize(rows) && this_thread.generator.draws > 0) {
     return std::nullopt;

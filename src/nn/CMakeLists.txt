@@ -6,6 +6,7 @@ target_sources(tensorlite_local PRIVATE
   layers.cpp
   lengths.cpp
   losses.cpp
+  mode.cpp
   module.cpp
   normalization.cpp
   pooling.cpp

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "core/fail.h"
+#include "core/tensor_impl.h"
 #include "nn/channels.h"
 
 namespace tensorlite {
@@ -58,6 +59,14 @@ void require_class_target(std::string_view loss, const Tensor& scores, const Ten
   Shape indices = scores.shape();
   indices.erase_at(static_cast<std::size_t>(class_axis(scores)));
   const Shape& wanted = is_floating(target.dtype()) ? scores.shape() : indices;
+  const std::int64_t last = scores.size(-1);
+  if (target.shape() != wanted && scores.dim() > 2 && !is_floating(target.dtype()) &&
+      target.numel() * last == scores.numel()) {
+    fail(
+        "{}: the output is {} and the target is {}, but the classes have to be axis 1. If they are "
+        "the last, pass output.reshape({{-1, {}}}) and target.flatten().",
+        loss, scores, target, last);
+  }
   if (target.shape() != wanted || target.dtype() == boolean) {
     fail(
         "{}: the output is {} and the target is {}. "
@@ -102,13 +111,34 @@ Tensor probability_loss(const Tensor& log_probabilities, const Tensor& target, c
   return reduce(-sum_over_classes(log_probabilities * wanted, weight), options.reduction);
 }
 
-Tensor index_loss(const Tensor& log_probabilities, const Tensor& target, const Tensor& weight,
-                  const CrossEntropyOptions& options) {
-  const std::int64_t axis = class_axis(log_probabilities);
+/// `gather` along the classes, with an error that speaks of labels where they are known by now.
+Tensor at_labels(std::string_view loss, const Tensor& scores, const Tensor& labels) {
+  const std::int64_t axis = class_axis(scores);
+  try {
+    return gather(scores, axis, labels.unsqueeze(axis)).squeeze(axis);
+  } catch (const Error&) {
+    if (detail::impl(labels).storage->is_pending()) {
+      throw;
+    }
+    const std::int64_t classes = scores.size(axis);
+    for (const std::int64_t label : labels.to_vector<std::int64_t>()) {
+      if (label < 0 || label >= classes) {
+        fail(
+            "{0}: the class label {1} is out of range for {2} classes. Use labels from 0 to {3}. "
+            "If it marks a missing label, pass {{.ignore_index = {1}}}.",
+            loss, label, classes, classes - 1);
+      }
+    }
+    throw;
+  }
+}
+
+Tensor index_loss(std::string_view loss, const Tensor& log_probabilities, const Tensor& target,
+                  const Tensor& weight, const CrossEntropyOptions& options) {
   const Tensor counted = options.ignore_index ? ne(target, *options.ignore_index) : Tensor();
   const Tensor index = counted.defined() ? where(counted, target, 0) : target;
 
-  Tensor losses = -gather(log_probabilities, axis, index.unsqueeze(axis)).squeeze(axis);
+  Tensor losses = -at_labels(loss, log_probabilities, index);
   Tensor shares;  // Each target's part in the mean's divisor; undefined while all have 1.
   if (weight.defined()) {
     shares = embedding(index, weight.unsqueeze(1)).squeeze(-1);
@@ -124,17 +154,18 @@ Tensor index_loss(const Tensor& log_probabilities, const Tensor& target, const T
   }
   if (options.reduction == Reduction::mean && shares.defined()) {
     const Tensor total = sum(losses);
-    return total / sum(shares);
+    const Tensor divisor = sum(shares);
+    return total / where(eq(divisor, 0), 1, divisor);
   }
   return reduce(losses, options.reduction);
 }
 
-Tensor class_loss(const Tensor& log_probabilities, const Tensor& target,
+Tensor class_loss(std::string_view loss, const Tensor& log_probabilities, const Tensor& target,
                   const CrossEntropyOptions& options) {
   const Tensor weight =
       options.weight.defined() ? options.weight.to(log_probabilities.dtype()) : Tensor();
   return is_floating(target.dtype()) ? probability_loss(log_probabilities, target, weight, options)
-                                     : index_loss(log_probabilities, target, weight, options);
+                                     : index_loss(loss, log_probabilities, target, weight, options);
 }
 
 /// `factor` in the dtype of `logits`. Throws Error if multiplying by it would change their shape.
@@ -177,13 +208,13 @@ Tensor huber_loss(const Tensor& output, const Tensor& target, const HuberOptions
 Tensor cross_entropy(const Tensor& logits, const Tensor& target,
                      const CrossEntropyOptions& options) {
   require_class_problem("cross_entropy", logits, target, options);
-  return class_loss(log_softmax(logits, class_axis(logits)), target, options);
+  return class_loss("cross_entropy", log_softmax(logits, class_axis(logits)), target, options);
 }
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
                 const CrossEntropyOptions& options) {
   require_class_problem("nll_loss", log_probabilities, target, options);
-  return class_loss(log_probabilities, target, options);
+  return class_loss("nll_loss", log_probabilities, target, options);
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,

@@ -3,16 +3,17 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
 #include <set>
 
+#include "core/copy_watch.h"
 #include "core/fail.h"
+#include "core/state_check.h"
+#include "nn/mode.h"
 
 namespace tensorlite {
 namespace detail {
 namespace {
-
-constexpr int no_forced_mode = -1;
-thread_local int forced_mode = no_forced_mode;
 
 /// The position of `tensor` among `tensors`, or their count.
 std::size_t position_of(const Tensor& tensor, const std::vector<Tensor>& tensors) {
@@ -32,6 +33,17 @@ std::string names_only_in(const StateDict& state, const StateDict& other) {
     }
   }
   return count > most_shown ? text("{} and {} more", names, count - most_shown) : names;
+}
+
+/// `own` without the names that `state` need not have, since it has another of the same tensor.
+StateDict names_needed(const StateDict& own, const StateDict& state) {
+  StateDict needed = own;
+  std::erase_if(needed, [&](const auto& member) {
+    return !state.contains(member.first) && std::ranges::any_of(own, [&](const auto& other) {
+      return are_tied(other.second, member.second) && state.contains(other.first);
+    });
+  });
+  return needed;
 }
 
 void require_fit(const StateDict& own, const StateDict& state) {
@@ -60,10 +72,68 @@ void require_fit(const StateDict& own, const StateDict& state) {
 
 }  // namespace
 
-ForcedMode::ForcedMode(bool training) : previous_(std::exchange(forced_mode, training ? 1 : 0)) {}
-ForcedMode::~ForcedMode() { forced_mode = previous_; }
+ModuleCore::ModuleCore() : mode_(std::make_shared<ModuleMode>()) {}
 
-bool ForcedMode::apply(bool own) { return forced_mode == no_forced_mode ? own : forced_mode == 1; }
+ModuleCore::ModuleCore(const ModuleCore& other)
+    : mode_(other.mode_), was_called_(other.was_called_.load(std::memory_order_relaxed)) {
+  CopyWatch::saw(mode_.get());
+}
+
+// NOLINTNEXTLINE(performance-move-constructor-init,cert-oop11-cpp): both go on sharing the mode.
+ModuleCore::ModuleCore(ModuleCore&& other) noexcept : mode_(other.mode_) { take_place_of(other); }
+
+ModuleCore& ModuleCore::operator=(const ModuleCore& other) & {
+  if (this != &other) {
+    mode_ = other.mode_;
+    was_called_.store(false, std::memory_order_relaxed);
+  }
+  return *this;
+}
+
+ModuleCore& ModuleCore::operator=(ModuleCore&& other) & noexcept {
+  if (this != &other) {
+    *this = other;
+    take_place_of(other);
+  }
+  return *this;
+}
+
+ModuleCore::~ModuleCore() {
+  if (whereabouts_) {
+    whereabouts_->module = nullptr;
+  }
+}
+
+void ModuleCore::take_place_of(ModuleCore& other) noexcept {
+  if (other.whereabouts_ && other.whereabouts_->follows_moves) {
+    if (whereabouts_) {
+      whereabouts_->module = nullptr;
+    }
+    whereabouts_ = std::move(other.whereabouts_);
+    whereabouts_->module = this;
+  }
+}
+
+std::shared_ptr<Whereabouts> ModuleCore::whereabouts(bool follows_moves) const {
+  static constinit std::mutex mutex;  // Threads may make trainers of one const model at once.
+  const std::lock_guard lock(mutex);
+  if (!whereabouts_) {
+    whereabouts_ = std::make_shared<Whereabouts>();
+    whereabouts_->module = const_cast<ModuleCore*>(this);
+  }
+  whereabouts_->follows_moves = whereabouts_->follows_moves && follows_moves;
+  return whereabouts_;
+}
+
+nn::Parameters MemberList::parameters() const {
+  std::vector<std::pair<std::string, Tensor>> named;
+  for (const Entry& entry : tensors) {
+    if (entry.is_parameter) {
+      named.emplace_back(entry.name, *entry.tensor);
+    }
+  }
+  return nn::Parameters(named);
+}
 
 std::vector<std::pair<std::string, Tensor>> MemberList::named_parameters() const {
   std::vector<std::pair<std::string, Tensor>> named;
@@ -99,17 +169,20 @@ StateDict MemberList::state_dict() const {
 }
 
 void MemberList::load(const StateDict& state) const {
-  const StateDict own = state_dict();
+  const StateDict own = names_needed(state_dict(), state);
   require_fit(own, state);
   const auto guard = no_grad();
+  require_ties_kept("load_state_dict", own, state);
   for (const auto& [name, member] : own) {
     member.copy_(state.at(name));
   }
 }
 
-void MemberList::set_mode(bool ModuleMode::*which, bool value) const {
-  for (ModeFlag* mode : modes) {
-    (**mode).*which = value;
+void MemberList::set_requires_grad(bool required) const {
+  for (const Entry& entry : tensors) {
+    if (entry.is_parameter) {
+      entry.tensor->set_requires_grad(required);
+    }
   }
 }
 
@@ -125,27 +198,76 @@ void MemberList::rebind(const std::function<Tensor(const Tensor&)>& convert) con
     const std::size_t position = position_of(*entry.tensor, originals);
     if (position == originals.size()) {
       const Tensor copy = convert(*entry.tensor).detach().clone();
-      if (entry.tensor->requires_grad() && is_floating(copy.dtype())) {
-        copy.set_requires_grad(true);
+      if (entry.tensor->requires_grad() || impl(*entry.tensor).has(Mark::decided)) {
+        copy.set_requires_grad(entry.tensor->requires_grad() && is_floating(copy.dtype()));
       }
+      impl(copy).add(Mark::in_module);
       originals.push_back(*entry.tensor);
       copies.push_back(copy);
     }
     *entry.tensor = copies[position];
   }
 
-  std::map<ModeFlag, ModeFlag> fresh;
-  for (ModeFlag* mode : std::set<ModeFlag*>(modes.begin(), modes.end())) {
-    *mode = fresh.try_emplace(*mode, std::make_shared<ModuleMode>(**mode)).first->second;
+  std::map<std::shared_ptr<ModuleMode>, std::shared_ptr<ModuleMode>> fresh;
+  std::set<const ModuleCore*> renewed;
+  for (const Part& part : parts) {
+    std::shared_ptr<ModuleMode>& mode = part.module->mode_;
+    if (renewed.insert(part.module).second) {
+      mode = fresh.try_emplace(mode, std::make_shared<ModuleMode>(*mode)).first->second;
+    }
   }
 }
 
 }  // namespace detail
 
-void nn::Members::add(std::string_view name, Tensor& tensor, bool is_parameter) {
-  if (tensor.defined()) {
-    list_->tensors.push_back({prefix_ + std::string(name), &tensor, is_parameter});
+namespace nn {
+
+Parameters::Parameters(const std::vector<std::pair<std::string, Tensor>>& named) {
+  for (const auto& entry : named) {
+    const std::size_t position = detail::position_of(entry.second, *this);
+    if (position == size()) {
+      push_back(entry.second);
+      named_.push_back(entry);
+    } else {
+      named_[position].first = std::min(named_[position].first, entry.first);
+    }
   }
 }
 
+std::string_view Parameters::name_of(const Tensor& parameter) const {
+  const auto found = std::ranges::find_if(
+      named_, [&](const auto& entry) { return entry.second.is_same(parameter); });
+  return found != named_.end() ? std::string_view(found->first) : std::string_view();
+}
+
+Members Members::within(std::string_view name) const {
+  Members inner(*list_);
+  inner.depth_ = depth_ + 1;
+  if (list_->has_names) {
+    inner.prefix_ = prefix_ + std::string(name) + '.';
+  }
+  return inner;
+}
+
+void Members::add(std::string_view name, Tensor& tensor, bool is_parameter) {
+  if (tensor.defined()) {
+    detail::impl(tensor).add(detail::Mark::in_module);
+    list_->tensors.push_back(
+        {list_->has_names ? prefix_ + std::string(name) : std::string(), &tensor, is_parameter});
+  }
+}
+
+void Members::require_no_parameters(const std::function<void()>& copy) const {
+  const detail::CopyWatch watch;
+  copy();
+  if (std::ranges::any_of(watch.tensors, &detail::CopyWatch::Held::requires_grad)) {
+    detail::fail(
+        "{} holds parameters and has no members(), so they would be neither trained nor saved. "
+        "Give it `void members(nn::Members&)` that lists them.",
+        prefix_.empty() ? "The module"
+                        : detail::text("The module '{}'", prefix_.substr(0, prefix_.size() - 1)));
+  }
+}
+
+}  // namespace nn
 }  // namespace tensorlite

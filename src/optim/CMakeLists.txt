@@ -1,4 +1,5 @@
 target_sources(tensorlite_local PRIVATE
   optimizer.cpp
+  optimizer_saving.cpp
   rules.cpp
 )

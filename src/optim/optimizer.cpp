@@ -1,4 +1,5 @@
 #include <tensorlite/core/creation.h>
+#include <tensorlite/core/ops.h>
 
 #include <algorithm>
 #include <bit>
@@ -7,8 +8,9 @@
 
 #include "core/backend.h"
 #include "core/cores.h"
+#include "core/journal.h"
+#include "core/recorder.h"
 #include "core/source.h"
-#include "core/state_check.h"
 #include "core/thread_state.h"
 #include "optim/optimizer_state.h"
 #include "optim/rules.h"
@@ -58,7 +60,7 @@ GradientView view_of(const Gradient& gradient) {
           gradient.rows.defined() ? gradient.rows.numel() : 0};
 }
 
-OptimizerState::OptimizerState(const std::vector<Tensor>& parameters,
+OptimizerState::OptimizerState(const std::vector<Tensor>& parameters, const nn::Parameters* names,
                                const optim::Algorithm& algorithm, const OptimizerOptions& options)
     : algorithm_(algorithm),
       schedule_(options.schedule),
@@ -71,10 +73,15 @@ OptimizerState::OptimizerState(const std::vector<Tensor>& parameters,
   check_limit("clip_value", options.clip_value);
   check_decay("average_decay", average_decay_.value_or(0));
   std::unordered_set<const TensorImpl*> seen;
+  std::unordered_set<std::string_view> taken;
   for (const Tensor& parameter : parameters) {
     check_parameter(parameter);
     if (seen.insert(&impl(parameter)).second) {
+      const std::string_view name = names != nullptr ? names->name_of(parameter) : "";
+      const bool is_own = !name.empty() && taken.insert(name).second;
+      names_.push_back(is_own ? std::string(name) : text("#{}", parameters_.size()));
       parameters_.push_back(parameter);
+      impl(parameter).add(Mark::optimized);
     }
   }
   if (parameters_.empty()) {
@@ -97,8 +104,8 @@ OptimizerState::OptimizerState(const std::vector<Tensor>& parameters,
     }
   }
 
-  const StateNames names = state_names(algorithm);
-  for (const Kept& kept : {Kept{names.first, &Slot::first}, Kept{names.second, &Slot::second},
+  const StateNames state = state_names(algorithm);
+  for (const Kept& kept : {Kept{state.first, &Slot::first}, Kept{state.second, &Slot::second},
                            Kept{average_decay_ ? "average" : nullptr, &Slot::average}}) {
     if (kept.name != nullptr) {
       kept_.push_back(kept);
@@ -115,8 +122,46 @@ std::size_t OptimizerState::index_of(std::string_view op, const Tensor& paramete
   return found - parameters_.begin();
 }
 
+void OptimizerState::require_decided() const {
+  for (std::size_t index = 0; index < parameters_.size(); ++index) {
+    const TensorImpl& parameter = impl(parameters_[index]);
+    if (!parameter.requires_grad && !parameter.has(Mark::decided)) {
+      fail(
+          "The parameter '{}', {}, does not require a gradient, so it would never be trained. Call "
+          "set_requires_grad() on it, or set_requires_grad(false) to keep it as it is.",
+          names_[index], parameters_[index]);
+    }
+  }
+}
+
+std::string OptimizerState::culprit(const std::function<Gradient(std::size_t)>& gradient) const {
+  const PlainOps plain;
+  for (std::size_t index = 0; index < parameters_.size(); ++index) {
+    const Tensor values = parameters_[index].requires_grad() ? gradient(index).values : Tensor();
+    if (values.defined() && !std::isfinite(sum(values * 0).item())) {
+      return text("the gradient of '{}'", names_[index]);
+    }
+  }
+  return "a gradient";
+}
+
+/// For an optimizer that is used inside a trainer's loss. The tensors' values are saved as they are
+/// written.
+void OptimizerState::save_in_journal() {
+  if (this_thread.journal != nullptr) {
+    this_thread.journal->on_restore(
+        [self = shared_from_this(), slots = slots_, steps = steps_, rate = replaced_rate_] {
+          self->slots_ = slots;
+          self->steps_ = steps;
+          self->replaced_rate_ = rate;
+        });
+  }
+}
+
 double OptimizerState::schedule_factor(std::int64_t steps) const {
-  const double factor = schedule_ ? schedule_(steps) : 1;
+  const std::int64_t step =
+      pace_.first_step + (steps - pace_.first_update) * pace_.steps_per_update;
+  const double factor = schedule_ ? schedule_(std::max<std::int64_t>(step, 0)) : 1;
   check_not_negative("the schedule's factor", factor);
   return factor;
 }
@@ -127,12 +172,17 @@ double OptimizerState::learning_rate() const {
 
 void OptimizerState::set_learning_rate(double rate) {
   check_not_negative("learning_rate", rate);
+  save_in_journal();
   replaced_rate_ = rate;
 }
 
 UpdateRule OptimizerState::rule_at(std::size_t index, std::int64_t step, double factor) const {
   const Slot& slot = slots_[index];
-  const double rate = slot.learning_rate.value_or(replaced_rate_.value_or(base_rate(algorithm_)));
+  const double base = base_rate(algorithm_);
+  double rate = replaced_rate_.value_or(base);
+  if (slot.learning_rate) {
+    rate = *slot.learning_rate * (base > 0 ? rate / base : 1);
+  }
   UpdateRule rule = update_rule(algorithm_, step, rate * factor, slot.weight_decay);
   if (average_decay_) {
     rule.average_rate =
@@ -208,6 +258,7 @@ UpdateResult OptimizerState::update(std::span<const GradientView> gradients, int
 }
 
 UpdateResult OptimizerState::update(std::span<const Gradient> gradients, int threads) {
+  save_in_journal();
   if (const Device gpu = computing_device(parameters_[0].device(), {}); is_gpu(gpu)) {
     std::vector<GradientResults> present(gradients.size());
     for (std::size_t index = 0; index < gradients.size(); ++index) {
@@ -220,6 +271,12 @@ UpdateResult OptimizerState::update(std::span<const Gradient> gradients, int thr
       const Gradient& gradient = gradients[std::exchange(item.results.values, -1)];
       item.values = &impl(gradient.values);
       item.rows = impl_if_defined(gradient.rows);
+      for (const TensorImpl* changed : {item.weights, item.first, item.second, item.average}) {
+        if (changed != nullptr && this_thread.journal != nullptr) {
+          this_thread.journal->note(*changed);
+          this_thread.journal->save_noted();
+        }
+      }
     }
     const bool finite = update_on_gpu(gpu, device_update_);
     if (finite) {
@@ -305,60 +362,6 @@ Tensor OptimizerState::average(const Tensor& parameter) const {
   return lazy_clone(slot.steps > 0 ? slot.average : parameter);
 }
 
-StateDict OptimizerState::state_dict() const {
-  StateDict state{{"steps", tensor({steps_}, {})}};
-  if (replaced_rate_) {
-    state["learning_rate"] = tensor(std::vector{*replaced_rate_}, {});
-  }
-  for (std::size_t index = 0; index < slots_.size(); ++index) {
-    const Slot& slot = slots_[index];
-    state[text("{}.steps", index)] = tensor({slot.steps}, {});
-    for (const Kept& kept : kept_) {
-      if (slot.steps > 0) {
-        state[text("{}.{}", index, kept.name)] = lazy_clone(slot.*kept.tensor);
-      }
-    }
-  }
-  return state;
-}
-
-void OptimizerState::check_fits(const StateDict& state) const {
-  StateCheck check("Optimizer", state);
-  check.count("steps");
-  if (state.contains("learning_rate")) {
-    check_not_negative("learning_rate", check.tensor("learning_rate", {}, float64).item());
-  }
-  for (std::size_t index = 0; index < slots_.size(); ++index) {
-    if (check.count(text("{}.steps", index)) > 0) {
-      for (const Kept& kept : kept_) {
-        check.tensor(text("{}.{}", index, kept.name), parameters_[index].shape(),
-                     parameters_[index].dtype());
-      }
-    }
-  }
-  check.nothing_else();
-}
-
-void OptimizerState::load(const StateDict& state) {
-  check_fits(state);
-  std::vector<Slot> slots = slots_;
-  for (std::size_t index = 0; index < slots.size(); ++index) {
-    Slot& slot = slots[index];
-    slot.steps = state.at(text("{}.steps", index)).item<std::int64_t>();
-    for (const Kept& kept : kept_) {
-      slot.*kept.tensor = slot.steps > 0 ? lazy_clone(state.at(text("{}.{}", index, kept.name))
-                                                          .detach()
-                                                          .to(parameters_[index].device()))
-                                         : Tensor();
-    }
-  }
-  slots_ = std::move(slots);
-  ++loads_;
-  steps_ = state.at("steps").item<std::int64_t>();
-  const auto rate = state.find("learning_rate");
-  replaced_rate_ = rate != state.end() ? std::optional(rate->second.item()) : std::nullopt;
-}
-
 std::array<const char*, 3> OptimizerState::kept_names() const {
   const StateNames names = state_names(algorithm_);
   return {names.first, names.second, average_decay_ ? "average" : nullptr};
@@ -379,9 +382,14 @@ void OptimizerState::set_counts(std::int64_t steps, std::span<const std::int64_t
 
 }  // namespace detail
 
+Optimizer::Optimizer(const nn::Parameters& parameters, const optim::Algorithm& algorithm,
+                     const OptimizerOptions& options)
+    : state_(
+          std::make_shared<detail::OptimizerState>(parameters, &parameters, algorithm, options)) {}
+
 Optimizer::Optimizer(const std::vector<Tensor>& parameters, const optim::Algorithm& algorithm,
                      const OptimizerOptions& options)
-    : state_(std::make_shared<detail::OptimizerState>(parameters, algorithm, options)) {}
+    : state_(std::make_shared<detail::OptimizerState>(parameters, nullptr, algorithm, options)) {}
 
 void Optimizer::zero_grad() const {
   for (const Tensor& parameter : state_->parameters()) {
@@ -390,15 +398,29 @@ void Optimizer::zero_grad() const {
 }
 
 void Optimizer::step() const {
+  state_->require_decided();
+  if (detail::this_thread.recorder != nullptr) {  // The update is no op that could be recorded.
+    detail::this_thread.recorder->flush();
+  }
   detail::SmallVector<detail::Gradient, 16> gradients;
+  bool has_gradient = false;
+  bool was_passed_over = false;
   for (const Tensor& parameter : state_->parameters()) {
-    gradients.push_back(detail::impl(parameter).gradient);
+    gradients.push_back(detail::gradient_to_read(parameter));
+    has_gradient = has_gradient || gradients.back().values.defined();
+    was_passed_over = was_passed_over || detail::impl(parameter).has(detail::Mark::passed_over);
+  }
+  if (!has_gradient && was_passed_over && !state_->has_updated_any()) {
+    detail::fail(
+        "Optimizer: no parameter has a gradient. A Trainer's loss uses them, but a Trainer "
+        "computes "
+        "gradients only for its own model. List them in that model's members().");
   }
   if (!state_->update(gradients, detail::op_threads()).finite) {
     detail::fail(
-        "Optimizer: a gradient is not finite at step {}, so nothing was updated. Look for NaN or "
-        "inf in the data, or lower the learning rate.",
-        steps() + 1);
+        "Optimizer: {} is not finite at step {}, so nothing was updated. Look for NaN or inf in "
+        "the data, or lower the learning rate.",
+        state_->culprit([&](std::size_t index) { return gradients[index]; }), steps() + 1);
   }
 }
 

@@ -2,10 +2,12 @@
 
 #include <tensorlite/optim/optimizer.h>
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/tensor_impl.h"
@@ -16,14 +18,28 @@ namespace tensorlite::detail {
 /// For a gradient of contiguous tensors.
 [[nodiscard]] GradientView view_of(const Gradient& gradient);
 
-class OptimizerState {
+class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
  public:
-  OptimizerState(const std::vector<Tensor>& parameters, const optim::Algorithm& algorithm,
-                 const OptimizerOptions& options);
+  /// Which step the schedule is asked for, where updates are not one to a step.
+  struct Pace {
+    std::int64_t first_step = 0;  // That of the update that has `first_update` before it.
+    std::int64_t first_update = 0;
+    std::int64_t steps_per_update = 1;
+  };
+
+  /// `names` may be null.
+  OptimizerState(const std::vector<Tensor>& parameters, const nn::Parameters* names,
+                 const optim::Algorithm& algorithm, const OptimizerOptions& options);
   static OptimizerState& of(const Optimizer& optimizer) { return *optimizer.state_; }
 
   /// Each parameter once, in the order given.
   [[nodiscard]] const std::vector<Tensor>& parameters() const { return parameters_; }
+  /// Theirs in the module, or "#" and the position.
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  /// Throws Error for a parameter that was neither told to train nor frozen.
+  void require_decided() const;
+  /// For messages: "the gradient of 'NAME'" for the first that is not finite, or "a gradient".
+  [[nodiscard]] std::string culprit(const std::function<Gradient(std::size_t)>& gradient) const;
 
   /// One update, from a gradient per parameter; a view without data leaves its parameter alone.
   UpdateResult update(std::span<const GradientView> gradients, int threads);
@@ -37,15 +53,21 @@ class OptimizerState {
   void take_back(std::int64_t updates);
 
   [[nodiscard]] std::int64_t steps() const { return steps_; }
+  [[nodiscard]] bool has_updated_any() const {
+    return std::ranges::any_of(slots_, [](const Slot& slot) { return slot.steps > 0; });
+  }
   [[nodiscard]] double learning_rate() const;
   void set_learning_rate(double rate);
+  void set_pace(const Pace& pace) { pace_ = pace; }
   /// Of the settings that shape the next update, the schedule apart.
   [[nodiscard]] std::uint64_t fingerprint() const;
   [[nodiscard]] Tensor average(const Tensor& parameter) const;
   [[nodiscard]] StateDict state_dict() const;
-  /// Throws Error unless `load` would take `state`.
-  void check_fits(const StateDict& state) const;
-  void load(const StateDict& state);
+  /// The name in `state_dict` of a parameter's "steps", or of one of its `kept_names`.
+  [[nodiscard]] std::string key_of(std::size_t index, std::string_view what) const;
+  /// Takes version 1 too, whose entries go by position. Throws Error, changing nothing, unless
+  /// `saved` fits.
+  void load(const StateDict& saved);
 
   // For a strategy that keeps the state, and makes the updates, elsewhere.
 
@@ -89,12 +111,17 @@ class OptimizerState {
                                      const UpdateRule* previous_rule);
   [[nodiscard]] std::size_t index_of(std::string_view op, const Tensor& parameter) const;
   void make_state(Slot& slot, const Tensor& parameter) const;
+  void save_in_journal();
+  [[nodiscard]] StateDict migrated(const StateDict& state) const;
+  void check_fits(const StateDict& state) const;
 
   std::vector<Tensor> parameters_;
+  std::vector<std::string> names_;
   std::vector<Slot> slots_;
   std::vector<Kept> kept_;  // The tensors of a slot that this optimizer uses.
   optim::Algorithm algorithm_;
   optim::Schedule schedule_;
+  Pace pace_;
   std::optional<double> average_decay_;
   std::optional<double> replaced_rate_;
   std::int64_t steps_ = 0;

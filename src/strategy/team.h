@@ -55,8 +55,14 @@ struct Computed {
   std::span<const GradientView> gradients;  // From the CPU.
   std::span<const Gradient> tensors;        // From GPUs, unless `is_updated`.
   int threads = 1;
-  bool is_new = false;  // The loss did something that it had not done before, as far as is known.
   bool is_updated = false;  // The update has been queued.
+};
+
+/// How a step's gradients join those that have been accumulated.
+struct Portion {
+  double divisor = 1;  // They are divided by this, and added.
+  bool is_due = true;  // The update then follows, from the sum times `scale`.
+  double scale = 1;
 };
 
 /// A Trainer, as its Team sees it.
@@ -69,6 +75,8 @@ class Learner {
   [[nodiscard]] virtual std::int64_t accumulate_steps() const = 0;
   /// By parameter: the gradients since the last update, as the trainer saves and loads them.
   [[nodiscard]] virtual std::vector<Gradient>& accumulated() = 0;
+  /// Of the step in progress.
+  [[nodiscard]] virtual Portion portion(const Batch& batch) const = 0;
   [[nodiscard]] virtual std::uint64_t key() const = 0;
   [[nodiscard]] virtual bool on_gpu() const = 0;
   [[nodiscard]] virtual std::int64_t steps() const = 0;
@@ -80,6 +88,8 @@ class Learner {
   virtual Computed compute(const Batch& batch, const Work& work) = 0;
   /// Throws the Error of a step whose loss is not finite.
   virtual void check_finite(const Tensor& loss, const Batch& batch) const = 0;
+  /// Throws that of one whose gradients are not, naming a parameter if `computed` shows one.
+  [[noreturn]] virtual void refuse_gradients(const Computed& computed) const = 0;
   /// Accumulates or applies gradients with the trainer's own optimizer. Throws Error, changing
   /// nothing, unless they and the loss are finite.
   virtual void update(const Computed& computed, const Batch& batch) = 0;
@@ -111,19 +121,22 @@ class Team {
  public:
   virtual ~Team() = default;
 
-  /// Takes a step and returns its loss. The trainer then counts it; if it throws, the trainer puts
-  /// the buffers back.
+  /// Takes a step and returns its loss. The trainer then counts it; if it throws, the trainer
+  /// undoes what the loss changed.
   virtual Tensor step(const Batch& batch) = 0;
-  /// The whole batch's gradients, by parameter, with nothing changed.
+  /// The whole batch's gradients, by parameter, with no update.
   virtual std::vector<Gradient> gradients(const Batch& batch) = 0;
 
+  /// Whether the optimizer's state and the accumulated gradients lie elsewhere, until `load`.
+  [[nodiscard]] virtual bool keeps_state() const { return false; }
   /// Called before the trainer reads its own weights outside a step, or, with `and_optimizer`, the
   /// optimizer's state too. Without that, many threads may call it at once.
   virtual void refresh(bool /*and_optimizer*/) {}
   /// Called before the trainer copies its whole state, which stands still while the result lives.
   [[nodiscard]] virtual std::shared_ptr<void> hold() { return nullptr; }
   /// Adds to a trainer's state, under names that start with `team_prefix`. One process may call it
-  /// without the others.
+  /// without the others. "strategy.KIND.N.WHAT" is for parameter N, and the trainer stores it under
+  /// that parameter's name.
   virtual void save(StateDict& /*state*/) {}
   /// Throws Error unless `load` would take `state`. It has to pass over what other strategies
   /// saved.

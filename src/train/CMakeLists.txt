@@ -1,4 +1,5 @@
 target_sources(tensorlite_local PRIVATE
+  accumulator.cpp
   fit.cpp
   gpu_table.cpp
   loss_log.cpp
@@ -7,8 +8,12 @@ target_sources(tensorlite_local PRIVATE
   report/meter.cpp
   report/rules.cpp
   report/text.cpp
+  step_programs.cpp
   step_runner.cpp
+  trained_model.cpp
   trainer.cpp
+  trainer_saving.cpp
+  trainer_steps.cpp
 )
 add_subdirectory(dnn)
 add_subdirectory(page)

@@ -141,6 +141,10 @@ class Run {
         losses_->flush();
       }
     }
+    // A run that was stopped has saved its open window by now, so that it resumes as if unbroken.
+    if (!detail::StrategyImpl::of(trainer_.strategy()).chief_has_stopped()) {
+      trainer_.apply_accumulated();
+    }
     peers_.wait_for_all("ending fit");
     // Whatever comes before the trainer's next step is not that step's input.
     detail::TrainerAccess::meter(trainer_).count_input(input_kind_, 0);
@@ -183,6 +187,9 @@ class Run {
       trainer_.choose_hardware(batch, progress_.total_steps);
     }
     detail::TrainerAccess::meter(trainer_).count_input(input_kind_, waited);
+    if (progress_.steps + 1 == progress_.total_steps) {
+      detail::TrainerAccess::end_window_with_next_step(trainer_);
+    }
     loss_ = trainer_.step(batch).loss;
     ++progress_.steps;
     progress_.examples += batch.rows();

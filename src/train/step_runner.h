@@ -2,10 +2,12 @@
 
 #include <tensorlite/train/trainer.h>
 
+#include <chrono>
 #include <list>
 #include <vector>
 
 #include "core/backend.h"
+#include "core/journal.h"
 #include "core/recorder.h"
 #include "optim/optimizer_state.h"
 #include "strategy/compile.h"
@@ -29,15 +31,23 @@ class StepRunner {
     Work work{};
   };
 
+  /// Where a loss's gradient goes.
+  struct Reach {
+    const Batch& batch;
+    bool has_parameter = false;  // To at least one that is being trained.
+    bool is_cut_off = false;     // Nowhere, though the loss is known to be computed from one.
+    std::span<const Tensor> other_leaves;
+  };
+
   struct Hooks {
-    /// Called before work that may change tensors in place and could not be held back.
-    std::function<void()> before_changes;
+    /// Called before a loss that may be new is acted on, and may throw to refuse it.
+    std::function<void(const Reach&)> inspect;
     std::function<void(std::int64_t step)> on_held_back;  // As in EngineOptions.
   };
 
-  /// Counts what it does in `report`.
+  /// Counts what it does in `report`, and enters in `journal` what the loss changes.
   StepRunner(const Strategy& strategy, std::vector<Tensor> parameters, TrainerReport& report,
-             Hooks hooks);
+             Journal& journal, Hooks hooks);
 
   /// Goes on with `strategy`'s hardware, and forgets the programs and the work of the last.
   void use(const Strategy& strategy);
@@ -75,15 +85,19 @@ class StepRunner {
     std::list<Variant> variants;    // By which results outlive the step.
   };
 
+  [[nodiscard]] static double seconds_since(std::chrono::steady_clock::time_point start) {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
   Computed run_on(const Loss& loss, const Batch& batch, const Step& step);
   Tensor run_eagerly(const Loss& loss, const Batch& batch);
   Tensor run_recorded(const Loss& loss, const Batch& batch);
   void run_so_far();
   [[nodiscard]] std::vector<Gradient> backward(const Tensor& loss);
-  void note_unlisted_parameters();
   Entry& entry_with_backward(const Tensor& loss);
   [[nodiscard]] std::vector<GradientValues> as_results(std::vector<Gradient> gradients);
 
+  // In step_programs.cpp.
   enum class KeyKind : std::uint8_t { so_far, loss, loss_and_backward };
   void start_key(KeyKind kind);
   void mark_own_rows();
@@ -99,7 +113,8 @@ class StepRunner {
   Strategy strategy_;
   std::vector<Tensor> parameters_;
   TrainerReport* report_;
-  std::function<void()> before_changes_;
+  Journal* journal_;
+  std::function<void(const Reach&)> inspect_;
   std::function<void(std::int64_t step)> on_held_back_;
   Device device_;
   int gpus_ = 0;

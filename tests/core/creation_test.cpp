@@ -152,12 +152,24 @@ TEST(Random, DependsOnSeedDrawAndIndexAlone) {
   EXPECT_THAT(draw(6, {300001}, 1), Not(IsCloseTo(first)));
 }
 
-TEST(Random, GivesEachThreadItsOwnGenerator) {
+TEST(Random, GivesEachThreadNumbersOfItsOwnThatRepeatUnderASeed) {
+  const auto draw_in_three = [](std::uint64_t seed) {
+    manual_seed(seed);
+    std::vector<Tensor> drawn(3);
+    std::thread([&] { drawn[1] = rand({9}); }).join();
+    std::thread([&] { drawn[2] = rand({9}); }).join();
+    drawn[0] = rand({9});
+    return stack(drawn);
+  };
+  const Tensor first = draw_in_three(0);
+  const Tensor other = draw_in_three(1);
+  EXPECT_THAT(draw_in_three(0), IsExactly(first));
+  for (int thread = 0; thread < 3; ++thread) {
+    EXPECT_THAT(first[thread], Not(IsCloseTo(first[(thread + 1) % 3])));
+    EXPECT_THAT(first[thread], Not(IsCloseTo(other[thread])));
+  }
   manual_seed(0);
-  const Tensor expected = rand({9});
-  Tensor drawn;
-  std::thread([&] { drawn = rand({9}); }).join();
-  EXPECT_THAT(drawn, IsExactly(expected));
+  EXPECT_THAT(rand({9}), IsExactly(first[0]));
 }
 
 TEST(Random, DropoutZeroesAndScales) {

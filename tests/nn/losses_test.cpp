@@ -69,7 +69,23 @@ TEST(Losses, RefuseSettingsOutOfRange) {
   EXPECT_ERROR(cross_entropy(logits, target, {.weight = ones({2})}), "[2, 3]", "[2]");
   EXPECT_ERROR(cross_entropy(logits, target, {.label_smoothing = 2}), "label_smoothing");
   EXPECT_ERROR(cross_entropy(logits, logits, {.ignore_index = 1}), "ignore_index");
-  EXPECT_ERROR(cross_entropy(logits, tensor({0, 5})), "5", "3");
+  EXPECT_ERROR(cross_entropy(logits, tensor({0, 5})), "cross_entropy", "5", "3");
+  EXPECT_ERROR(nll_loss(logits, tensor({0, -100})), "nll_loss", ".ignore_index = -100");
+}
+
+TEST(Losses, SayHowToPassLogitsWhoseClassesComeLast) {
+  for (const Shape& shape : {Shape{2, 5}, Shape{10}}) {
+    EXPECT_ERROR(cross_entropy(ones({2, 5, 7}), zeros(shape, int64)), "reshape({-1, 7})");
+  }
+}
+
+TEST(Losses, AreZeroWhereEveryTargetIsIgnored) {
+  const Tensor logits = ones({2, 3}).set_requires_grad();
+  for (const Tensor& weight : {Tensor(), tensor({1.0, 2.0, 3.0})}) {
+    const Tensor loss = cross_entropy(logits, tensor({-100, -100}), {weight, -100, 0.1});
+    EXPECT_EQ(loss.item(), 0);
+    EXPECT_THAT(grad(loss, {logits})[0], IsCloseTo(zeros({2, 3})));
+  }
 }
 
 constexpr int classes = 3;

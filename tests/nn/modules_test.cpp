@@ -8,7 +8,6 @@
 #include <tensorlite/nn/sequential.h>
 
 #include <cmath>
-#include <thread>
 
 #include "support/matchers.h"
 #include "support/models.h"
@@ -111,14 +110,23 @@ TEST(Module, LoadsAStateWholeOrNotAtAll) {
   EXPECT_THAT(net.state_dict(), IsExactly(other));
 }
 
-TEST(Module, AForcedModeHoldsForOneThreadAndScope) {
-  const nn::Dropout layer;
-  {
-    const detail::ForcedMode evaluation(false);
-    EXPECT_FALSE(layer.is_training());
-    std::thread([&] { EXPECT_TRUE(layer.is_training()); }).join();
+TEST(Module, LoadsATiedTensorFromAnyOfItsNamesButNotFromTwoValues) {
+  const Tied net;
+  for (const char* dropped : {"encode.weight", "decode.weight"}) {
+    const Tied other;
+    StateDict state = other.state_dict();
+    state.erase(dropped);
+    net.load_state_dict(state);
+    EXPECT_THAT(net.state_dict(), IsExactly(other.state_dict()));
   }
-  EXPECT_TRUE(layer.is_training());
+  const StateDict before = snapshot(net.state_dict());
+  StateDict state = snapshot(Tied().state_dict());
+  state["decode.weight"][1][2] += 1;
+  EXPECT_ERROR(net.load_state_dict(state), "'decode.weight' and 'encode.weight'", "different");
+  state.erase("encode.weight");
+  state.erase("decode.weight");
+  EXPECT_ERROR(net.load_state_dict(state), "lacks 'decode.weight', 'encode.weight'");
+  EXPECT_THAT(net.state_dict(), IsExactly(before));
 }
 
 TEST(Linear, StartsAsPyTorchsDoes) {

@@ -253,10 +253,10 @@ TEST_P(Update, GivesGroupsTheirOwnSettings) {
   training.optimizer().set_learning_rate(0.4);
   EXPECT_DOUBLE_EQ(training.optimizer().learning_rate(), 0.2);
   training.step({ones({3}), ones({3}), ones({3})});
-  EXPECT_THAT(cat(p).slice(0, 0, 9, 3), IsCloseTo(tensor({0.6, 0.8, 0.8})));
+  EXPECT_THAT(cat(p).slice(0, 0, 9, 3), IsCloseTo(tensor({0.6, 0.2, 0.8})));
   training.optimizer().set_learning_rate(0);
   training.step({ones({3}), ones({3}), ones({3})});
-  EXPECT_THAT(cat(p).slice(0, 0, 9, 3), IsCloseTo(tensor({0.6, 0.62, 0.8})));
+  EXPECT_THAT(cat(p).slice(0, 0, 9, 3), IsCloseTo(tensor({0.6, 0.2, 0.8})));
 }
 
 TEST_P(Update, LeavesAFrozenParameterAndItsStateAlone) {

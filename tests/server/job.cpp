@@ -81,7 +81,7 @@ void train_wide(const Strategy& strategy) {
     for (int step = 0; step < 2; ++step) {
       trainer.step({rand({3, 500'000})});
     }
-    return trainer.state_dict().at("optimizer.0.momentum_buffer");
+    return trainer.state_dict().at("optimizer.state.weight.momentum_buffer");
   };
   const Tensor momentum = train(strategy);
   if (strategy.is_chief()) {

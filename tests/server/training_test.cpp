@@ -10,6 +10,7 @@
 #include "server/local_cluster.h"
 #include "server/models.h"
 #include "support/files.h"
+#include "support/recorded_kernel.h"
 
 namespace tensorlite::test {
 namespace {
@@ -40,6 +41,25 @@ TEST(ServerTraining, GivesOneProcessesStateForEveryOptimizer) {
         LocalCluster(3, 2).run([&](const Strategy& s) { expect_close(train(s), expected); }),
         Each(""));
   }
+}
+
+TEST(ServerTraining, AccumulatesUnevenBatchesAndAppliesAWindowThatFitLeavesOpen) {
+  const auto train = [](const Strategy& strategy) {
+    Trainer trainer = trainer_for(seeded_recommender(), strategy,
+                                  {.optimizer = optim::SGD{.learning_rate = 0.1, .momentum = 0.5},
+                                   .schedule = optim::LinearSchedule{16},
+                                   .clip_norm = 1,
+                                   .accumulate_steps = 3});
+    const Dataset data = Dataset::from_tensors(ratings(0, 500, 26)).batch(8);
+    fit(trainer, data, {.steps = 5});
+    fit(trainer, data, {.steps = 9, .progress = [](const auto& done) { return done.steps < 4; }});
+    fit(trainer, data, {.steps = 4});
+    EXPECT_EQ(trainer.optimizer().steps(), 6);
+    return trainer.state_dict();
+  };
+  const StateDict expected = train(one_thread());
+  EXPECT_THAT(LocalCluster(2, 2).run([&](const Strategy& s) { expect_close(train(s), expected); }),
+              Each(""));
 }
 
 TEST(ServerTraining, RepeatsToTheBitAndReportsEachWorkersRows) {
@@ -216,15 +236,16 @@ TEST(ServerTraining, PushesBeginBeforeTheBackwardPassEnds) {
     has_pushed.notify_all();
     return LocalCluster::Fate::arrives;
   };
-  const HostOp waits{.name = "waits",
-                     .kernel = [&](const std::vector<Tensor>& in, const Tensor& out) {
-                       has_pushed.wait(false);
-                       out.copy_(in[0]);
-                     }};
+  const detail::HostKernel waits{"waits", [&](const std::vector<Tensor>& in, const Tensor& out) {
+                                   has_pushed.wait(false);
+                                   out.copy_(in[0]);
+                                 }};
   const CustomOp late{.name = "late",
                       .forward = [](const std::vector<Tensor>& in) { return in[0].clone(); },
-                      .backward = [&](const std::vector<Tensor>&, const Tensor&,
-                                      const Tensor& g) { return std::vector{waits({g})}; }};
+                      .backward =
+                          [&](const std::vector<Tensor>&, const Tensor&, const Tensor& g) {
+                            return std::vector{recorded_kernel(g, RowRule::unknown, waits)};
+                          }};
   const nn::Linear first(2, 400);
   const nn::Linear second(400, 400);
   Trainer trainer(nn::Sequential{first, second},

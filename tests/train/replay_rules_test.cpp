@@ -334,7 +334,7 @@ TEST_P(Step, ChangesNothingWhenItFails) {
   EXPECT_EQ((ones({1}) + 1).item(), 2);
 }
 
-TEST_P(Step, EvaluatesPredictsAndGivesGradientsWithoutAChange) {
+TEST_P(Step, EvaluatesAndPredictsWithoutAChange) {
   use_stateful_layers();
   Trainer fused = trainer(plain_loss);
   const Batch batch = draw_batch(8);
@@ -347,22 +347,25 @@ TEST_P(Step, EvaluatesPredictsAndGivesGradientsWithoutAChange) {
   EXPECT_THAT(fused.predict(batch[0]), IsCloseTo(output));
   EXPECT_FALSE(fused.predict(batch[0]).requires_grad());
   EXPECT_THAT(fused.evaluate(batch), IsCloseTo(mse_loss(output, batch[1])));
-  EXPECT_THAT(fused.gradients(batch)[0], IsExactly(fused.gradients(batch)[0]));
   EXPECT_THAT(fused.state_dict(), IsExactly(before));
   EXPECT_TRUE(net.is_training());
 }
 
-TEST_P(Step, AccumulatesTheMeanOfSeveralGradients) {
+TEST_P(Step, AccumulatesGradientsByTheirRows) {
   const Net twin = net.clone();
   const Optimizer optimizer(twin.parameters(), sgd, {.clip_norm = 0.5});
   Trainer fused = trainer(plain_loss, {.optimizer = sgd, .clip_norm = 0.5, .accumulate_steps = 3});
+  Tensors inputs;
+  Tensors targets;
   for (int i = 1; i <= 7; ++i) {
-    const Batch batch = draw_batch(4 + i % 2);
+    const Batch batch = draw_batch(1 + 5 * i % 7);
     fused.step(batch);
-    (plain_loss(twin, batch) / 3).backward();
+    inputs.push_back(batch[0]);
+    targets.push_back(batch[1]);
     if (i % 3 == 0) {
-      optimizer.step();
       optimizer.zero_grad();
+      plain_loss(twin, {cat(std::exchange(inputs, {})), cat(std::exchange(targets, {}))}).backward();
+      optimizer.step();
     }
     expect_close(net.state_dict(), twin.state_dict());
   }
@@ -397,6 +400,7 @@ TEST_P(Step, RefusesALossOrBatchOfTheWrongShape) {
   Trainer fused = trainer([](const Net& model, const Batch& batch) { return model(batch[0]); });
   EXPECT_ERROR(fused.step(draw_batch(8)), "[8, 2]");
   EXPECT_ERROR(trainer(plain_loss).step({ones({8, 4}), ones({7, 2})}), "8", "7");
+  EXPECT_ERROR(trainer(plain_loss).step({ones({8, 4}), Tensor()}), "tensor 1", "undefined");
   EXPECT_ERROR(trainer(plain_loss, {.accumulate_steps = 0}), "accumulate_steps");
 }
 

@@ -2,14 +2,17 @@
 
 #include <tensorlite/tensorlite.h>
 
+#include <thread>
+
 #include "replay_modes.h"
 #include "support/matchers.h"
+#include "support/models.h"
 
 namespace tensorlite::test {
 namespace {
 
-using ::testing::Contains;
-using ::testing::HasSubstr;
+using ::testing::ElementsAre;
+using ::testing::Not;
 
 class TrainedModel : public ::testing::TestWithParam<Mode> {};
 INSTANTIATE_TEST_SUITE_P(Modes, TrainedModel,
@@ -25,7 +28,7 @@ struct Counting : nn::Module<Counting> {
 };
 
 TEST_P(TrainedModel, MayNotRebindAMember) {
-  const Counting model;
+  Counting model;
   const Tensor before = model.layer.weight.detach().clone();
   const auto loss = [](Counting& net, const Batch& batch) {
     net.total = net.total + 1;
@@ -36,6 +39,7 @@ TEST_P(TrainedModel, MayNotRebindAMember) {
     EXPECT_ERROR(trainer.step({ones({6, 2})}), "'total'", "copy_");
   }
   EXPECT_THAT(model.layer.weight, IsExactly(before));
+  EXPECT_EQ(model.total.item(), 0);
 }
 
 TEST_P(TrainedModel, KeepsAFrozenPartInEvaluationMode) {
@@ -78,13 +82,144 @@ TEST_P(TrainedModel, MayNotDrawInsideAHostKernel) {
   EXPECT_ERROR(trainer.step({ones({6, 2})}), "HostOp", "as an input");
 }
 
-TEST(TrainerNotes, NameATensorThatIsNotListed) {
-  const nn::Linear forgotten(2, 2);
-  const auto loss = [&](auto& net, const Batch& batch) { return mean(net(forgotten(batch[0]))); };
-  Trainer trainer = make_trainer(Mode::replayed, nn::Linear(2, 1), loss, {});
-  trainer.step({ones({6, 2})});
-  EXPECT_THAT(trainer.report().notes,
-              Contains(HasSubstr("float32[2, 2] that requires a gradient")));
+Tensor squared(const nn::Sequential& net, const Batch& batch) {
+  return mean(square(net(batch[0]) - 1));
+}
+
+TEST_P(TrainedModel, LeavesATeachersModeAlone) {
+  const nn::Sequential teacher{nn::Linear(4, 8), nn::BatchNorm(8), nn::Dropout(0.5),
+                               nn::Linear(8, 1)};
+  teacher.eval();
+  const Tensor x = randn({64, 4}) * 3 + 5;
+  const Tensor expected = teacher(x).detach();
+  const StateDict before = snapshot(teacher.state_dict());
+  Tensor seen;
+  const auto loss = [&](auto& student, const Batch& batch) {
+    seen = no_grad([&] { return teacher(batch[0]); });
+    return mse_loss(student(batch[0]), seen);
+  };
+  Trainer trainer = make_trainer(GetParam(), nn::Linear(4, 1), loss, {});
+  trainer.step({x});
+  EXPECT_THAT(seen, IsCloseTo(expected, 1e-4, 1e-5));
+  EXPECT_THAT(teacher.state_dict(), IsExactly(before));
+
+  teacher.train();
+  static_cast<void>(trainer.evaluate({x}));
+  EXPECT_THAT(seen, Not(IsCloseTo(expected, 1e-2, 1e-2)));
+}
+
+TEST_P(TrainedModel, HonoursTheEvalOfAPartButNotOfTheWhole) {
+  const nn::BatchNorm first(2);
+  const nn::BatchNorm second(2);
+  const nn::Sequential part{first, nn::Linear(2, 2)};
+  const nn::Sequential model{part, second};
+  Trainer trainer = make_trainer(GetParam(), model, squared, {});
+  const auto tracked_in_step = [&] {
+    const Tensor before = stack({first.num_batches_tracked, second.num_batches_tracked});
+    trainer.step({randn({6, 2})});
+    return (stack({first.num_batches_tracked, second.num_batches_tracked}) - before)
+        .to_vector<std::int64_t>();
+  };
+  model.eval();
+  EXPECT_THAT(tracked_in_step(), ElementsAre(1, 1));
+  part.eval();
+  EXPECT_THAT(tracked_in_step(), ElementsAre(0, 1));
+  model.eval();
+  EXPECT_THAT(tracked_in_step(), ElementsAre(0, 1));
+  model.train();
+  EXPECT_THAT(tracked_in_step(), ElementsAre(1, 1));
+  second.eval();
+  EXPECT_THAT(tracked_in_step(), ElementsAre(1, 0));
+  second.train();
+  nn::Sequential{model, nn::Tanh()}.eval();
+  EXPECT_THAT(tracked_in_step(), ElementsAre(1, 1));
+}
+
+TEST_P(TrainedModel, HonoursAnEvalInsideTheLoss) {
+  const nn::Sequential model{nn::Linear(2, 8), nn::Dropout(0.5)};
+  const Tensor x = randn({6, 2});
+  Tensor target;
+  Tensor output;
+  const auto loss = [&](auto& net, const Batch& batch) {
+    net.eval();
+    target = net(batch[0]).detach();
+    net.train();
+    output = net(batch[0]);
+    return mse_loss(output, target);
+  };
+  Trainer trainer = make_trainer(GetParam(), model, loss, {});
+  const Tensor expected = trainer.predict(x);
+  trainer.step({x});
+  EXPECT_THAT(target, IsCloseTo(expected));
+  EXPECT_THAT(output, Not(IsCloseTo(expected)));
+}
+
+struct Net : nn::Module<Net> {
+  std::vector<nn::Linear> layers{nn::Linear(2, 2)};
+  nn::Linear head{2, 1};
+  nn::Dropout unlisted{0.5};
+  double beta = 1;
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return head(unlisted(layers[0](x))); }
+  void members(nn::Members& members) {
+    for (std::size_t index = 0; index < layers.size(); ++index) {
+      members.module(std::to_string(index), layers[index]);
+    }
+    members.module("head", head);
+  }
+};
+
+/// Its value is the model's `beta`.
+Tensor beta_of(const Net& net, const Batch& batch) { return 0 * mean(net(batch[0])) + net.beta; }
+
+TEST_P(TrainedModel, IsWhollyInEvaluationModeForThePredictingThreadAlone) {
+  const Net model;
+  const Tensor x = randn({6, 2});
+  const auto loss = [](const Net& net, const Batch&) {
+    EXPECT_FALSE(net.head.is_training());
+    std::thread([&] { EXPECT_TRUE(net.head.is_training()); }).join();
+    return zeros({});
+  };
+  const Trainer trainer = make_trainer(GetParam(), model, loss, {});
+  EXPECT_THAT(trainer.predict(x), IsCloseTo(model.head(model.layers[0](x))));
+  static_cast<void>(trainer.evaluate({x}));
+}
+
+TEST_P(TrainedModel, IsSeenAsItIsNow) {
+  const Batch batch{ones({6, 2})};
+  auto model = std::make_unique<Net>();
+  Trainer trainer = make_trainer(GetParam(), *model, beta_of, {});
+  model->beta = 5;
+  EXPECT_EQ(trainer.evaluate(batch).item(), 5);
+  EXPECT_EQ(trainer.step(batch).loss.item(), 5);
+
+  model = std::make_unique<Net>(std::move(*model));
+  model->beta = 6;
+  EXPECT_EQ(trainer.step(batch).loss.item(), 6);
+  model.reset();
+  EXPECT_EQ(trainer.step(batch).loss.item(), 6);
+}
+
+TEST_P(TrainedModel, MayNotGetOtherTensors) {
+  const std::pair<const char*, void (*)(Net&)> changes[] = {
+      {"'head.bias'", [](Net& net) { net.head = nn::Linear(2, 1); }},
+      {"'0.weight'", [](Net& net) { net.layers[0].weight = net.layers[0].weight.detach(); }},
+      {"'1.bias'", [](Net& net) { net.layers.emplace_back(2, 2); }},
+      {"'head.bias'", [](Net& net) { net.head.bias = Tensor(); }},
+      {"'0.bias'", [](Net& net) { net = net.clone(); }}};
+  const Batch batch{ones({6, 2})};
+  for (const auto& change : changes) {
+    Net model;
+    const Net original = model;
+    Trainer trainer = make_trainer(GetParam(), model, beta_of, {});
+    trainer.step(batch);
+    change.second(model);
+    EXPECT_ERROR(trainer.step(batch), change.first, "new Trainer");
+    EXPECT_ERROR(trainer.predict(batch[0]), change.first);
+    EXPECT_ERROR(trainer.state_dict(), change.first);
+    model = original;
+    EXPECT_EQ(trainer.step(batch).step, 2);
+  }
 }
 
 }  // namespace

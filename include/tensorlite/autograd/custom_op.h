@@ -36,8 +36,8 @@ struct HostOp {
   std::function<TensorSpec(const std::vector<TensorSpec>& inputs)> shape{};
   /// Writes every element of `output`. All tensors are contiguous and valid for the call alone.
   ///
-  /// Under a Trainer it runs after the loss has returned, so it must not refer to the loss's
-  /// local variables; with a row rule, it may run on several threads at once.
+  /// It has run when the op returns, also under a Trainer, so it can keep values for `backward`.
+  /// With a row rule it is called for a part of the rows at a time, on several threads at once.
   std::function<void(const std::vector<Tensor>& inputs, const Tensor& output)> kernel{};
   /// Without one, differentiating through the op throws Error.
   BackwardFunction backward{};

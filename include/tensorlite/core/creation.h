@@ -17,6 +17,13 @@ Tensor wrap_memory(void* values, std::size_t count, DType dtype, const Shape& sh
                    const Shape* strides, std::shared_ptr<void> owner = {});
 /// `Tensor::data<T>()` for any dtype.
 void* shared_memory(const Tensor& tensor);
+/// `data<T>()` of a contiguous CPU tensor, for a caller that lets go of the pointer before the
+/// tensor is next used. Ops then need not expect writes through it.
+void* memory_to_fill(const Tensor& tensor);
+template <class T>
+T* elements_to_fill(const Tensor& tensor) {
+  return static_cast<T*>(memory_to_fill(tensor));
+}
 Tensor uninitialised(std::size_t count, DType dtype, const Shape& shape);
 }  // namespace detail
 
@@ -43,7 +50,7 @@ Tensor uninitialised(std::size_t count, DType dtype, const Shape& shape);
 template <Element T>
 [[nodiscard]] Tensor tensor(const std::vector<T>& values, const Shape& shape = {-1}) {
   Tensor result = detail::uninitialised(values.size(), dtype_of<T>, shape);
-  std::copy(values.begin(), values.end(), result.data<T>());
+  std::copy(values.begin(), values.end(), detail::elements_to_fill<T>(result));
   return result;
 }
 
@@ -54,7 +61,7 @@ requires std::is_arithmetic_v<T>
   using Whole = std::conditional_t<std::same_as<T, bool>, bool, std::int64_t>;
   using Stored = std::conditional_t<std::floating_point<T>, float, Whole>;
   Tensor result = detail::uninitialised(values.size(), dtype_of<Stored>, shape);
-  std::transform(values.begin(), values.end(), result.data<Stored>(),
+  std::transform(values.begin(), values.end(), detail::elements_to_fill<Stored>(result),
                  [](T value) { return static_cast<Stored>(value); });
   return result;
 }
@@ -77,7 +84,8 @@ requires std::is_arithmetic_v<T>
 
 /// Views `values` (a vector, array or span) as a row-major tensor of `shape`, without copying.
 ///
-/// The caller keeps the memory alive, and unchanged while an op or a pending gradient reads it.
+/// The caller keeps the memory alive. Each op, and its gradient, sees the values that it had when
+/// the op was called.
 /// Throws Error unless `shape` has exactly `values.size()` elements.
 template <class Values>
 requires requires(Values&& values) {

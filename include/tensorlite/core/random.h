@@ -6,7 +6,9 @@
 
 namespace tensorlite {
 
-/// Restarts the calling thread's generator. Every thread starts as if seeded with 0.
+/// Restarts the calling thread's generator. The first thread to draw starts as if seeded with 0.
+/// Any other that is not seeded gets numbers of its own, which follow from the last seed given in
+/// any thread and from the order in which threads first draw after that.
 ///
 /// A value depends on the seed, on how many draws came before and on its index in the tensor:
 /// never on threads, replicas or the instruction set.

@@ -16,7 +16,8 @@ namespace detail {
 struct BatchOrigin;
 }
 
-/// The tensors of one step. Axis 0 of each is its rows.
+/// The tensors of one step. Axis 0 of the first is its rows, which strategies share out and by
+/// which accumulated batches are weighted. The others may have any shape, as a graph's edges do.
 class Batch {
  public:
   Batch() = default;
@@ -25,7 +26,9 @@ class Batch {
 
   /// The number of tensors.
   [[nodiscard]] std::size_t size() const { return tensors_.size(); }
-  [[nodiscard]] std::int64_t rows() const { return tensors_.empty() ? 0 : tensors_[0].size(0); }
+  [[nodiscard]] std::int64_t rows() const {
+    return tensors_.empty() ? 0 : tensors_[0].dim() == 0 ? 1 : tensors_[0].size(0);
+  }
   const Tensor& operator[](std::size_t index) const {
     if (index >= size()) {
       throw Error("Batch: there is no tensor " + std::to_string(index) + " in a batch of " +

@@ -109,8 +109,8 @@ class Dataset {
   /// `batch` for a dataset `from_sequences`: groups rows whose first sequences have similar
   /// lengths. A `shuffle` before it changes both the groups and their order in every epoch.
   [[nodiscard]] Dataset batch_by_length(std::int64_t size, const BatchOptions& options = {}) const;
-  /// Passes each batch through `function`, which must keep its number of rows. It gets whole
-  /// batches wherever it stands in the chain.
+  /// Passes each batch through `function`, which must keep its number of rows in at least one
+  /// tensor. It gets whole batches wherever it stands in the chain.
   [[nodiscard]] Dataset map(std::function<Batch(const Batch&)> function) const;
   /// Loads batches ahead on another thread, for as long as that measures faster. The batches, and
   /// the place at which an error comes, are the same either way.

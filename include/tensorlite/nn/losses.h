@@ -37,7 +37,8 @@ struct HuberOptions {
 struct CrossEntropyOptions {
   /// [classes]. With class indices, the mean divides by the sum of the targets' weights.
   Tensor weight{};
-  /// Targets with this value have no loss and do not count towards the mean.
+  /// Targets with this value have no loss and do not count towards the mean. The mean over no
+  /// targets is 0, and so is its gradient.
   std::optional<std::int64_t> ignore_index{};
   /// The share of each target that is spread evenly over all classes.
   double label_smoothing = 0;

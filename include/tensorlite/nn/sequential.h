@@ -75,14 +75,16 @@ namespace nn {
 ///     nn::Sequential model{nn::Linear(4, 8), nn::ReLU(), nn::Linear(8, 1)};
 ///
 /// A layer is a module, or any callable from a tensor to a tensor; what a callable captures is not
-/// a member, so it is neither trained nor saved. Only braces compile, since they construct the
-/// layers from left to right, and so one seed gives one model under every compiler.
+/// a member, so a Trainer refuses one that captures a layer that could train. Only braces compile,
+/// since they construct the layers from left to right, and so one seed gives one model under every
+/// compiler.
 class Sequential : public Module<Sequential> {
  public:
   Sequential() = default;
   /// Braces around a lone Sequential copy it, as they would a tensor.
   Sequential(std::initializer_list<detail::AnyLayer> layers);
   Sequential(const Sequential&) = default;
+  Sequential(Sequential&&) noexcept = default;
   Sequential& operator=(const Sequential&) & = default;
 
   /// Appends a layer to this handle; copies made earlier keep the layers that they had.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tensorlite/core/tensor.h>
+#include <tensorlite/nn/parameters.h>
 #include <tensorlite/optim/algorithms.h>
 
 #include <cstdint>
@@ -17,7 +18,8 @@ class OptimizerState;
 
 namespace optim {
 
-/// The factor on the learning rate, given how many updates came before. See `schedules.h`.
+/// The factor on the learning rate, given how many steps came before. See `schedules.h`. A Trainer
+/// that accumulates counts its own steps, as `fit` does, and asks for the first of each update's.
 using Schedule = std::function<double(std::int64_t step)>;
 
 /// Settings for some of an optimizer's parameters, in place of the algorithm's own.
@@ -45,6 +47,11 @@ struct OptimizerOptions {
 class Optimizer {
  public:
   /// A parameter listed twice is updated once. Throws Error for a setting out of range.
+  ///
+  /// The state of a module's `parameters()` is saved under their names. Those of a plain list have
+  /// none, and go by their positions.
+  Optimizer(const nn::Parameters& parameters, const optim::Algorithm& algorithm,
+            const OptimizerOptions& options = {});
   Optimizer(const std::vector<Tensor>& parameters, const optim::Algorithm& algorithm,
             const OptimizerOptions& options = {});
   Optimizer(const Optimizer&) = default;
@@ -53,14 +60,16 @@ class Optimizer {
   /// Clears every parameter's gradient. Calls of `backward` in between add up.
   void zero_grad() const;
   /// Updates the parameters that have a gradient and are not frozen; the rest, and their state,
-  /// stay as they are. If a gradient is not finite, throws Error and changes nothing.
+  /// stay as they are. Throws Error, changing nothing, if a gradient is not finite or a parameter
+  /// has never had `set_requires_grad`.
   void step() const;
 
   /// The updates made so far.
   [[nodiscard]] std::int64_t steps() const;
   /// The rate of the next update, schedule included, for parameters outside any group.
   [[nodiscard]] double learning_rate() const;
-  /// Replaces the algorithm's rate. The schedule still applies, and groups keep their own.
+  /// Replaces the algorithm's rate. The schedule still applies, and groups with a rate of their own
+  /// change by the same factor.
   void set_learning_rate(double rate) const;
   /// A copy of the moving average of `parameter`. Throws Error without `average_decay`.
   [[nodiscard]] Tensor average(const Tensor& parameter) const;

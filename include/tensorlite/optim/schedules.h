@@ -1,7 +1,7 @@
 #pragma once
 
 // Ready-made values for optim::Schedule. Each gives the factor on the learning rate after `step`
-// updates, and throws Error for a setting out of range.
+// steps, and throws Error for a setting out of range.
 
 #include <tensorlite/core/error.h>
 

@@ -49,6 +49,7 @@ struct FitOptions {
 
 /// Steps `trainer` through `data`, starting at the batch after its `steps()`, so that two calls
 /// train as one longer call does. An error ends the run and leaves the last checkpoint as it was.
+/// With `accumulate_steps`, a run that ends between two updates makes one from what it has.
 FitProgress fit(Trainer& trainer, const Dataset& data, const FitOptions& options = {});
 
 /// Saves `trainer.state_dict()`, replacing the file wholly or not at all.

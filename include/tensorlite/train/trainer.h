@@ -5,6 +5,7 @@
 #include <tensorlite/nn/module.h>
 #include <tensorlite/optim/optimizer.h>
 #include <tensorlite/strategy/strategy.h>
+#include <tensorlite/train/objective.h>
 #include <tensorlite/train/step_report.h>
 
 #include <cstdint>
@@ -27,7 +28,8 @@ struct TrainerOptions {
   std::optional<double> clip_value{};
   std::vector<optim::ParameterGroup> groups{};
   std::optional<double> average_decay{};
-  /// Updates once in this many steps, from the mean of their gradients.
+  /// Updates once in this many steps, from the mean of their gradients weighted by their batches'
+  /// rows. For a loss that is a mean over the rows, that is the gradient of one large batch.
   std::int64_t accumulate_steps = 1;
   /// Keys the random numbers drawn inside steps. Default: drawn from the thread's generator.
   std::optional<std::int64_t> seed{};
@@ -64,33 +66,6 @@ namespace detail {
 class TrainerState;
 struct TrainerAccess;
 
-/// A model and its loss with their types erased.
-struct Objective {
-  std::function<Tensor(const Batch&)> loss;
-  std::function<Tensor(const Tensor&)> forward;  // Empty unless the model takes one tensor.
-  std::vector<Tensor> parameters;
-  std::vector<Tensor> buffers;
-  StateDict state;
-  std::function<StateDict()> current_state;
-};
-
-template <class Model, class Loss>
-Objective make_objective(Model model, Loss loss) {  // NOLINT(*-value-param): some can be moved.
-  static_assert(std::is_invocable_r_v<Tensor, Loss&, Model&, const Batch&>,
-                "A loss is called as loss(model, batch) and returns a Tensor.");
-  const auto both = std::make_shared<std::pair<Model, Loss>>(std::move(model), std::move(loss));
-  Objective objective{[both](const Batch& batch) { return both->second(both->first, batch); },
-                      {},
-                      both->first.parameters(),
-                      both->first.buffers(),
-                      both->first.state_dict(),
-                      [both] { return both->first.state_dict(); }};
-  if constexpr (requires(const Tensor& x) { Tensor(both->first.forward(x)); }) {
-    objective.forward = [both](const Tensor& x) { return both->first.forward(x); };
-  }
-  return objective;
-}
-
 }  // namespace detail
 
 /// Trains a module. Each step records the loss's ops and replays a fused program for them, so the
@@ -99,30 +74,41 @@ Objective make_objective(Model model, Loss loss) {  // NOLINT(*-value-param): so
 /// One thread at a time may use a trainer, except that many may call `evaluate` and `predict`.
 class Trainer {
  public:
-  /// Keeps a copy of `model`, which shares its tensors but not its other members. `loss(model,
-  /// batch)` returns one floating-point element; it is called once a step, on the calling thread,
-  /// with the whole batch.
+  /// `loss(model, batch)` returns one floating-point element; it is called once a step, on the
+  /// calling thread, with the whole batch.
+  ///
+  /// It is given the caller's own `model`, so later changes to that are seen, except that one to
+  /// which tensors it lists is refused. A temporary is taken over. If `model` is destroyed first,
+  /// between two calls, the trainer goes on with a copy of it as it was at the last step.
   template <class Model, class Loss>
-  Trainer(Model model, Loss loss, const TrainerOptions& options = {})  // NOLINT(*-value-param)
-      : Trainer(detail::make_objective(std::move(model), std::move(loss)), options) {}
+  Trainer(Model&& model, Loss loss, const TrainerOptions& options = {})  // NOLINT(*-value-param)
+      : Trainer(std::make_unique<detail::ObjectiveOf<std::remove_cvref_t<Model>, Loss>>(
+                    std::forward<Model>(model), std::move(loss)),
+                options) {}
   Trainer(Trainer&& other) noexcept;
   Trainer& operator=(Trainer&& other) & noexcept;
   ~Trainer();
 
-  /// Forward, backward and update, in training mode. If the loss throws, or it or a gradient is
-  /// not finite, the error reaches the caller and no weight, buffer or optimizer state changes.
+  /// Forward, backward and update. The model is in training mode, but for parts that have had
+  /// `eval()` of their own. If the loss throws, or it or a gradient is not finite, the error
+  /// reaches the caller and every tensor, module and optimizer is as it was.
   ///
   /// On a GPU it returns before the work is done. A step that is not finite then holds back itself
   /// and all later ones; the error, which names it, comes when a result is read or at a later step.
   StepResult step(const Batch& batch);
+  /// Updates now from the gradients that `accumulate_steps` has held back, if there are any. `fit`
+  /// does so when it ends. In a job, all workers call it.
+  void apply_accumulated();
   /// Under "auto" with no device named, times steps on `batch` on the CPU, one GPU and all GPUs,
   /// and goes on with the fastest. It starts no GPU that `steps` more steps could not repay. It
   /// changes no weight and no state, but calls the loss. `report().choice` tells what it found.
   void choose_hardware(const Batch& batch, std::int64_t steps);
-  /// The gradients that `step` would compute, in the order of the model's `parameters()`, and
-  /// undefined for one that is frozen or not reached. Changes nothing.
+  /// A step without its update, for an optimizer of your own: running statistics move, and each
+  /// call draws other random numbers. The gradients are in the order of the model's `parameters()`,
+  /// and undefined for one that is frozen or not reached.
   [[nodiscard]] std::vector<Tensor> gradients(const Batch& batch);
-  /// The loss, and the model's output, in evaluation mode. They change nothing.
+  /// The loss, and the model's output, with the model in evaluation mode. Random numbers come from
+  /// the calling thread's generator, as in a direct call.
   [[nodiscard]] Tensor evaluate(const Batch& batch) const;
   [[nodiscard]] Tensor predict(const Tensor& input) const;
 
@@ -143,7 +129,7 @@ class Trainer {
  private:
   friend struct detail::TrainerAccess;
 
-  Trainer(detail::Objective objective, const TrainerOptions& options);
+  Trainer(std::unique_ptr<detail::Objective> objective, const TrainerOptions& options);
 
   std::unique_ptr<detail::TrainerState> state_;
 };

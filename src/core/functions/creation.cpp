@@ -5,8 +5,6 @@
 #include "core/backend.h"
 #include "core/elements.h"
 #include "core/functions/promotion.h"
-#include "core/recorder.h"
-#include "core/thread_state.h"
 
 namespace tensorlite {
 
@@ -69,9 +67,6 @@ Tensor detail::wrap_memory(void* values, std::size_t count, DType dtype, const S
                             : contiguous_layout(shape_holding("from_blob", shape, count), dtype);
   Ref<Storage> storage = Storage::borrowed(values);
   storage->owner = std::move(owner);
-  if (this_thread.recorder != nullptr) {
-    storage->recording = this_thread.recorder->id();
-  }
   return make_tensor(layout, std::move(storage));
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/backend.h"
 #include "core/functions/promotion.h"
+#include "core/journal.h"
 #include "core/recorder.h"
 #include "core/thread_state.h"
 
@@ -43,21 +44,41 @@ void take_over(TensorImpl& target, const TensorImpl& result) {
   }
 }
 
+/// Lets a step that fails give `target` its memory and its history back.
+void save_handle(const Tensor& target) {
+  const TensorImpl& old = impl(target);
+  if (this_thread.journal != nullptr && !this_thread.journal->is_new(*old.storage)) {
+    this_thread.journal->on_restore([target, layout = old.layout, storage = old.storage,
+                                     producer = old.producer, requires_grad = old.requires_grad] {
+      TensorImpl& self = impl(target);
+      self.layout = layout;
+      self.set_storage(storage);
+      self.tag = {};
+      self.producer = producer;
+      self.requires_grad = requires_grad;
+    });
+  }
+}
+
 /// Copies values, with no regard for the tape.
 void overwrite(const Tensor& target, Tensor source) {
   const detail::Override<bool> off(this_thread.grad_enabled, false);
   const TensorImpl& to = impl(target);
   const detail::Storage& from = *impl(source).storage;
-  // Wrapped memory may overlap anything, and may be gone before a recording runs.
+  // Wrapped memory may overlap anything.
   if (&from == to.storage.get() || from.is_borrowed()) {
     source = source.clone();
   }
   if (this_thread.recorder != nullptr) {
-    if (!to.storage->is_pending() && !to.storage->is_borrowed()) {
+    if (!to.storage->is_pending() && !to.storage->is_exposed) {
       this_thread.recorder->record_assignment(target, source);
       return;
     }
     this_thread.recorder->flush();
+  }
+  if (this_thread.journal != nullptr) {
+    this_thread.journal->note(to);
+    this_thread.journal->save_noted();
   }
   // A GPU cannot write to the caller's own memory.
   const Device place =
@@ -107,6 +128,7 @@ const Tensor& change(std::string_view op, const Tensor& target, const Operand& o
   if (function == nullptr) {
     result = result.to(self.device).expand(target.shape()).clone();
   }
+  save_handle(target);
   take_over(self, impl(result));
   return target;
 }

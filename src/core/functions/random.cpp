@@ -2,6 +2,7 @@
 #include <tensorlite/core/ops.h>
 #include <tensorlite/core/random.h>
 
+#include <atomic>
 #include <numeric>
 
 #include "core/functions/promotion.h"
@@ -15,6 +16,11 @@ using detail::Op;
 using detail::this_thread;
 
 namespace {
+
+/// What threads that are never seeded take their seeds from: the last seed given in any thread, and
+/// how many threads have a generator that stems from it.
+constinit std::atomic<std::uint64_t> last_seed = 0;
+constinit std::atomic<std::uint64_t> threads_since = 0;
 
 /// Sets `attributes`, keeping their memory.
 const detail::Attributes& draw_attributes(const Shape& shape, DType dtype,
@@ -39,7 +45,7 @@ std::uint64_t draw_key() {
         "a HostOp's kernel drew random numbers, which would depend on how the rows are split. Draw "
         "them outside, and pass them in as an input.");
   }
-  return this_thread.generator.next_key();
+  return detail::next_random_key();
 }
 
 Tensor next_key() { return detail::literal(draw_key(), int64); }
@@ -64,12 +70,27 @@ Tensor lazy_draw(Op op, const Shape& shape, double scale, double shift) {
   const detail::Layout layout = detail::contiguous_layout(shape, float32);
   const detail::Draw draw{op == Op::normal, draw_key(), static_cast<float>(scale),
                           static_cast<float>(shift)};
-  return detail::make_tensor(layout, detail::Storage::lazy(layout.bytes(), source_of(draw)));
+  Tensor tensor = make_tensor(layout, detail::Storage::lazy(layout.bytes(), source_of(draw)));
+  detail::impl(tensor).add(detail::Mark::in_module);
+  detail::impl(tensor).add(detail::Mark::drawn);
+  return tensor;
 }
 
 }  // namespace
 
-void manual_seed(std::uint64_t seed) { this_thread.generator = {seed, 0}; }
+std::uint64_t detail::next_random_key() {
+  if (this_thread.generator.draws == not_seeded) {
+    const std::uint64_t earlier = threads_since++;
+    this_thread.generator = {earlier == 0 ? 0 : derive_key(~last_seed, earlier), 0};
+  }
+  return this_thread.generator.next_key();
+}
+
+void manual_seed(std::uint64_t seed) {
+  this_thread.generator = {seed, 0};
+  last_seed = seed;
+  threads_since = 1;
+}
 
 Tensor rand(const Shape& shape, DType dtype, Device device) {
   return draw("rand", Op::uniform, shape, dtype, device);
@@ -95,7 +116,7 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dt
 Tensor randperm(std::int64_t count, Device device) {
   detail::check_shape("randperm", {count});
   const Tensor result = empty({count}, int64);
-  auto* const order = result.data<std::int64_t>();
+  auto* const order = detail::elements_to_fill<std::int64_t>(result);
   std::iota(order, order + count, 0);
   const std::uint64_t key = draw_key();
   for (std::int64_t last = count - 1; last > 0; --last) {

@@ -40,7 +40,7 @@ Tensor Round::compute(const Batch& batch) {
   Share share = Share{0, batch.rows()}.piece(index_, members);
   share.spreads_results = true;
   BatchOrigin::ask_for(batch, {index_, members});
-  const Computed computed = learner_.compute(
+  const Computed& computed = computed_ = learner_.compute(
       batch, {members > 1 ? &share : nullptr, this, /*reads_own_rows_only=*/members > 1});
   learner_.check_finite(computed.loss, batch);
   computing_seconds_ += seconds_since(start);

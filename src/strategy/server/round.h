@@ -22,6 +22,7 @@ class Round final : public StepExchange {
   Tensor compute(const Batch& batch);
   /// After that: the parameters that have a gradient, and the time not spent on the network.
   [[nodiscard]] const Numbers& reached() const { return reached_; }
+  [[nodiscard]] const Computed& computed() const { return computed_; }
   [[nodiscard]] double computing_seconds() const { return computing_seconds_; }
   /// Whether this is the member that sends what all of them have.
   [[nodiscard]] bool is_first() const { return index_ == 0; }
@@ -50,6 +51,7 @@ class Round final : public StepExchange {
   std::int64_t sums_ = 0;
   double computing_seconds_ = 0;
   Numbers reached_;
+  Computed computed_;
   std::vector<bool> is_own_;             // By parameter: this worker has a part of its gradient.
   std::vector<bool> is_added_;           // By parameter.
   std::vector<std::int64_t> pushed_as_;  // By result: the parameter that it is pushed early for.

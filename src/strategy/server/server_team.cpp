@@ -6,7 +6,6 @@
 
 #include <cmath>
 
-#include "core/not_finite.h"
 #include "core/thread_state.h"
 #include "strategy/peers.h"
 
@@ -220,14 +219,14 @@ Tensor ServerTeam::attempt(const Turn& turn, const Batch& batch) {
 
 Commit ServerTeam::push(const Turn& turn, const Batch& batch, Tensor& loss) {
   Joined& joined = *joined_;
-  const std::int64_t accumulated_steps = learner_.accumulate_steps();
+  const Portion portion = learner_.portion(batch);
   compare(turn.scheduled);
   prepare(turn);
   Round round(learner_, *joined.session, turn, compression_ ? &*compression_ : nullptr,
-              1 / static_cast<double>(accumulated_steps));
+              1 / portion.divisor);
   loss = round.compute(batch);
   computing_seconds_ += round.computing_seconds();
-  Committed step{turn.attempt, (turn.step + 1) % accumulated_steps == 0, 1, round.reached()};
+  Committed step{turn.attempt, portion.is_due, portion.scale, round.reached()};
   for (const std::int64_t entry : round.is_first() ? joined.mirror.changed() : Numbers()) {
     round.outbox().add_weights(entry, entries_[entry]);
   }
@@ -239,10 +238,10 @@ Commit ServerTeam::push(const Turn& turn, const Batch& batch, Tensor& loss) {
   }
   const double squares = round.finish(false);
   if (!std::isfinite(squares)) {
-    fail_not_finite(NotFinite::gradient, turn.step + 1);
+    learner_.refuse_gradients(round.computed());
   }
   if (const std::optional<double> limit = optimizer_.clip_norm()) {
-    step.scale = std::min(*limit / (std::sqrt(squares) + 1e-6), 1.0);
+    step.scale *= std::min(*limit / (std::sqrt(squares) * portion.scale + 1e-6), 1.0);
   }
   return {{}, std::move(step), loss.item(), batch.rows()};
 }

@@ -13,6 +13,7 @@ class ServerTeam final : public Team {
 
   Tensor step(const Batch& batch) override;
   std::vector<Gradient> gradients(const Batch& batch) override;
+  [[nodiscard]] bool keeps_state() const override { return joined_.has_value(); }
   void refresh(bool and_optimizer) override;
   [[nodiscard]] std::shared_ptr<void> hold() override;
   void save(StateDict& state) override;

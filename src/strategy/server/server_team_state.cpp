@@ -178,8 +178,9 @@ void ServerTeam::save(StateDict& state) {
     contents[entry][0] = state.at(names_[entry]);
     for (int slot = 1; slot < slot_count; ++slot) {
       const char* const name = optimizer_.kept_names()[slot - 1];
-      const auto found =
-          name != nullptr ? state.find(text("optimizer.{}.{}", entry, name)) : state.end();
+      const auto found = name != nullptr && entry < optimizer_.parameters().size()
+                             ? state.find("optimizer." + optimizer_.key_of(entry, name))
+                             : state.end();
       contents[entry][slot] = found != state.end() ? found->second : Tensor();
     }
   }

@@ -92,11 +92,11 @@ const Batch& BatchFeed::load(const LearningRows& from, RowSpan rows, RowRange pa
     weights_ = target.is_class() ? empty({count}) : empty({count, 1});
   }
   if (target.is_class()) {
-    std::ranges::transform(rows, labels_.data<std::int64_t>(), [&](std::int64_t row) {
+    std::ranges::transform(rows, elements_to_fill<std::int64_t>(labels_), [&](std::int64_t row) {
       return static_cast<std::int64_t>(from.targets[row]);
     });
   } else {
-    auto* const labels = labels_.data<float>();
+    auto* const labels = elements_to_fill<float>(labels_);
     for (std::int64_t k = 0, outputs = target.outputs(); k < outputs; ++k) {
       const FittedTarget::Labels label = target.labels(from.targets, k);
       for (std::int64_t i = 0; i < count; ++i) {
@@ -107,7 +107,7 @@ const Batch& BatchFeed::load(const LearningRows& from, RowSpan rows, RowRange pa
   batch_ = BatchOrigin::marked(inputs_.fill(from.encoded, rows, part), origin_);
   batch_.push_back(labels_);
   if (!from.weights.empty()) {
-    std::ranges::transform(rows, weights_.data<float>(),
+    std::ranges::transform(rows, elements_to_fill<float>(weights_),
                            [&](std::int64_t row) { return static_cast<float>(from.weights[row]); });
     batch_.push_back(weights_);
   }

@@ -20,7 +20,7 @@ constexpr std::int64_t sparse_rows = 2048;
 
 Tensor uniform(const Shape& shape, double bound, std::uint64_t key) {
   Tensor result = empty(shape);
-  auto* const values = result.data<float>();
+  auto* const values = elements_to_fill<float>(result);
   for (std::int64_t i = 0; i < result.numel(); ++i) {
     const double share = static_cast<double>(mix(key, i) >> 11U) * 0x1p-53;
     values[i] = static_cast<float>(bound * (2 * share - 1));
@@ -41,10 +41,11 @@ const Batch& InputBuffer::fill(const EncodedRows& encoded, RowSpan rows, RowRang
   }
   ids_.clear();
   for (std::size_t i = 1; i < batch_.size(); ++i) {
-    ids_.push_back(batch_[i].data<std::int64_t>() + part.first);
+    ids_.push_back(elements_to_fill<std::int64_t>(batch_[i]) + part.first);
   }
   encoder_.expand(encoded, rows.subspan(part.first, part.count), with_bins_,
-                  batch_[0].data<float>() + part.first * encoder_.width(with_bins_), ids_);
+                  elements_to_fill<float>(batch_[0]) + part.first * encoder_.width(with_bins_),
+                  ids_);
   return batch_;
 }
 
@@ -110,7 +111,7 @@ void Network::initialise(std::uint64_t key, bool with_gates) {
   });
   if (with_gates) {
     const std::vector<std::int64_t> slots = slot_of_input();
-    gate_index_ = tensor(slots).clone();  // So that a GPU is sent it once.
+    gate_index_ = tensor(slots);
     input_gates_ = ones({widths_[0]}).set_requires_grad();
     slot_gates_ = full({std::ranges::max(slots) + 1}, with_bins_ ? 0.3 : 1.0);
     slot_gates_.set_requires_grad();

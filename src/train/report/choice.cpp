@@ -8,6 +8,7 @@
 
 #include "backends/hardware.h"
 #include "core/fail.h"
+#include "core/journal.h"
 #include "core/timeline.h"
 #include "data/batch_origin.h"
 #include "strategy/strategy_impl.h"
@@ -77,7 +78,12 @@ class Trials {
         automatic_(trainer.strategy()),
         state_(trainer.state_dict()),
         counts_(TrainerAccess::counts(trainer)),
-        meter_(TrainerAccess::meter(trainer)) {}
+        meter_(TrainerAccess::meter(trainer)) {
+    TrainerAccess::hand_changes_to(trainer, &changes_);
+  }
+  Trials(const Trials&) = delete;
+  Trials& operator=(const Trials&) = delete;
+  ~Trials() { TrainerAccess::hand_changes_to(trainer_, nullptr); }
 
   void choose() {
     double fastest = 0;
@@ -174,6 +180,7 @@ class Trials {
   void put_back() {
     TrainerAccess::use(trainer_, automatic_);
     BatchOrigin::offer_room(batch_, 0);
+    changes_.restore();
     trainer_.load_state_dict(state_);
     TrainerAccess::counts(trainer_) = counts_;
     TrainerAccess::meter(trainer_) = meter_;
@@ -185,6 +192,7 @@ class Trials {
   std::int64_t most_in_round_;
   Strategy automatic_;
   StateDict state_;
+  Journal changes_;  // What the loss has done outside the model, as to a teacher.
   TrainerReport counts_;
   Meter meter_;
   std::string cpu_strategy_;

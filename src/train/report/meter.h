@@ -58,6 +58,8 @@ class Meter {
   double without_core_at_first_ = 0;
 };
 
+class Journal;
+
 /// What the library's own loops need of a Trainer.
 struct TrainerAccess {
   [[nodiscard]] static Meter& meter(Trainer& trainer);
@@ -68,6 +70,10 @@ struct TrainerAccess {
   [[nodiscard]] static Device device(const Trainer& trainer);
   /// Takes its further steps under `strategy`. Neither that nor the last may be a cluster's.
   static void use(Trainer& trainer, const Strategy& strategy);
+  /// Has the next step update from what has been accumulated, however little.
+  static void end_window_with_next_step(Trainer& trainer);
+  /// From now on, `keeper` can undo what the loss changes in each step. Null ends that.
+  static void hand_changes_to(Trainer& trainer, Journal* keeper);
 };
 
 /// Fills in what follows from the job's addresses and the shapes of a model's parameters.

@@ -1,3 +1,5 @@
+#include "fit/golden/job.h"
+#include "support/files.h"
 #include "workers/every/job.h"
 
 namespace tensorlite::test {
@@ -24,11 +26,10 @@ TEST_P(Compression, KeepsAllThatItDoesNotSend) {
   const StateDict expected = exact.state_dict();
   StateDict state = compressed.state_dict();
   const double before = distance(state, expected);
-  const auto parameters = perceptron(400).named_parameters();
-  for (std::size_t index = 0; index < parameters.size(); ++index) {
-    const auto residuals = state.find("strategy.feedback." + std::to_string(index) + ".residuals");
+  for (const auto& parameter : perceptron(400).named_parameters()) {
+    const auto residuals = state.find("strategy.feedback." + parameter.first + ".residuals");
     if (residuals != state.end()) {
-      state.at("model." + parameters[index].first) -=
+      state.at("model." + parameter.first) -=
           0.01 * sum(residuals->second, 0).to(state.at("model.0.bias").device());
     }
   }
@@ -85,6 +86,25 @@ TEST_P(Compression, LeavesAStateThatOtherStrategiesTake) {
     Trainer other = trainer_of(100, strategy);
     other.load_state_dict(state);
     EXPECT_EQ(other.step(examples(23)).step, 3);
+  }
+}
+
+TEST(OnCpus, ResidualsOfVersion1ResumeToWhatTheReleaseThatWroteThemDid) {
+  const std::filesystem::path folder = source_path("tests/fit/golden");
+  const StateDict expected = load_safetensors(folder / "residuals-at-step-9.safetensors").tensors;
+  const StateDict saved = load_checkpoint(folder / "residuals-v1.safetensors").tensors;
+  const auto resumed_from = [](const StateDict& state) {
+    Trainer trainer = golden::trainer_for(
+        MultiWorkerStrategy({.compression = "powersgd", .compression_rank = 1}), 1);
+    trainer.load_state_dict(state);
+    return trainer;
+  };
+  const StateDict migrated = resumed_from(saved).state_dict();
+  EXPECT_THAT(migrated.at("strategy.feedback.second.weight.residuals"),
+              IsExactly(saved.at("strategy.feedback.1.residuals")));
+  for (const StateDict& state : {saved, migrated}) {
+    Trainer trainer = resumed_from(state);
+    EXPECT_LT(distance(golden::train_until(trainer, 9), expected), 1e-4);
   }
 }
 

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "support/recorded_kernel.h"
 #include "workers/every/job.h"
 
 namespace tensorlite::test {
@@ -87,7 +88,7 @@ Tensor loss_with(Mishap mishap, const nn::Sequential& model, const Batch& batch)
   HostOp pass = passing_on(Mishap::forward);
   pass.backward = [back = passing_on(Mishap::backward)](const Tensors&, const Tensor&,
                                                         const Tensor& g) {
-    return Tensors{back({g})};
+    return Tensors{recorded_kernel(g, back.rows, {back.name, back.kernel})};
   };
   meet(Mishap::in_loss);
   static_cast<void>(mean(batch[0]).item());
@@ -96,6 +97,17 @@ Tensor loss_with(Mishap mishap, const nn::Sequential& model, const Batch& batch)
   const Tensor shift = pass({batch[0] * model.parameters()[1].slice(0, 0, 6)});
   const Tensor loss = squared_error(model, {batch[0] + shift, batch[1]});
   return mishap == Mishap::other_op && is_last_worker() ? sqrt(loss) : loss;
+}
+
+TEST(OnCpus, ABatchMayHoldTensorsWithoutItsRows) {
+  const auto loss = [](const nn::Sequential& net, const Batch& graph) {
+    return mean(square(index_select(net(graph[0]), 0, graph[1]) * graph[2])) * graph[3];
+  };
+  const Batch graph{examples(7)[0], arange(12) % 7, sin(arange(12)).unsqueeze(1), tensor(2.0)};
+  const auto gradients = [&](const Strategy& strategy) {
+    return Trainer(perceptron(8), loss, {.strategy = strategy}).gradients(graph)[0];
+  };
+  EXPECT_LT(max(abs(gradients(workers()) - gradients(one_thread()))).item(), 1e-6);
 }
 
 TEST(OnCpus, OneWorkersMishapFailsTheStepInAllAndChangesNothing) {

@@ -1,0 +1,96 @@
+// An optimizer's state as named tensors.
+
+#include <tensorlite/core/creation.h>
+
+#include "core/source.h"
+#include "core/state_check.h"
+#include "optim/optimizer_state.h"
+#include "optim/rules.h"
+
+namespace tensorlite::detail {
+namespace {
+
+constexpr std::int64_t format_version = 2;  // Version 1 has no such entry.
+
+}  // namespace
+
+std::string OptimizerState::key_of(std::size_t index, std::string_view what) const {
+  return text("state.{}.{}", names_[index], what);
+}
+
+StateDict OptimizerState::state_dict() const {
+  StateDict state{{"version", tensor({format_version}, {})}, {"steps", tensor({steps_}, {})}};
+  if (replaced_rate_) {
+    state["learning_rate"] = tensor(std::vector{*replaced_rate_}, {});
+  }
+  for (std::size_t index = 0; index < slots_.size(); ++index) {
+    const Slot& slot = slots_[index];
+    state[key_of(index, "steps")] = tensor({slot.steps}, {});
+    for (const Kept& kept : kept_) {
+      if (slot.steps > 0) {
+        state[key_of(index, kept.name)] = lazy_clone(slot.*kept.tensor);
+      }
+    }
+  }
+  return state;
+}
+
+/// Version 1 has "3.exp_avg" for the fourth parameter's, and no record of which one that was.
+StateDict OptimizerState::migrated(const StateDict& state) const {
+  StateDict named = state;
+  if (!named.emplace("version", tensor({format_version}, {})).second) {
+    return named;
+  }
+  for (std::size_t index = 0; index < slots_.size(); ++index) {
+    const std::string prefix = text("{}.", index);
+    for (auto old = state.lower_bound(prefix); old != state.end() && old->first.starts_with(prefix);
+         ++old) {
+      named.erase(old->first);
+      named[key_of(index, old->first.substr(prefix.size()))] = old->second;
+    }
+  }
+  return named;
+}
+
+void OptimizerState::check_fits(const StateDict& state) const {
+  StateCheck check("Optimizer", state);
+  check.version("version", format_version);
+  check.count("steps");
+  if (state.contains("learning_rate")) {
+    check_not_negative("learning_rate", check.tensor("learning_rate", {}, float64).item());
+  }
+  for (std::size_t index = 0; index < slots_.size(); ++index) {
+    if (check.count(key_of(index, "steps")) > 0) {
+      for (const Kept& kept : kept_) {
+        check.tensor(key_of(index, kept.name), parameters_[index].shape(),
+                     parameters_[index].dtype());
+      }
+    }
+  }
+  check.nothing_else();
+}
+
+void OptimizerState::load(const StateDict& saved) {
+  const StateDict state = migrated(saved);
+  check_fits(state);
+  std::vector<Slot> slots = slots_;
+  for (std::size_t index = 0; index < slots.size(); ++index) {
+    Slot& slot = slots[index];
+    slot.steps = state.at(key_of(index, "steps")).item<std::int64_t>();
+    for (const Kept& kept : kept_) {
+      slot.*kept.tensor =
+          slot.steps > 0
+              ? lazy_clone(
+                    state.at(key_of(index, kept.name)).detach().to(parameters_[index].device()))
+              : Tensor();
+    }
+  }
+  save_in_journal();
+  slots_ = std::move(slots);
+  ++loads_;
+  steps_ = state.at("steps").item<std::int64_t>();
+  const auto rate = state.find("learning_rate");
+  replaced_rate_ = rate != state.end() ? std::optional(rate->second.item()) : std::nullopt;
+}
+
+}  // namespace tensorlite::detail

@@ -1,0 +1,145 @@
+// A trainer's state as named tensors.
+
+#include <tensorlite/core/creation.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/source.h"
+#include "core/state_check.h"
+#include "train/trainer_state.h"
+
+namespace tensorlite::detail {
+namespace {
+
+constexpr std::int64_t format_version = 2;  // Version 1 has no such entry.
+constexpr const char* version_name = "trainer.version";
+constexpr const char* probes_name = "trainer.probes";
+
+/// The entries of `state` under `prefix`, without it.
+StateDict section(const StateDict& state, std::string_view prefix) {
+  StateDict part;
+  for (const auto& [name, value] : state) {
+    if (name.starts_with(prefix)) {
+      part[name.substr(prefix.size())] = value;
+    }
+  }
+  return part;
+}
+
+/// `state` with the parameter in each of a team's "strategy.KIND.PARAMETER.WHAT" going by its name
+/// in place of its position, or the other way round.
+StateDict with_teams_entries_by(bool name, const std::vector<std::string>& names,
+                                const StateDict& state) {
+  std::map<std::string, std::string> other;
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    other[name ? std::to_string(index) : names[index]] =
+        name ? names[index] : std::to_string(index);
+  }
+  StateDict renamed;
+  for (const auto& entry : state) {
+    std::string key = entry.first;
+    const std::size_t first = key.find('.', team_prefix.size());
+    const std::size_t last = key.rfind('.');
+    if (key.starts_with(team_prefix) && first < last) {
+      const auto found = other.find(key.substr(first + 1, last - first - 1));
+      if (found == other.end()) {
+        fail("Trainer: the saved '{}' is for none of the model's parameters.", key);
+      }
+      key.replace(first + 1, last - first - 1, found->second);
+    }
+    renamed.emplace(std::move(key), entry.second);
+  }
+  return renamed;
+}
+
+}  // namespace
+
+StateDict TrainerState::averaged_weights() const {
+  MemberList members;
+  model_.list_unchanged(members);
+  wait();
+  refresh(true);
+  StateDict weights;
+  for (const auto& entry : model_.state()) {
+    const Tensor& value = entry.second;
+    const bool is_parameter = std::ranges::any_of(
+        parameters(), [&](const Tensor& parameter) { return parameter.is_same(value); });
+    weights[entry.first] = is_parameter ? optimizer_.average(value) : lazy_clone(value);
+  }
+  return weights;
+}
+
+StateDict TrainerState::state_dict() const {
+  MemberList members;
+  model_.list_unchanged(members);
+  wait();
+  const std::shared_ptr<void> held = team_ ? team_->hold() : nullptr;
+  refresh(true);
+  StateDict state{{version_name, tensor({format_version}, {})},
+                  {"trainer.steps", tensor({steps_}, {})},
+                  {probes_name, tensor({probes_}, {})},
+                  {"trainer.key", tensor({static_cast<std::int64_t>(key_)}, {})}};
+  for (const auto& [name, value] : model_.state()) {
+    state["model." + name] = lazy_clone(value);
+  }
+  for (const auto& [name, value] : optimizer_.state_dict()) {
+    state["optimizer." + name] = value;
+  }
+  accumulator_.save(state);
+  if (team_) {
+    team_->save(state);
+    return with_teams_entries_by(true, optimizer_state().names(), state);
+  }
+  return state;
+}
+
+void TrainerState::load_state_dict(const StateDict& state) {
+  MemberList members;
+  model_.list_unchanged(members);
+  pause();
+  wait();
+  const PlainOps plain;
+  const bool is_version_1 = !state.contains(version_name);
+  const StateDict optimizer = section(state, "optimizer.");
+  StateDict own = state;
+  std::erase_if(own, [](const auto& entry) {
+    return entry.first.starts_with("optimizer.") || entry.first.starts_with(team_prefix);
+  });
+  StateCheck check("Trainer", own);
+  if (!is_version_1) {
+    check.version(version_name, format_version);
+  }
+  for (const auto& [name, value] : model_.state()) {
+    check.tensor("model." + name, value.shape(), value.dtype());
+  }
+  require_ties_kept("Trainer", model_.state(), own, "model.");
+  const std::int64_t steps = check.count("trainer.steps");
+  const std::int64_t probes = is_version_1 ? 0 : check.count(probes_name);
+  const auto key = check.tensor("trainer.key", {}, int64).item<std::uint64_t>();
+  Accumulator::State accumulated = accumulator_.read(
+      check, own, steps,
+      is_version_1 ? std::optional(StateCheck("Trainer", state).count("optimizer.steps"))
+                   : std::nullopt);
+  check.nothing_else();
+  const StateDict for_team = !team_ || is_version_1
+                                 ? state
+                                 : with_teams_entries_by(false, optimizer_state().names(), state);
+  if (team_) {
+    team_->check_fits(for_team);
+  }
+
+  optimizer_.load_state_dict(optimizer);
+  for (const auto& [name, value] : model_.state()) {
+    lazy_assign(value, state.at("model." + name));
+  }
+  steps_ = steps;
+  probes_ = probes;
+  key_ = key;
+  accumulator_.load(std::move(accumulated), steps);
+  if (team_) {
+    team_->load(for_team);
+  }
+}
+
+}  // namespace tensorlite::detail
