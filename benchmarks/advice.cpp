@@ -4,7 +4,8 @@
 //   advice planted [WORKLOAD...]              bottlenecks in one process
 //   advice process [WORKLOAD...]              jobs on this machine beside one process
 //   tensorlite launch --workers 2 -- advice straggler [WORKLOAD...]
-//   advice network|cluster [WORKLOAD...] JOB_FLAGS   on two hosts of scripts/testnet
+//   advice network|cluster [WORKLOAD...] JOB_FLAGS   on two hosts of scripts/testnet, with
+//                                                    the same TENSORLITE_TOKEN
 //
 // The exit status is 1 if auto is over 5% behind, or a gain is over 30% off its promise.
 

@@ -10,6 +10,7 @@ as many processes that each train a model of their own. PyTorch is timed in the 
 import argparse
 import json
 import os
+import secrets
 import statistics
 import subprocess
 import sys
@@ -193,6 +194,7 @@ def main() -> None:
     if not 2 <= args.workers <= len(os.sched_getaffinity(0)):
         parser.error("--workers must be 2 or more, and no more than there are cores")
     os.environ.setdefault("TESTNET", f"scaling{os.getpid()}")
+    os.environ.setdefault("TENSORLITE_TOKEN", secrets.token_hex())
 
     model = fit_model(args) if args.project else None
     steps = {}

@@ -30,6 +30,12 @@ tensorlite_add_program(tensorlite_cli
   train.cpp
 )
 target_link_libraries(tensorlite_cli PRIVATE tensorlite_compare tensorlite_launch_rules)
+if(TENSORLITE_WITH_CLUSTER)
+  target_sources(tensorlite_cli PRIVATE launch/proof.cpp)
+  target_link_libraries(tensorlite_cli PRIVATE OpenSSL::Crypto)
+else()
+  target_sources(tensorlite_cli PRIVATE launch/no_proof.cpp)
+endif()
 set_target_properties(tensorlite_cli PROPERTIES OUTPUT_NAME tensorlite)
 tensorlite_use_headers(tensorlite_cli CLI/CLI.hpp libcli11-dev)
 tensorlite_use_headers(tensorlite_cli nlohmann/json.hpp nlohmann-json3-dev)

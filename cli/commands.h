@@ -27,6 +27,7 @@ struct Arguments {
 
   bool importance = false;
   std::vector<std::string> ids{};
+  bool is_exact = false;
   std::string onnx{};
 
   std::vector<std::string> targets{};

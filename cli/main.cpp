@@ -7,6 +7,8 @@
 #include "commands.h"
 #include "compare/contest.h"
 #include "launch/launch.h"
+#include "output.h"
+#include "signals.h"
 #include "strategy_flags.h"
 #include "table_flags.h"
 
@@ -29,7 +31,8 @@ constexpr const char* train_footer =
 training rows and blends the models that did best there. With either, one network trains exactly
 that long on all the training rows. The test rows never steer training.
 
-With --model-dir, Ctrl-C and SIGTERM write a checkpoint that --resume goes on from.)";
+With --model-dir, Ctrl-C and SIGTERM write a checkpoint that --resume goes on from. Without
+--resume or --overwrite, a folder that holds an unfinished run is refused.)";
 
 constexpr const char* compare_footer =
     R"(Every candidate trains the same network from the same seed for the same steps: 500, unless
@@ -44,7 +47,7 @@ chief's standard output is passed on as it is; all other lines are prefixed with
 The exit status is that of the first process that fails, or 1 if a signal ended it.
 
 Across nodes, run it on each with the same --nodes and --chief, and its own --node-rank.
-Parameter servers then need the same secret in TENSORLITE_TOKEN on every node.)";
+Every node then needs the same secret in TENSORLITE_TOKEN.)";
 
 /// Everything that the command line can say.
 struct Flags {
@@ -206,8 +209,11 @@ void add_results(CLI::App& app, Arguments& arguments) {
       ->transform(whole_number(1))
       ->needs(folder)
       ->type_name("STEPS");
-  app.add_flag("--resume", arguments.training.resume, "Go on from the checkpoint, if there is one")
-      ->needs(folder);
+  CLI::Option* resume = app.add_flag("--resume", arguments.training.resume, "Go on from the checkpoint, if there is one");
+  resume->needs(folder);
+  app.add_flag("--overwrite", arguments.training.overwrite, "Or replace that of an unfinished run")
+      ->needs(folder)
+      ->excludes(resume);
   add_importance(app, arguments);
   add_json(app, arguments);
 }
@@ -255,6 +261,14 @@ void add_launch(CLI::App& app, LaunchOptions& launch) {
   app.add_option("--start-timeout", launch.start_timeout_seconds, "For the other nodes (600)")
       ->check(seconds())
       ->type_name("SECONDS");
+  const char* const token = std::getenv("TENSORLITE_TOKEN");
+  launch.token = token == nullptr ? "" : token;
+  app.add_option_function<std::string>(
+         "--token-file", [&launch](const std::string& path) { launch.token = read_token(path); },
+         "Holds the job's secret. Default: $TENSORLITE_TOKEN")
+      ->check(filled())
+      ->type_name("FILE");
+  app.add_flag("--insecure", launch.insecure, "Let the job listen beyond loopback without a token");
 }
 
 void require_data(const Arguments& arguments) {
@@ -264,6 +278,7 @@ void require_data(const Arguments& arguments) {
 }
 
 void train_or_serve(Flags& flags) {
+  outlive_readers();
   Arguments& arguments = flags.arguments;
   arguments.training.strategy = flags.strategy.make();
   arguments.threads = flags.strategy.options.threads;
@@ -276,6 +291,7 @@ void train_or_serve(Flags& flags) {
 }
 
 void compare_all(Flags& flags) {
+  outlive_readers();
   const StrategyFlags& given = flags.compared;
   if (given.options.cluster) {
     throw UsageError("compare starts its own clusters on this machine. Leave out the job's flags.");
@@ -321,6 +337,8 @@ void add_commands(CLI::App& app, Flags& flags) {
   add_saved_model(predicting, arguments);
   add_list(predicting, "--id", arguments.ids, "Columns to copy after the predictions")
       ->type_name("A,B");
+  predicting.add_flag("--exact", arguments.is_exact,
+                      "Print ids and classes as they are, even what a spreadsheet would run");
 
   CLI::App& exporting = add("export", export_model, "Write a saved model for other tools");
   add_model_dir(exporting, arguments);
@@ -380,9 +398,7 @@ int run(int argc, char** argv) {
     std::cerr << app.help();
     return bad_usage;
   }
-  if (!std::cout.flush()) {
-    throw Error("cannot write to standard output. Check that the disk is not full.");
-  }
+  require_written();
   return flags.status;
 }
 
@@ -396,6 +412,7 @@ int report(const char* message, int status) {
 
 int main(int argc, char** argv) {
   namespace cli = tensorlite::cli;
+  cli::reserve_standard_streams();
   std::ios::sync_with_stdio(false);
   std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails with a message.
   try {

@@ -1,5 +1,7 @@
 #include "output.h"
 
+#include <tensorlite/core/error.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -16,18 +18,22 @@ std::string number_text(double number, Format... format) {
           std::to_chars(text.data(), text.data() + text.size(), number, format...).ptr};
 }
 
+constexpr std::string_view blanks = " \t\r\n";
+
+/// A sign before a number or a telephone number computes nothing.
 bool is_formula(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
   if (text.size() < 2 || text.find_first_of("=+-@") != 0) {
     return false;
   }
   const std::string_view rest = text.substr(1);
   double number = 0;
-  const bool is_signed_number =
-      text.find_first_of("+-") == 0 && rest.find_first_of("0123456789.") == 0 &&
-      std::from_chars(rest.data(), rest.data() + rest.size(), number).ptr ==
-          rest.data() + rest.size();
-  return !is_signed_number;
+  const bool is_number =
+      rest.find_first_of("0123456789.") == 0 &&
+      (rest.find_first_not_of("0123456789., ()") == std::string_view::npos ||
+       std::from_chars(rest.data(), rest.data() + rest.size(), number).ptr ==
+           rest.data() + rest.size());
+  return !(is_number && text.find_first_of("+-") == 0);
 }
 
 }  // namespace
@@ -37,6 +43,12 @@ void print_json(const Json& json) {
 }
 
 void warn(const std::string& warning) { std::cerr << "warning: " << printable(warning) << '\n'; }
+
+void require_written() {
+  if (!std::cout.flush()) {
+    throw Error("cannot write to standard output. It is closed, or its disk is full.");
+  }
+}
 
 std::string exact(double number) { return number_text(number); }
 
@@ -63,14 +75,20 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-std::string csv_cell(std::string_view raw) {
-  std::string text = printable(raw);
-  if (is_formula(text)) {
-    text.insert(0, 1, '\'');
+std::string harmless(std::string_view raw) {
+  std::string text = is_formula(raw) ? "'" : "";
+  while (!raw.empty()) {
+    const std::size_t end = std::min(raw.find_first_of("\t\r\n"), raw.size());
+    text.append(printable(raw.substr(0, end))).append(raw.substr(end, 1));
+    raw.remove_prefix(std::min(end + 1, raw.size()));
   }
-  if (text.find_first_of(",;\"") == std::string::npos && !text.starts_with(' ') &&
+  return text;
+}
+
+std::string csv_cell(std::string_view text) {
+  if (text.find_first_of(",;\"\t\r\n") == std::string::npos && !text.starts_with(' ') &&
       !text.ends_with(' ')) {
-    return text;
+    return std::string(text);
   }
   std::string result = "\"";
   for (const char c : text) {

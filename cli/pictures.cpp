@@ -1,13 +1,12 @@
 #include "pictures.h"
 
+#include <tensorlite/detail/outputs.h>
 #include <tensorlite/detail/paths.h>
 #include <tensorlite/train/report_page.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
 #include <filesystem>
-#include <fstream>
 #include <iostream>
 #include <system_error>
 
@@ -18,8 +17,10 @@ namespace {
 
 namespace fs = std::filesystem;
 using detail::is_within;
+using detail::Output;
 
-void check_file(const std::string& flag, const std::string& path, const Arguments& arguments) {
+void check_file(const std::string& flag, const std::string& path, Output output,
+                const Arguments& arguments) {
   if (path.empty()) {
     return;
   }
@@ -31,19 +32,7 @@ void check_file(const std::string& flag, const std::string& path, const Argument
     throw UsageError(flag +
                      " is inside --model-dir, which may hold only the model. Put it beside.");
   }
-  std::error_code error;
-  if (!fs::path(path).has_filename() || fs::is_directory(path, error) ||
-      fs::is_other(path, error)) {
-    throw Error(flag + " " + path + ": this is not a regular file. Give the path of a file.");
-  }
-  // The library writes under this name first, beside the file that a link points to.
-  const std::string partial =
-      (fs::exists(path, error) ? fs::canonical(path, error).string() : path) + ".partial";
-  if (!std::ofstream(partial, std::ios::app)) {
-    throw Error(flag + " " + path + ": cannot write the file: " +
-                std::generic_category().message(errno) + ". Check the folder and its permissions.");
-  }
-  fs::remove(partial, error);
+  detail::require_writable(path, output);
 }
 
 }  // namespace
@@ -57,8 +46,8 @@ void check_picture_files(const Arguments& arguments) {
     std::error_code error;  // Training reports it. The files may be meant to lie in that folder.
     fs::create_directories(logs, error);
   }
-  check_file("--report", arguments.report, arguments);
-  check_file("--trace", arguments.trace, arguments);
+  check_file("--report", arguments.report, Output::page, arguments);
+  check_file("--trace", arguments.trace, Output::trace, arguments);
 }
 
 const Profiler& Pictures::profiler() {
@@ -93,16 +82,16 @@ void Pictures::finish(const Estimator& model, const TrainResult& result,
   if (arguments_->profile && !arguments_->json) {
     std::cout << '\n' << profiler().table();
   }
-  if (!arguments_->trace.empty() && profiler().steps() == 0) {
-    warn("no step was replayed, so " + arguments_->trace + " was not written.");
-  } else if (!arguments_->trace.empty()) {
-    profiler().save_trace(arguments_->trace);
-  }
   if (result.training_losses.empty() && fs::exists(arguments_->report)) {
     warn("no step was taken, so " + arguments_->report + " is left as it was.");
   } else if (!arguments_->report.empty()) {
     save_report(arguments_->report, model, result,
                 {.test = test ? &*test : nullptr, .profiler = profiles() ? &profiler() : nullptr});
+  }
+  if (!arguments_->trace.empty() && profiler().steps() == 0) {
+    warn("no step was replayed, so " + arguments_->trace + " was not written.");
+  } else if (!arguments_->trace.empty()) {
+    profiler().save_trace(arguments_->trace);
   }
 }
 

@@ -3,9 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cmath>
-#include <csignal>
 #include <iostream>
 
 #include "output.h"
@@ -18,24 +16,6 @@ using namespace std::chrono_literals;
 constexpr int bar_width = 20;
 constexpr const char* clear_line = "\r\033[K";
 
-std::atomic<bool> stop_requested = false;
-
-extern "C" void request_stop(int /*signal*/) { stop_requested = true; }
-
-/// A repeated signal is no more urgent: `timeout` and launchers send one twice.
-void handle_stop_signals(void (*handler)(int)) {
-  struct sigaction action {};
-  action.sa_handler = handler;
-  action.sa_flags = SA_RESTART;
-  sigaction(SIGINT, &action, nullptr);
-  sigaction(SIGTERM, &action, nullptr);
-  // Under nohup a hang-up is ignored, and stays so.
-  if (struct sigaction before{};
-      sigaction(SIGHUP, nullptr, &before) == 0 && before.sa_handler != SIG_IGN) {
-    sigaction(SIGHUP, &action, nullptr);
-  }
-}
-
 std::size_t terminal_width() {
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
@@ -47,17 +27,15 @@ ProgressDisplay::ProgressDisplay(bool is_shown)
     : is_shown_(is_shown), is_terminal_(is_shown && isatty(STDERR_FILENO) != 0) {}
 
 ProgressDisplay::~ProgressDisplay() {
-  if (started_) {
-    handle_stop_signals(SIG_DFL);
+  if (signals_) {
     std::cerr << (is_terminal_ ? clear_line : "");
   }
 }
 
 bool ProgressDisplay::update(const TrainProgress& progress) {
   const Clock::time_point now = Clock::now();
-  if (!started_) {
-    handle_stop_signals(request_stop);
-    started_ = true;
+  if (!signals_) {
+    signals_.emplace();
     start_ = last_shown_ = now;
     first_fraction_ = progress.fraction;
   }
@@ -65,7 +43,7 @@ bool ProgressDisplay::update(const TrainProgress& progress) {
     last_shown_ = now;
     show(progress, now);
   }
-  return !stop_requested;
+  return !StopSignals::ask_to_stop();
 }
 
 void ProgressDisplay::show(const TrainProgress& progress, Clock::time_point now) const {

@@ -3,6 +3,9 @@
 #include <tensorlite/train/estimator.h>
 
 #include <chrono>
+#include <optional>
+
+#include "signals.h"
 
 namespace tensorlite::cli {
 
@@ -26,7 +29,7 @@ class ProgressDisplay {
 
   bool is_shown_;
   bool is_terminal_;
-  bool started_ = false;
+  std::optional<StopSignals> signals_;
   double first_fraction_ = 0;  // Above 0 after a resume.
   Clock::time_point start_;
   Clock::time_point last_shown_;

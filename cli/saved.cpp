@@ -38,37 +38,64 @@ std::vector<std::string> headings(const DNNClassifier& model) {
   return names;
 }
 
-Tensor answers(const DNNRegressor& model, const Table& rows, const PredictOptions& options) {
-  return model.predict(rows, options).reshape({rows.rows(), -1});
-}
+/// Makes cells of the user's text, and warns of the first that it has to change.
+class TextCells {
+ public:
+  explicit TextCells(bool is_exact) : is_exact_(is_exact) {}
 
-Tensor answers(const DNNClassifier& model, const Table& rows, const PredictOptions& options) {
-  return model.predict_proba(rows, options);
-}
+  std::string operator()(const std::string& text) {
+    const std::string safe = is_exact_ ? text : harmless(text);
+    if (safe != text && !std::exchange(has_warned_, true)) {
+      warn("Text that a spreadsheet or a terminal would act on is changed, first to " +
+           safe.substr(0, 40) + ". For a join, --exact prints it as it is.");
+    }
+    return csv_cell(safe);
+  }
+
+ private:
+  bool is_exact_;
+  bool has_warned_ = false;
+};
 
 template <class Model>
 void print_rows(const Model& model, const Table& rows, const Arguments& arguments,
-                const PredictOptions& options) {
-  const Tensor all = answers(model, rows, options);
-  const std::int64_t width = all.size(1);
+                const PredictOptions& options, TextCells& cell) {
   std::vector<Column> ids;
   std::ranges::transform(arguments.ids, std::back_inserter(ids), [&](const std::string& name) {
     return rows.column(name + " (as written)");
   });
-  for (std::int64_t row = 0; row < rows.rows(); ++row) {
-    const std::span own(all.data<const double>() + row * width, width);
-    const char* separator = "";
-    if constexpr (std::is_same_v<Model, DNNClassifier>) {
-      std::cout << csv_cell(model.classes()[std::ranges::max_element(own) - own.begin()]);
-      separator = ",";
+  std::string line;
+  const auto print = [&](std::int64_t first, const Tensor& block) {
+    const std::int64_t width = block.size(1);
+    for (std::int64_t row = 0; row < block.size(0); ++row) {
+      const std::span own(block.data<const double>() + row * width, width);
+      line.clear();
+      if constexpr (std::is_same_v<Model, DNNClassifier>) {
+        line = cell(model.classes()[std::ranges::max_element(own) - own.begin()]) + ',';
+      }
+      for (const double number : own) {
+        line.append(exact(number)) += ',';
+      }
+      for (const Column& id : ids) {
+        line.append(cell(id.text(first + row))) += ',';
+      }
+      line.back() = '\n';
+      std::cout << line;
     }
-    for (const double number : own) {
-      std::cout << std::exchange(separator, ",") << exact(number);
+    require_written();
+  };
+  model.predict_in_blocks(rows, print, options);
+}
+
+/// As `>> FILE` would.
+void refuse_appending_to_data(const Arguments& arguments) {
+  std::error_code error;
+  for (const std::string& file : arguments.data) {
+    const std::string path = file == "-" ? "/dev/stdin" : file;
+    if (std::filesystem::is_regular_file(path, error) &&
+        std::filesystem::equivalent(path, "/dev/stdout", error)) {
+      throw UsageError("the output goes to the data's own file, " + file + ". Give it another.");
     }
-    for (const Column& id : ids) {
-      std::cout << ',' << csv_cell(id.text(row));
-    }
-    std::cout << '\n';
   }
 }
 
@@ -84,16 +111,17 @@ void print_predictions(const Model& model, const Arguments& arguments) {
   const TableStream table = read_columns(arguments.data, columns, arguments);
   std::vector<std::string> names = headings(model);
   names.insert(names.end(), arguments.ids.begin(), arguments.ids.end());
+  TextCells cell(arguments.is_exact);
   for (const std::string& name : names) {
-    std::cout << csv_cell(name) << (&name == &names.back() ? '\n' : ',');
+    std::cout << cell(name) << (&name == &names.back() ? '\n' : ',');
   }
   PredictOptions options{.on_warning = warn};
   if (table.fits_in_memory() && table.rows() > 0) {
-    print_rows(model, table.load(), arguments, options);
+    print_rows(model, table.load(), arguments, options, cell);
     return;
   }
   table.for_each(
-      [&](const Table& part) { print_rows(model, part, arguments, std::exchange(options, {})); });
+      [&](const Table& part) { print_rows(model, part, arguments, std::exchange(options, {}), cell); });
 }
 
 }  // namespace
@@ -112,6 +140,7 @@ void evaluate(const Arguments& arguments) {
 }
 
 void predict(const Arguments& arguments) {
+  refuse_appending_to_data(arguments);
   with_saved_model(arguments, [&](const auto& model) { print_predictions(model, arguments); });
 }
 

@@ -14,6 +14,15 @@
 
 namespace tensorlite::cli {
 
+/// The secret in the file of --token-file.
+inline std::string read_token(const std::string& path) {
+  std::string token;
+  if (!(std::ifstream(path) >> token)) {
+    throw Error("--token-file: " + path + " cannot be read, or is empty.");
+  }
+  return token;
+}
+
 class StrategyFlags {
  public:
   std::string name = "auto";
@@ -55,8 +64,8 @@ class StrategyFlags {
       throw CLI::ValidationError(
           "--strategy single takes one device. Name one, or use --strategy mirrored.");
     }
-    if (!token_file_.empty() && !(std::ifstream(token_file_) >> all.token)) {
-      throw Error("--token-file: " + token_file_ + " cannot be read, or is empty.");
+    if (!token_file_.empty()) {
+      all.token = read_token(token_file_);
     }
     all.on_message = [](const std::string& message) { std::cerr << message + '\n'; };
     return all;
@@ -149,7 +158,7 @@ class StrategyFlags {
   }
 
   void add_security(CLI::App& app) {
-    app.option_defaults()->group("Security of parameter servers");
+    app.option_defaults()->group("Security");
     const auto add_file = [&](const char* flag, std::string& path, const char* help) {
       app.add_option(flag, path, help)->check(filled())->type_name("FILE");
     };

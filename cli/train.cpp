@@ -29,6 +29,7 @@ TrainResult train_with_progress(Estimator& model, const TableStream& table, Trai
     return display.update(progress);
   };
   options.on_warning = warn;
+  options.keep_stopped_model = false;
   TrainResult result = model.train(table, options);
   if (result.stopped && options.strategy.name() == "parameter-server" &&
       !options.strategy.is_chief()) {

@@ -1,12 +1,12 @@
 # One launcher in each of four pods. It needs the image of deploy/Dockerfile, and a ReadWriteMany
 # claim named tensorlite-work that holds train.csv and gets the model.
 #
+#   openssl rand -hex 16 | tr -d '\n' |
+#     kubectl create secret generic tensorlite --from-file=token=/dev/stdin
 #   kubectl apply -f deploy/kubernetes.yaml
 #   kubectl logs -f -l job-name=tensorlite,batch.kubernetes.io/job-completion-index=0
 #
-# For parameter servers, set SERVERS_PER_POD to "1", and first make the job's token:
-#
-#   openssl rand -hex 16 | kubectl create secret generic tensorlite --from-file=token=/dev/stdin
+# For parameter servers, set SERVERS_PER_POD to "1".
 
 # Gives pod N the name tensorlite-N.tensorlite.
 apiVersion: v1
@@ -18,6 +18,20 @@ spec:
   publishNotReadyAddresses: true
   selector:
     job-name: tensorlite
+---
+# The workers' Gloo ports cannot check the token, so only the job's own pods may reach them.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: tensorlite
+spec:
+  podSelector:
+    matchLabels: {job-name: tensorlite}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {job-name: tensorlite}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -50,7 +64,7 @@ spec:
               value: "0"
             - name: TENSORLITE_TOKEN
               valueFrom:
-                secretKeyRef: {name: tensorlite, key: token, optional: true}
+                secretKeyRef: {name: tensorlite, key: token}
           args:
             - launch
             - --nodes=$(NODES)

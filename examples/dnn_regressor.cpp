@@ -2,6 +2,7 @@
 // Usage: dnn_regressor [data/diamonds.csv [MODEL_DIR]]
 #include <tensorlite/tensorlite.h>
 
+#include <csignal>
 #include <iostream>
 #include <string>
 #include <vector>
@@ -39,16 +40,17 @@ bool print_progress(const tl::TrainProgress& progress) {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  std::signal(SIGPIPE, SIG_IGN);  // Or `| head` would end the run before the model is saved.
   const auto [train, test] = tl::read_csv(argc > 1 ? argv[1] : "data/diamonds.csv").split();
 
   tl::DNNRegressor model(
       {.target = "price", .features = diamond_features(), .hidden_units = {128, 64}});
-  const tl::TrainResult result = model.train(train, {.epochs = 15, .on_progress = print_progress});
+  const tl::TrainResult result = model.train(
+      train, {.epochs = 15, .model_dir = argc > 2 ? argv[2] : "", .on_progress = print_progress});
   std::cout << "trained in " << result.seconds << " s; test RMSE " << model.evaluate(test).rmse
             << '\n'
             << to_string(result);
   if (argc > 2) {
-    model.save(argv[2]);
     model = tl::DNNRegressor::load(argv[2]);
   }
 

@@ -1,6 +1,5 @@
 #include "guard.h"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -37,15 +36,6 @@ sigset_t block_signals() {
   sigaddset(&blocked, SIGTTOU);  // The child writes to the terminal from outside its foreground.
   sigprocmask(SIG_BLOCK, &blocked, nullptr);
   return signals;
-}
-
-/// Otherwise a pipe would take the number of a standard stream that the user has closed.
-void open_standard_streams() {
-  for (int stream = 0; stream <= STDERR_FILENO; ++stream) {
-    if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) {
-      fail_system("open /dev/null");
-    }
-  }
 }
 
 int relay_signals(pid_t child, const sigset_t& signals) {
@@ -105,7 +95,6 @@ void end_descendants() {
 }
 
 int Guard::run(const std::function<int(Guard&)>& work) {
-  open_standard_streams();
   const sigset_t signals = block_signals();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   Pipe lifeline;

@@ -56,9 +56,9 @@ Environment job_environment(const LaunchOptions& options, const Roster& roster) 
   clock_gettime(CLOCK_REALTIME_COARSE, &now);  // The clock of files' times.
   environment["TENSORLITE_STARTED"] = to_string(now.tv_sec * 1'000'000'000 + now.tv_nsec);
   // A token that crossed the launchers' open link would be no secret.
-  if (options.nodes == 1 && variable("TENSORLITE_TOKEN").empty()) {
-    environment["TENSORLITE_TOKEN"] = fresh_token();
-  }
+  environment["TENSORLITE_TOKEN"] =
+      options.nodes == 1 && options.token.empty() ? fresh_token() : options.token;
+  environment["TENSORLITE_INSECURE"] = options.insecure ? "1" : "0";
   // So that `launch -- tensorlite` works where this program is not on the path.
   std::error_code unknown;
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", unknown);
@@ -276,7 +276,7 @@ int launch(const LaunchOptions& options) {
     }
     const int status = Node(options, meet(options, ports, guard), shares, guard).run();
     if (status == 0 && guard.has_lost_results()) {
-      throw Error("cannot write to standard output. Check that the disk is not full.");
+      throw Error("cannot write to standard output. It is closed, or its disk is full.");
     }
     return status;
   });

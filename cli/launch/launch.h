@@ -21,6 +21,8 @@ struct LaunchOptions {
   int node_rank = 0;
   std::string chief{};  ///< Where the launchers meet: "host" or "host:port".
   double start_timeout_seconds = 600;
+  std::string token{};    ///< The job's secret, if the user has one.
+  bool insecure = false;  ///< Lets the job listen beyond loopback without.
 };
 
 /// Runs this node's part of a job to its end, and returns the exit status.

@@ -1,8 +1,13 @@
 // How the launchers of a job find each other. Each line of the protocol is words between blanks:
 //
-//   to node 0:    tensorlite-launch VERSION NODES NODE WORKERS HOST PORT...
-//   from node 0:  refused MESSAGE, or: roster WORKERS (NODE ADDRESS)...
+//   to node 0:    tensorlite-launch VERSION NONCE
+//   from node 0:  refused MESSAGE, or: challenge NONCE
+//   to node 0:    PROOF node NODES NODE WORKERS HOST PORT...
+//   from node 0:  refused MESSAGE, or: PROOF roster WORKERS (NODE ADDRESS)...
 //   to node 0:    seated
+//
+// A PROOF is of both nonces and the rest of its line. So each side shows that it has the token
+// without sending it, and no line that was overheard serves again.
 
 #include "meeting.h"
 
@@ -14,19 +19,45 @@
 #include <list>
 #include <sstream>
 
+#include "output.h"
+#include "proof.h"
+#include "resources.h"
+
 namespace tensorlite::cli {
 namespace {
 
 constexpr int default_port = 29400;
-constexpr int version = 1;
+constexpr int version = 2;
 constexpr const char* greeting = "tensorlite-launch";
 
-struct Node {
+/// A link to another launcher while they meet.
+struct Call {
+  Link link{};
+  std::string nonces{};  // Empty until both have been said.
+
+  void send_proven(const std::string& token, const std::string& words) const {
+    link.send(proof_of(token, nonces + words) + ' ' + words);
+  }
+  /// The rest of a line that starts with its proof.
+  [[nodiscard]] std::optional<std::string> proven(const std::string& token,
+                                                  const std::string& line) const {
+    std::istringstream words(line);
+    std::string proof;
+    std::string rest;
+    std::getline(words >> proof >> std::ws, rest);
+    return proves(proof, token, nonces + rest) ? std::optional(rest) : std::nullopt;
+  }
+};
+
+struct Node : Call {
   int workers = 0;
   std::string host{};
   std::vector<int> ports{};
-  Link link{};
 };
+
+bool may_leave_host(const LaunchOptions& options) {
+  return !options.token.empty() || options.insecure;
+}
 
 /// Says now and then what is missing, and gives up in the end.
 class Patience {
@@ -77,38 +108,54 @@ Roster seat(const std::vector<Node>& nodes) {
   return roster;
 }
 
-/// Gives `link` its place among `nodes` if `line` is a launcher's, and ignores any other caller.
-void admit(const std::string& line, Link link, std::vector<Node>& nodes, Guard& guard) {
+void refuse(Call& caller, const std::string& reason, Guard& guard) {
+  std::exchange(caller, {}).link.send("refused " + reason);
+  guard.say("refused a node: " + reason);
+}
+
+/// Answers a launcher's first line, and hangs up on any other caller.
+void challenge(const std::string& line, Call& caller, Guard& guard) {
   std::istringstream words(line);
   std::string first;
   int their_version = 0;
-  if (!(words >> first >> their_version) || first != greeting) {
-    return;
+  std::string theirs;
+  if (!(words >> first >> their_version >> theirs) || first != greeting) {
+    caller = {};
+  } else if (their_version != version) {
+    refuse(caller, "the nodes run different releases of tensorlite. Install the same on all.", guard);
+  } else {
+    const std::string own = fresh_token();
+    caller.nonces = theirs + ' ' + own + ' ';
+    caller.link.send("challenge " + own);
   }
+}
+
+/// Gives `caller` its place among `nodes`, or hangs up. `line` is nothing if it had no proof.
+void admit(const std::optional<std::string>& line, Call& caller, std::vector<Node>& nodes,
+           Guard& guard) {
+  std::istringstream words(line.value_or(""));
+  std::string first;
   int count = 0;
   int rank = 0;
   Node node;
-  words >> count >> rank >> node.workers >> node.host;
+  words >> first >> count >> rank >> node.workers >> node.host;
   node.ports.assign(std::istream_iterator<int>(words), {});
-  std::string refusal;
-  if (their_version != version) {
-    refusal = "the nodes run different releases of tensorlite. Install the same on all.";
+  if (!line) {
+    refuse(caller, "node 0 has another token. Give every node the same TENSORLITE_TOKEN.", guard);
   } else if (count != std::ssize(nodes)) {
-    refusal = "node 0 has --nodes " + std::to_string(nodes.size()) + ", and another --nodes " +
-              std::to_string(count) + ". Give all the same.";
-  } else if (rank < 1 || rank >= count || node.ports.empty() || node.workers < 0 ||
-             node.workers > std::ssize(node.ports)) {
-    return;
+    refuse(caller,
+           "node 0 has --nodes " + std::to_string(nodes.size()) + ", and another --nodes " +
+               std::to_string(count) + ". Give all the same.",
+           guard);
+  } else if (first != "node" || rank < 1 || rank >= count || node.ports.empty() ||
+             node.workers < 0 || node.workers > std::ssize(node.ports)) {
+    caller = {};
   } else if (nodes[rank].link.is_open()) {
-    refusal = "two nodes have --node-rank " + std::to_string(rank) + ". Give each its own.";
+    refuse(caller, "two nodes have --node-rank " + std::to_string(rank) + ". Give each its own.", guard);
+  } else {
+    static_cast<Call&>(node) = std::exchange(caller, {});
+    nodes[rank] = std::move(node);
   }
-  if (!refusal.empty()) {
-    link.send("refused " + refusal);
-    guard.say("refused a node: " + refusal);
-    return;
-  }
-  node.link = std::move(link);
-  nodes[rank] = std::move(node);
 }
 
 /// The ranks of the nodes that have not come, or have left again.
@@ -123,27 +170,31 @@ std::string absent(std::vector<Node>& nodes) {
   return ranks;
 }
 
-void gather(const Endpoint& chief, std::vector<Node>& nodes, Patience& patience, Guard& guard) {
+void gather(const LaunchOptions& options, std::vector<Node>& nodes, Patience& patience, Guard& guard) {
+  const Endpoint chief = Endpoint::parse(options.chief, default_port);
   Descriptor listener;
-  for (std::string cause; !(listener = listen_at(chief, cause));) {
+  for (std::string cause; !(listener = listen_at(chief, may_leave_host(options), cause));) {
     patience.wait("the name " + chief.host + " (" + cause + ')', {});
   }
-  std::list<Link> callers;
+  std::list<Call> callers;
   for (std::string ranks; !(ranks = absent(nodes)).empty();) {
     std::vector<pollfd> watched = {{listener.get(), POLLIN, 0}};
-    for (const Link& caller : callers) {
-      watched.push_back({caller.descriptor(), POLLIN, 0});
+    for (const Call& caller : callers) {
+      watched.push_back({caller.link.descriptor(), POLLIN, 0});
     }
     patience.wait("node " + ranks + " to call " + chief.text(), watched);
     if (Descriptor socket{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
-      callers.emplace_back(std::move(socket));
+      callers.push_back({Link(std::move(socket))});
     }
-    for (Link& caller : callers) {
-      if (const std::vector<std::string> lines = caller.read(); !lines.empty()) {
-        admit(lines[0], std::exchange(caller, {}), nodes, guard);
+    for (Call& caller : callers) {
+      const std::vector<std::string> lines = caller.link.read();
+      if (!lines.empty() && caller.nonces.empty()) {
+        challenge(lines[0], caller, guard);
+      } else if (!lines.empty()) {
+        admit(caller.proven(options.token, lines[0]), caller, nodes, guard);
       }
     }
-    callers.remove_if([](const Link& caller) { return !caller.is_open(); });
+    callers.remove_if([](const Call& caller) { return !caller.link.is_open(); });
     if (callers.size() > nodes.size() + 16) {
       callers.pop_front();  // Silent callers must not use up the descriptors.
     }
@@ -165,10 +216,10 @@ void name_hosts(std::vector<Node>& nodes) {
 
 Roster lead(const LaunchOptions& options, const std::vector<int>& ports, Guard& guard) {
   std::vector<Node> nodes(options.nodes);
-  nodes[0] = {.workers = options.workers, .ports = ports};
+  nodes[0] = {{}, options.workers, "", ports};
   Patience patience(options, guard);
   if (options.nodes > 1) {
-    gather(Endpoint::parse(options.chief, default_port), nodes, patience, guard);
+    gather(options, nodes, patience, guard);
   }
   name_hosts(nodes);
   Roster roster = seat(nodes);
@@ -177,8 +228,8 @@ Roster lead(const LaunchOptions& options, const std::vector<int>& ports, Guard& 
     line += ' ' + std::to_string(seat.node) + ' ' + seat.address;
   }
   for (int rank = 1; rank < options.nodes; ++rank) {
+    nodes[rank].send_proven(options.token, line);
     roster.links.push_back(std::move(nodes[rank].link));
-    roster.links.back().send(line);
   }
   // Until a node has answered, it would read an order as part of the roster.
   for (int rank = 1; rank < options.nodes; ++rank) {
@@ -190,23 +241,70 @@ Roster lead(const LaunchOptions& options, const std::vector<int>& ports, Guard& 
   return roster;
 }
 
+[[noreturn]] void fail_for_stranger(const Endpoint& chief) {
+  throw Error("launch: what answers at " + chief.text() +
+              " is not this job's launcher. Give --chief a port that is free on node 0, and every "
+              "node the same TENSORLITE_TOKEN.");
+}
+
 Roster read_roster(const std::string& line, const Endpoint& chief) {
   std::istringstream words(line);
   std::string first;
-  words >> first >> std::ws;
-  if (first == "refused") {
-    std::getline(words, first);
-    throw Error("launch: " + first);
-  }
   Roster roster;
-  words >> roster.workers;
+  words >> first >> roster.workers;
   for (Roster::Seat seat; words >> seat.node >> seat.address;) {
     roster.seats.push_back(seat);
   }
   if (first != "roster" || roster.workers < 1 || roster.workers > std::ssize(roster.seats)) {
-    throw Error("launch: what answers at " + chief.text() +
-                " is not a launcher. Give --chief a port that is free on node 0.");
+    fail_for_stranger(chief);
   }
+  return roster;
+}
+
+/// Node 0's next line, without its end. Nothing if it hangs up, and an Error if it refuses.
+std::optional<std::string> await_answer(Link& link, const Endpoint& chief, Patience& patience) {
+  constexpr std::string_view refused = "refused ";
+  while (link.is_open()) {
+    patience.wait("the other nodes to call " + chief.text(), {{link.descriptor(), POLLIN, 0}});
+    if (const std::vector<std::string> lines = link.read(); !lines.empty()) {
+      std::string line = lines[0].substr(0, lines[0].find('\n'));
+      if (line.starts_with(refused)) {
+        throw Error("launch: " + printable(line.substr(refused.size(), 200)));
+      }
+      return line;
+    }
+  }
+  return std::nullopt;
+}
+
+/// Nothing if node 0 hangs up.
+std::optional<Roster> join(Call call, const LaunchOptions& options, const std::vector<int>& ports,
+                           const Endpoint& chief, Patience& patience) {
+  std::ostringstream own;
+  own << "node " << options.nodes << ' ' << options.node_rank << ' ' << options.workers << ' '
+      << local_end(call.link.descriptor()).host;
+  for (const int port : ports) {
+    own << ' ' << port;
+  }
+  const std::string nonce = fresh_token();
+  call.link.send(std::string(greeting) + ' ' + std::to_string(version) + ' ' + nonce);
+  std::optional<std::string> answer = await_answer(call.link, chief, patience);
+  if (answer) {
+    std::string first;
+    std::string theirs;
+    if (!(std::istringstream(*answer) >> first >> theirs) || first != "challenge") {
+      fail_for_stranger(chief);
+    }
+    call.nonces = nonce + ' ' + theirs + ' ';
+    call.send_proven(options.token, own.str());
+    answer = await_answer(call.link, chief, patience);
+  }
+  if (!answer) {
+    return std::nullopt;
+  }
+  Roster roster = read_roster(call.proven(options.token, *answer).value_or(""), chief);
+  call.link.send("seated");
+  roster.links.push_back(std::move(call.link));
   return roster;
 }
 
@@ -214,23 +312,9 @@ Roster follow(const LaunchOptions& options, const std::vector<int>& ports, Guard
   const Endpoint chief = Endpoint::parse(options.chief, default_port);
   for (Patience patience(options, guard);;) {
     std::string cause = "it hung up";
-    Link link(connect_to(chief, cause));
-    if (link.is_open()) {
-      std::ostringstream hello;
-      hello << greeting << ' ' << version << ' ' << options.nodes << ' ' << options.node_rank << ' '
-            << options.workers << ' ' << local_end(link.descriptor()).host;
-      for (const int port : ports) {
-        hello << ' ' << port;
-      }
-      link.send(hello.str());
-    }
-    while (link.is_open()) {
-      patience.wait("the other nodes to call " + chief.text(), {{link.descriptor(), POLLIN, 0}});
-      if (const std::vector<std::string> lines = link.read(); !lines.empty()) {
-        Roster roster = read_roster(lines[0], chief);
-        link.send("seated");
-        roster.links.push_back(std::move(link));
-        return roster;
+    if (Link link(connect_to(chief, may_leave_host(options), cause)); link.is_open()) {
+      if (std::optional<Roster> roster = join({std::move(link)}, options, ports, chief, patience)) {
+        return std::move(*roster);
       }
     }
     patience.wait("node 0 at " + chief.text() + " (" + cause + ')', {});

@@ -126,11 +126,7 @@ std::string fresh_token() {
   if (getentropy(bytes.data(), bytes.size()) != 0) {
     fail_system("draw a token");
   }
-  std::string token;
-  for (const unsigned char byte : bytes) {
-    token += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
-  }
-  return token;
+  return hexadecimal(bytes);
 }
 
 }  // namespace tensorlite::cli

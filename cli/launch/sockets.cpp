@@ -40,6 +40,16 @@ Endpoint endpoint_of(const sockaddr* address, socklen_t length) {
   return {is_ipv4 ? name.substr(name.rfind(':') + 1) : name, std::stoi(port.data())};
 }
 
+bool is_loopback(const addrinfo& address) {
+  return endpoint_of(address.ai_addr, address.ai_addrlen).is_loopback();
+}
+
+[[noreturn]] void fail_unprotected(const Endpoint& chief) {
+  throw Error("launch: without a token, anybody who can reach " + chief.text() +
+              " could join the job. Give every node the same secret as TENSORLITE_TOKEN, or allow "
+              "this with --insecure.");
+}
+
 void set_option(int socket, int level, int name, int value) {
   setsockopt(socket, level, name, &value, sizeof value);
 }
@@ -96,7 +106,8 @@ std::string Endpoint::text() const {
 }
 
 bool Endpoint::is_loopback() const {
-  return host.starts_with("127.") || host == "::1" || host == "localhost";
+  return (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos) ||
+         host == "::1" || host == "localhost";
 }
 
 Descriptor reserve_port(int port) {
@@ -116,14 +127,16 @@ Endpoint local_end(int socket) {
   return endpoint_of(address, length);
 }
 
-Descriptor listen_at(const Endpoint& endpoint, std::string& cause) {
+Descriptor listen_at(const Endpoint& endpoint, bool may_leave_host, std::string& cause) {
   const Addresses found = resolve(endpoint, cause);
   if (!found) {
     return {};
   }
   // On Debian a machine's own name is 127.0.1.1 to itself, and something else to the others.
-  const bool is_hidden =
-      !endpoint.is_loopback() && endpoint_of(found->ai_addr, found->ai_addrlen).is_loopback();
+  const bool is_hidden = !endpoint.is_loopback() && is_loopback(*found);
+  if (!may_leave_host && (is_hidden || !is_loopback(*found))) {
+    fail_unprotected(endpoint);
+  }
   Descriptor listener = is_hidden ? bound_to_every_address(endpoint.port) : bound_to(*found, true);
   if (!listener || listen(listener.get(), SOMAXCONN) != 0) {
     fail_system("listen at " + endpoint.text() + ", which --chief says is this node");
@@ -131,9 +144,12 @@ Descriptor listen_at(const Endpoint& endpoint, std::string& cause) {
   return listener;
 }
 
-Descriptor connect_to(const Endpoint& endpoint, std::string& cause) {
+Descriptor connect_to(const Endpoint& endpoint, bool may_leave_host, std::string& cause) {
   const Addresses found = resolve(endpoint, cause);
   for (const addrinfo* address = found.get(); address != nullptr; address = address->ai_next) {
+    if (!may_leave_host && !is_loopback(*address)) {
+      fail_unprotected(endpoint);
+    }
     Descriptor connection(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
     const timeval patience{2, 0};
     setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);

@@ -4,6 +4,7 @@
 #include <tensorlite/detail/descriptor.h>
 
 #include <chrono>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -43,6 +44,8 @@ class LineReader {
 };
 
 [[nodiscard]] bool is_request_to_stop(int signal);
+
+[[nodiscard]] std::string hexadecimal(std::span<const unsigned char> bytes);
 
 /// Throws Error with `action` and what `errno` says.
 [[noreturn]] void fail_system(const std::string& action);

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "common/program.h"
+#include "signals.h"
 #include "strategy_flags.h"
 
 namespace examples {
@@ -41,6 +42,8 @@ void add_flags(CLI::App& app, const Program& program, Flags& flags) {
 }  // namespace
 
 int run_program(const Program& program, int argc, char** argv) {
+  tl::cli::reserve_standard_streams();
+  tl::cli::outlive_readers();
   Flags flags = program.defaults;
   tl::cli::StrategyFlags strategy;
   CLI::App app(program.description);
@@ -55,6 +58,9 @@ int run_program(const Program& program, int argc, char** argv) {
     } else {
       tl::manual_seed(flags.seed);
       program.run(flags);
+    }
+    if (!std::cout.flush()) {
+      throw tl::Error("cannot write to standard output. It is closed, or its disk is full.");
     }
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : bad_usage;

@@ -48,7 +48,8 @@ struct Program {
 /// after printing the error 1 for bad data or a failed run and 2 for bad usage.
 int run_program(const Program& program, int argc, char** argv);
 
-/// Trains for as long as `flags` say, with progress on standard error.
+/// Trains for as long as `flags` say, with progress on standard error. With a checkpoint, a
+/// signal to stop writes it and throws.
 tensorlite::FitProgress train(tensorlite::Trainer& trainer, const tensorlite::Dataset& data,
                               const Flags& flags);
 

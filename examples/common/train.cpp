@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "common/program.h"
+#include "signals.h"
 
 namespace examples {
 
@@ -15,12 +16,12 @@ namespace {
 /// Prints the mean loss since its last line: after the first step, the last, and every few seconds.
 class ProgressLines {
  public:
-  bool operator()(const tl::FitProgress& now) {
+  void operator()(const tl::FitProgress& now) {
     constexpr double seconds_between_lines = 3;
     loss_sum_ += now.loss.value_or(0);
     ++losses_;
     if (now.seconds < next_line_at_ && now.steps < now.total_steps) {
-      return true;
+      return;
     }
     const double steps_per_second =
         static_cast<double>(now.steps - now.resumed_steps) / now.seconds;
@@ -31,7 +32,6 @@ class ProgressLines {
     next_line_at_ = now.seconds + seconds_between_lines;
     loss_sum_ = 0;
     losses_ = 0;
-    return true;
   }
 
  private:
@@ -79,10 +79,22 @@ tl::FitProgress train(tl::Trainer& trainer, const tl::Dataset& data, const Flags
     options.checkpoint_every = flags.checkpoint_every.value_or(data.batches_per_epoch());
     options.resume = true;
   }
-  if (flags.strategy.is_chief()) {
-    options.progress = ProgressLines();
-  }
+  ProgressLines show;
+  std::optional<tl::cli::StopSignals> signals;
+  options.progress = [&](const tl::FitProgress& now) {
+    if (!signals && !flags.checkpoint.empty()) {
+      signals.emplace();  // From the first step on there is something to lose.
+    }
+    if (flags.strategy.is_chief()) {
+      show(now);
+    }
+    return !tl::cli::StopSignals::ask_to_stop();
+  };
   const tl::FitProgress done = tl::fit(trainer, data, options);
+  if (done.steps < done.total_steps) {
+    throw tl::Error("interrupted at step " + std::to_string(done.steps) +
+                    ". Repeat the command to go on from the checkpoint.");
+  }
   if (flags.strategy.is_chief()) {
     print_summary(done, trainer.report());
   }

@@ -20,16 +20,22 @@ using Bytes = std::vector<std::uint8_t>;
                            ". Get a fresh copy of the file.");
 }
 
-/// Memory grows with what the file holds, never with what its header claims.
+/// Memory grows with what the file holds, never with what its header claims, and no
+/// further than real images unpack to.
 Bytes read_decompressed(const std::filesystem::path& path) {
   const std::unique_ptr<gzFile_s, decltype(&gzclose)> file(gzopen(path.c_str(), "rb"), gzclose);
   if (!file) {
     fail(path, std::strerror(errno));
   }
+  constexpr std::int64_t free_bytes = 64 << 20;
+  constexpr std::int64_t most_expansion = 200;
   Bytes bytes;
   std::array<std::uint8_t, 1 << 16> chunk{};
   for (int count = 0; (count = gzread(file.get(), chunk.data(), chunk.size())) > 0;) {
     bytes.insert(bytes.end(), chunk.begin(), chunk.begin() + count);
+    if (std::ssize(bytes) > free_bytes + most_expansion * gzoffset(file.get())) {
+      fail(path, "it unpacks to over 64 MiB and 200 times its size");
+    }
   }
   int status = Z_OK;
   gzerror(file.get(), &status);

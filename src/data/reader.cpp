@@ -150,12 +150,16 @@ std::vector<Input> open_inputs(const std::vector<std::string>& paths, const std:
   for (const std::string& path : paths) {
     inputs.push_back(Input::of_file(path, folder));
   }
+  // A writer that had no records for a shard leaves it empty.
+  if (std::ranges::count(inputs, Input::Format::tfrecord, &Input::format) > 0) {
+    std::erase_if(inputs, [](const Input& input) { return input.is_empty(); });
+  }
   return inputs;
 }
 
 std::vector<Reading> read_blocks(const std::vector<Input>& inputs, const CsvOptions& options,
                                  std::optional<std::int64_t> block_bytes,
-                                 const std::function<RawBlocks::Sink()>& begin) {
+                                 const std::function<RawBlocks::Sink()>& begin) try {
   check_options(options);
   Reader reader(inputs, options, block_bytes);
   while (!reader.pass([](const Table& /*block*/) {}, sample_rows, 0)) {
@@ -164,6 +168,9 @@ std::vector<Reading> read_blocks(const std::vector<Input>& inputs, const CsvOpti
   while (!reader.pass(begin(), INT64_MAX, expected_rows)) {
   }
   return reader.conclude();
+} catch (const Error&) {
+  std::ranges::for_each(inputs, &Input::require_intact);
+  throw;
 }
 
 void require_finite(const Table& table) {

@@ -6,8 +6,11 @@ target_sources(tensorlite_local PRIVATE
   input.cpp
   npy.cpp
   onnx_graph.cpp
+  outputs.cpp
   records.cpp
+  run_lock.cpp
   safetensors.cpp
+  safetensors_index.cpp
   scratch.cpp
   shards.cpp
   tfrecord.cpp

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
@@ -27,7 +28,26 @@ auto uninterrupted(const Call& call) {
   return result;
 }
 
-/// The usual causes are in the library's own words, since the system's follow the host's locale.
+[[noreturn]] void fail_to_read(const fs::path& path, int error) {
+  fail("{}: cannot read the file: {}. Check the path and its permissions.", path.string(),
+       error == ENOENT ? "it does not exist" : std::generic_category().message(error));
+}
+
+/// A private file stays private. Not every file system has modes and owners, so these may fail.
+void copy_permissions(const struct stat& from, const Descriptor& to) {
+  const bool keeps_group = fchown(to.get(), from.st_uid, from.st_gid) == 0 ||
+                           fchown(to.get(), static_cast<uid_t>(-1), from.st_gid) == 0;
+  // Another group gets what all others have. The owner may write, to take over what a crash leaves.
+  const mode_t mode =
+      keeps_group ? from.st_mode : (from.st_mode & ~S_IRWXG) | (from.st_mode & S_IRWXO) << 3U;
+  fchmod(to.get(), (mode & ACCESSPERMS) | S_IWUSR);
+}
+
+constexpr int partial_flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+
+}  // namespace
+
+// The usual causes are in the library's own words, since the system's follow the host's locale.
 std::string write_failure(int error) {
   switch (error) {
     case ENOSPC:
@@ -44,11 +64,6 @@ std::string write_failure(int error) {
   }
 }
 
-[[noreturn]] void fail_to_read(const fs::path& path, int error) {
-  fail("{}: cannot read the file: {}. Check the path and its permissions.", path.string(),
-       error == ENOENT ? "it does not exist" : std::generic_category().message(error));
-}
-
 bool is_named(const Descriptor& file, const fs::path& path) {
   struct stat opened {};
   struct stat named {};
@@ -56,14 +71,21 @@ bool is_named(const Descriptor& file, const fs::path& path) {
          opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
-/// Writing through a link replaces the file that it points to, not the link.
-fs::path link_target(const fs::path& path) {
+fs::path link_target(fs::path path) {
+  constexpr int most_links = 40;  // As in Linux.
   std::error_code error;
-  const fs::path target = fs::is_symlink(path, error) ? fs::canonical(path, error) : path;
-  return error ? path : target;
+  for (int links = 0; links < most_links && fs::is_symlink(path, error); ++links) {
+    path = path.parent_path() / fs::read_symlink(path, error);
+  }
+  return path;
 }
 
-}  // namespace
+void inherit_permissions(const fs::path& path, const fs::path& model) {
+  if (struct stat status{}; stat(path.c_str(), &status) != 0 && stat(model.c_str(), &status) == 0) {
+    const std::string partial = link_target(path).string().append(partial_suffix);
+    copy_permissions(status, Descriptor(open(partial.c_str(), partial_flags, 0600)));
+  }
+}
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) {
@@ -112,19 +134,17 @@ DurableFile::DurableFile(const fs::path& path)
   if (!path_.has_filename() || (exists && !S_ISREG(old.st_mode))) {
     fail("'{}': this is not a regular file. Give the path of a file.", path.string());
   }
-  open_partial();
+  open_partial(exists ? 0600 : 0666);
   if (exists) {
-    // A private file stays private. Not every file system has modes, so this may fail.
-    fchmod(file_.get(), (old.st_mode & ACCESSPERMS) | S_IWUSR);
+    copy_permissions(old, file_);
+    is_read_only_ = (old.st_mode & S_IWUSR) == 0;
   }
 }
 
-void DurableFile::open_partial() {
+void DurableFile::open_partial(unsigned mode) {
   // The writer that held the lock may since have renamed or removed the file that was opened.
   do {
-    const int number = uninterrupted([&] {
-      return open(partial_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0666);
-    });
+    const int number = uninterrupted([&] { return open(partial_.c_str(), partial_flags, mode); });
     if (number < 0) {
       fail_with(errno);
     }
@@ -162,6 +182,9 @@ void DurableFile::commit() {
     fail_with(errno);
   }
   committed_ = true;
+  if (struct stat status{}; is_read_only_ && fstat(file_.get(), &status) == 0) {
+    fchmod(file_.get(), status.st_mode & ACCESSPERMS & ~S_IWUSR);
+  }
   sync_folder(path_.parent_path());
 }
 
@@ -176,11 +199,19 @@ void write_durably(const fs::path& path, std::string_view bytes) {
   file.commit();
 }
 
-std::string read_whole_file(const fs::path& path) {
+std::string read_whole_file(const fs::path& path) { return read_start(path, SIZE_MAX); }
+
+std::string read_start(const fs::path& path, std::size_t count) {
   InputFile file(path);
-  std::string bytes(file.size(), '\0');
+  std::string bytes(std::min<std::uint64_t>(file.size(), count), '\0');
   file.read(std::as_writable_bytes(std::span(bytes)));
   return bytes;
+}
+
+void refuse_lfs_pointer(std::string_view start, const std::string& file) {
+  if (start.starts_with(lfs_pointer_start)) {
+    fail("{}: this is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`.", file);
+  }
 }
 
 void sync_folder(const fs::path& folder) {

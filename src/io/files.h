@@ -35,7 +35,8 @@ class InputFile {
 inline constexpr std::string_view partial_suffix = ".partial";
 
 /// Replaces a file wholly or not at all. Until `commit` returns, and if it is never called, the
-/// old file stays as it is. Writers of one path take turns.
+/// old file stays as it is. Writers of one path take turns. The new file has the old one's
+/// permissions, and a symbolic link stays one.
 class DurableFile {
  public:
   explicit DurableFile(const std::filesystem::path& path);
@@ -49,17 +50,32 @@ class DurableFile {
   void commit();
 
  private:
-  void open_partial();
+  void open_partial(unsigned mode);
   [[noreturn]] void fail_with(int error) const;
 
   std::filesystem::path path_;
   std::filesystem::path partial_;
   Descriptor file_;
+  bool is_read_only_ = false;
   bool committed_ = false;
 };
 
 void write_durably(const std::filesystem::path& path, std::string_view bytes);
 [[nodiscard]] std::string read_whole_file(const std::filesystem::path& path);
+/// The first `count` bytes, or all that there are.
+[[nodiscard]] std::string read_start(const std::filesystem::path& path, std::size_t count);
+/// Throws Error, naming `file`, if it starts as what Git LFS leaves in the place of a large file.
+void refuse_lfs_pointer(std::string_view start, const std::string& file);
+inline constexpr std::string_view lfs_pointer_start = "version https://git-lfs.";
+
+/// The file that writing to `path` replaces or creates: the end of any symbolic links.
+[[nodiscard]] std::filesystem::path link_target(std::filesystem::path path);
+/// If `path` is new and `model` exists, the next DurableFile of `path` gets `model`'s permissions.
+void inherit_permissions(const std::filesystem::path& path, const std::filesystem::path& model);
+/// Whether `path` still names the open `file`.
+[[nodiscard]] bool is_named(const Descriptor& file, const std::filesystem::path& path);
+/// The cause and the remedy for an `errno` from writing.
+[[nodiscard]] std::string write_failure(int error);
 /// Makes the renames done in `folder` survive a power cut, where the file system can.
 void sync_folder(const std::filesystem::path& folder);
 

@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "io/input.h"
+#include "io/limits.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -43,6 +44,13 @@ class Inflater {
         inflateReset(&stream_);  // Another member may follow.
       }
     }
+    given_ += room - stream_.avail_out;
+    if (given_ > free_unpacked_bytes + most_expansion * (taken_ - stream_.avail_in)) {
+      fail(
+          "{}: the gzip data unpacks to over {} MiB and {} times its size, which is the limit. If "
+          "you trust the file, unpack it first.",
+          name_, free_unpacked_bytes >> 20, most_expansion);
+    }
     return room - stream_.avail_out;
   }
 
@@ -51,6 +59,7 @@ class Inflater {
     if (stream_.avail_in == 0) {
       stream_.next_in = reinterpret_cast<Bytef*>(block_.data());
       stream_.avail_in = static_cast<uInt>(packed_(block_));
+      taken_ += stream_.avail_in;
     }
     if (stream_.avail_in == 0 && !is_whole_) {
       fail("{}: the gzip data is truncated. Copy or pack the file again.", name_);
@@ -61,6 +70,8 @@ class Inflater {
   ByteStream packed_;
   std::string name_;
   z_stream stream_{};
+  std::int64_t taken_ = 0;
+  std::int64_t given_ = 0;
   bool is_whole_ = false;
   std::array<char, 1U << 16U> block_{};
 };

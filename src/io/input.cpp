@@ -62,13 +62,63 @@ struct Spool {
   bool has_ended = false;
 };
 
-bool is_packed(std::string_view start) {
-  return !starts_with_record(start) &&
-         (start.starts_with("\x1F\x8B") || start.starts_with("\x78\x01") ||
-          start.starts_with("\x78\x9C") || start.starts_with("\x78\xDA"));
+/// What follows `start` in a regular file, leaving the descriptor's own position alone.
+ByteStream stream_from(std::shared_ptr<Descriptor> file, off_t start, const std::string& name) {
+  return [file = std::move(file), offset = start, name](std::span<char> into) mutable {
+    while (true) {
+      const ssize_t count = ::pread(file->get(), into.data(), into.size(), offset);
+      if (count >= 0) {
+        offset += count;
+        return static_cast<std::size_t>(count);
+      }
+      if (errno != EINTR) {
+        fail_reading(name);
+      }
+    }
+  };
+}
+
+void read_to_end(const ByteStream& stream) {
+  for (std::string block(1 << 16, '\0'); stream(block) > 0;) {
+  }
+}
+
+/// RFC 1950's two bytes, for any level and window, without a dictionary.
+bool starts_as_zlib(std::string_view start) {
+  if (start.size() < 2) {
+    return false;
+  }
+  const auto method = static_cast<unsigned char>(start[0]);
+  const auto flags = static_cast<unsigned char>(start[1]);
+  return (method & 0x8FU) == 8 && (flags & 0x20U) == 0 && (method * 256 + flags) % 31 == 0;
+}
+
+bool is_packed(const std::function<ByteStream()>& open) {
+  const std::string start = read_up_to(open(), record_header_bytes);
+  if (starts_with_record(start) || !starts_as_zlib(start)) {
+    return !starts_with_record(start) && start.starts_with("\x1F\x8B");
+  }
+  // Text may start so too, as "x^2" does. Only very short packed data has no control codes.
+  constexpr std::size_t telling_bytes = 256;
+  const std::string more = read_up_to(open(), telling_bytes);
+  if (!is_plain_text(more) || more.size() == telling_bytes) {
+    return !is_plain_text(more);
+  }
+  try {
+    read_to_end(unpacked(open(), ""));
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace
+
+bool is_plain_text(std::string_view bytes) {
+  return std::ranges::none_of(bytes, [](unsigned char byte) {
+    return byte < ' ' && (byte < '\t' || byte > '\r') && byte != 0x1A && byte != 0x1B;
+  });
+}
 
 std::size_t read_fully(const ByteStream& stream, std::span<char> into) {
   std::size_t filled = 0;
@@ -94,24 +144,30 @@ std::string read_up_to(const ByteStream& stream, std::size_t count) {
 
 Input::Input(std::string name, std::function<ByteStream()> open, std::optional<std::int64_t> size)
     : name_(std::move(name)), open_(std::move(open)), size_(size) {
-  is_packed_ = is_packed(read_up_to(open_(), record_header_bytes));
+  is_packed_ = is_packed(open_);
   const std::string start = read_up_to(this->open(), record_header_bytes);
+  if (lfs_pointer_start.starts_with(start)) {
+    refuse_lfs_pointer(read_up_to(this->open(), lfs_pointer_start.size()), name_);
+  }
   format_ = starts_with_record(start)        ? Format::tfrecord
             : start.starts_with("\x93NUMPY") ? Format::npy
                                              : Format::text;
 }
 
 Input Input::of_file(const std::string& path, const std::string& folder) {
-  const bool is_standard = path == "-";
-  const std::string name = is_standard ? "standard input" : escaped(path);
-  const std::string opened = is_standard ? "/dev/stdin" : path;
+  const bool is_standard = path == "-" || path == "/dev/stdin";
+  const std::string name = path == "-" ? "standard input" : escaped(path);
   struct stat status {};
   if ((is_standard ? ::fstat(STDIN_FILENO, &status) : ::stat(path.c_str(), &status)) != 0) {
     fail_reading(name);
   }
-  std::function<ByteStream()> open = [opened, name] { return stream_of(opened, name); };
+  std::function<ByteStream()> open = [path, name] { return stream_of(path, name); };
   const bool is_regular = S_ISREG(status.st_mode);
-  if (!is_regular) {
+  const off_t start = is_standard && is_regular ? lseek(STDIN_FILENO, 0, SEEK_CUR) : 0;
+  if (is_standard && is_regular) {
+    const auto file = std::make_shared<Descriptor>(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
+    open = [file, start, name] { return stream_from(file, start, name); };
+  } else if (!is_regular) {
     const auto spool = std::make_shared<Spool>(Spool{
         is_standard ? stream_of(Descriptor(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)), name) : open(),
         Scratch(folder)});
@@ -123,8 +179,8 @@ Input Input::of_file(const std::string& path, const std::string& folder) {
       };
     };
   }
-  Input input(name, open, is_regular ? std::optional(status.st_size) : std::nullopt);
-  input.path_ = is_regular ? opened : "";
+  Input input(name, open, is_regular ? std::optional(std::max<off_t>(status.st_size - start, 0)) : std::nullopt);
+  input.path_ = is_regular && start == 0 ? (is_standard ? "/dev/stdin" : path) : "";
   input.folder_ = folder;
   return input;
 }
@@ -138,6 +194,12 @@ Input Input::of_bytes(std::string_view bytes, std::string name) {
     };
   };
   return {std::move(name), open, std::ssize(bytes)};
+}
+
+void Input::require_intact() const {
+  if (is_packed_) {
+    read_to_end(open());
+  }
 }
 
 Input::Places Input::at_any_place() const {

@@ -20,7 +20,10 @@ std::size_t read_fully(const ByteStream& stream, std::span<char> into);
 /// The next `count` bytes, or fewer at the end. Memory is taken only as they come.
 [[nodiscard]] std::string read_up_to(const ByteStream& stream, std::size_t count);
 
-/// Undoes gzip or zlib. `name` starts the message of any Error.
+/// Whether it has no control codes but those of text files.
+[[nodiscard]] bool is_plain_text(std::string_view bytes);
+
+/// Undoes gzip or zlib, within the limit on expansion. `name` starts the message of any Error.
 [[nodiscard]] ByteStream unpacked(ByteStream packed, const std::string& name);
 
 /// Bytes that can be read from their start any number of times, by one thread at a time.
@@ -28,7 +31,7 @@ class Input {
  public:
   enum class Format : std::uint8_t { text, tfrecord, npy };
 
-  /// "-" is standard input. What has come out of a pipe is kept in a Scratch in `folder`.
+  /// "-" is standard input, from where it stands. What has come out of a pipe is kept in a Scratch in `folder`.
   [[nodiscard]] static Input of_file(const std::string& path, const std::string& folder = {});
   /// The caller keeps `bytes` alive.
   [[nodiscard]] static Input of_bytes(std::string_view bytes, std::string name);
@@ -44,6 +47,11 @@ class Input {
     return is_packed_ ? std::nullopt : size_;
   }
 
+  [[nodiscard]] bool is_empty() const { return read_up_to(open(), 1).empty(); }
+  /// Throws Error if they are packed, and damaged. Only the checksum at their end may show that,
+  /// so call this before blaming what they unpack to.
+  void require_intact() const;
+
   /// Fills a span from an offset. Any threads may call it at once.
   struct Places {
     std::function<void(std::int64_t offset, std::span<char> into)> read;
@@ -58,7 +66,7 @@ class Input {
   std::string name_;
   std::function<ByteStream()> open_;
   std::optional<std::int64_t> size_;
-  std::string path_;  // Of a regular file.
+  std::string path_;  // Of a regular file that is read from its start.
   std::string folder_;
   bool is_packed_ = false;
   Format format_ = Format::text;

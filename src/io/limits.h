@@ -11,6 +11,10 @@ inline constexpr std::int64_t most_line_bytes = 32 << 20;
 inline constexpr std::int64_t most_columns = 100'000;
 inline constexpr std::int64_t most_record_bytes = 1 << 30;
 inline constexpr std::int64_t most_npy_header_bytes = 1 << 16;
+/// Packed data may unpack to this much, and beyond it to so many times the bytes that it took.
+inline constexpr std::int64_t free_unpacked_bytes = 64 << 20;
+inline constexpr std::int64_t most_expansion = 200;
+inline constexpr std::int64_t most_index_bytes = 64 << 20;
 inline constexpr std::int64_t most_model_header_bytes = 256 << 20;
 inline constexpr std::int64_t most_model_values = 1 << 25;
 inline constexpr std::int64_t most_model_containers = 1 << 20;

@@ -2,6 +2,7 @@
 // tensors' bytes with no gap.
 
 #include <tensorlite/core/creation.h>
+#include <tensorlite/detail/outputs.h>
 #include <tensorlite/io/safetensors.h>
 
 #include <algorithm>
@@ -15,6 +16,9 @@
 #include "core/raw_bytes.h"
 #include "io/files.h"
 #include "io/float16.h"
+#include "io/input.h"
+#include "io/safetensors_index.h"
+#include "io/utf8.h"
 
 namespace tensorlite {
 
@@ -163,11 +167,26 @@ class Reader {
     }
   }
 
+  void name_other_format() const {
+    const std::string start = detail::read_start(path_, 64);
+    detail::refuse_lfs_pointer(start, path_);
+    if (start.starts_with("PK\x03\x04") || start.starts_with("\x80\x02")) {
+      fail(
+          "{}: this is a zip archive or a pickle, as torch.save and numpy.savez write. Convert it "
+          "with the Python package safetensors.",
+          path_);
+    }
+    if (detail::is_plain_text(start)) {
+      malformed(text("it is text that starts with '{}'", detail::escaped(start, 24)));
+    }
+  }
+
   json read_header() {
     std::uint64_t length = 0;
     require_bytes(sizeof length);
     file_.read(std::as_writable_bytes(std::span(&length, 1)));
     if (length > max_header_bytes) {
+      name_other_format();
       malformed(
           text("it claims a header of {} bytes, over the limit of {}", length, max_header_bytes));
     }
@@ -267,6 +286,7 @@ void save_safetensors(const std::filesystem::path& path, const StateDict& tensor
   const std::string header = make_header(path.string(), order, metadata);
   const std::uint64_t length = header.size();
 
+  detail::require_replaceable(path, detail::Output::safetensors);
   detail::DurableFile file(path);
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(header);
@@ -277,6 +297,13 @@ void save_safetensors(const std::filesystem::path& path, const StateDict& tensor
   file.commit();
 }
 
-Safetensors load_safetensors(const std::filesystem::path& path) { return Reader(path).read(); }
+Safetensors load_safetensors(const std::filesystem::path& path) {
+  const auto load_one = [](const std::filesystem::path& file) { return Reader(file).read(); };
+  // A header's length may start with a brace too, but ends in zeros.
+  const std::string start = detail::read_start(path, 8);
+  return start.starts_with('{') && detail::is_plain_text(start)
+             ? detail::load_indexed(path, load_one)
+             : load_one(path);
+}
 
 }  // namespace tensorlite

@@ -95,7 +95,7 @@ class Shards final : public Source, public std::enable_shared_from_this<Shards> 
 
 }  // namespace
 
-ShardWriter::ShardWriter(const fs::path& checkpoint) : folder_(folder_of(checkpoint)) {
+ShardWriter::ShardWriter(const fs::path& checkpoint) : checkpoint_(checkpoint), folder_(folder_of(checkpoint)) {
   for (const fs::path& file : files_in(folder_)) {
     generation_ = std::max(generation_, generation_of(file) + 1);
   }
@@ -120,6 +120,7 @@ bool ShardWriter::write(const std::string& name, const Tensor& tensor) {
   for (std::int64_t row = 0; row < rows; row += shard_rows) {
     const std::int64_t count = std::min(shard_rows, rows - row);
     const fs::path path = folder_ / file_name(generation_, files_);
+    inherit_permissions(path, checkpoint_);
     DurableFile file(path);
     file.write(header_for(tensor.dtype(), count, tensor.size(1)));
     const std::uint64_t hash =

@@ -22,6 +22,7 @@ class ShardWriter {
   void commit();
 
  private:
+  std::filesystem::path checkpoint_;
   std::filesystem::path folder_;
   std::int64_t generation_ = 1;
   std::int64_t files_ = 0;

@@ -182,7 +182,8 @@ struct RecordIndex {
   using Extent = std::array<std::int64_t, 2>;
 
   void add(const Input& input) {
-    if (input.format() != Input::Format::tfrecord && !read_up_to(input.open(), 1).empty()) {
+    if (input.format() != Input::Format::tfrecord && !input.is_empty()) {
+      input.require_intact();
       fail("{}: this is not a TFRecord file, or its start is damaged. Check the path.",
            input.name());
     }

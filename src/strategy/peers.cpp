@@ -37,24 +37,20 @@ std::pair<std::string_view, std::string_view> take_fact(std::string_view& facts)
   return {line.substr(0, tab), line.substr(tab + 1)};
 }
 
-[[noreturn]] void fail_for_difference(std::string_view chiefs, std::string_view others,
-                                      int worker) {
+}  // namespace
+
+std::string first_difference(std::string_view chiefs, std::string_view others, int worker) {
   auto first = take_fact(chiefs);
   auto second = take_fact(others);
   while (first == second && !(chiefs.empty() && others.empty())) {
     first = take_fact(chiefs);
     second = take_fact(others);
   }
-  const std::string difference =
-      first.first == second.first
-          ? text("{} is {} on worker 0 and {} on worker {}", first.first, first.second,
-                 second.second, worker)
-          : text("worker 0 has {} where worker {} has {}", first.first, worker, second.first);
-  fail("the workers differ: {}. Start them all with the same program, model, data and seed.",
-       difference);
+  return first.first == second.first
+             ? text("{} is {} on worker 0 and {} on worker {}", first.first, first.second,
+                    second.second, worker)
+             : text("worker 0 has {} where worker {} has {}", first.first, worker, second.first);
 }
-
-}  // namespace
 
 Peers& Peers::of(const Strategy& strategy) {
   static constinit Alone alone;
@@ -70,7 +66,8 @@ void Peers::require_same(std::string_view purpose, std::string_view facts) {
   const std::vector<std::string> all = gather(purpose, facts);
   for (int worker = 1; worker < count(); ++worker) {
     if (all[worker] != all[0]) {
-      fail_for_difference(all[0], all[worker], worker);
+      fail("the workers differ: {}. Start them all with the same program, model, data and seed.",
+           first_difference(all[0], all[worker], worker));
     }
   }
 }

@@ -48,6 +48,10 @@ class Peers {
   ~Peers() = default;
 };
 
+/// The first line in which two workers' facts, as Peers::require_same takes them, differ.
+[[nodiscard]] std::string first_difference(std::string_view chiefs, std::string_view others,
+                                           int worker);
+
 /// A hash of a tensor's dtype, shape and values, going on from `seed`.
 [[nodiscard]] std::uint64_t hash_of(const Tensor& tensor, std::uint64_t seed);
 [[nodiscard]] std::uint64_t hash_of(std::span<const std::byte> bytes, std::uint64_t seed);

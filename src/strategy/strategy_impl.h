@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/backend.h"
@@ -48,6 +49,9 @@ class StrategyImpl {
   /// For workers whose weights differ a little, but who must decide alike: the `value` of the first
   /// that came to this point of the program.
   [[nodiscard]] virtual double agreed(double value) const { return value; }
+  /// For workers that come and go: what one must share with the chief, as Peers::require_same takes
+  /// it, to step the trainers that start from now on.
+  virtual void describe_run(std::string_view /*facts*/) const {}
   /// Whether the last step changed nothing, nor will later ones, as the chief's trainer has ended.
   [[nodiscard]] virtual bool chief_has_stopped() const { return false; }
 

@@ -2,6 +2,7 @@ target_sources(tensorlite_local PRIVATE
   accumulator.cpp
   fit.cpp
   gpu_table.cpp
+  held_checkpoint.cpp
   loss_log.cpp
   profiler.cpp
   report/choice.cpp

@@ -6,16 +6,15 @@
 #include <chrono>
 #include <limits>
 #include <numeric>
-#include <system_error>
 #include <utility>
 
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "data/dataset_pipeline.h"
-#include "io/files.h"
 #include "strategy/job/job.h"
 #include "strategy/peers.h"
 #include "strategy/strategy_impl.h"
+#include "train/held_checkpoint.h"
 #include "train/loss_log.h"
 #include "train/report/choice.h"
 #include "train/report/meter.h"
@@ -29,7 +28,7 @@ using detail::fail;
 using Clock = std::chrono::steady_clock;
 
 // A run's checkpoint is the trainer's state and these, with the data's position as its payload.
-constexpr const char* steps_name = "fit.steps";
+constexpr const char* steps_name = detail::fit_steps_name;
 constexpr const char* loss_name = "fit.loss";
 
 double seconds_since(Clock::time_point start) {
@@ -65,19 +64,6 @@ std::int64_t total_steps(const FitOptions& options, std::int64_t batches_per_epo
                                 batches_per_epoch);
 }
 
-/// Finds out before training, not after it, that the file cannot be written.
-void prepare_to_write(const fs::path& path) {
-  std::error_code error;
-  if (path.has_parent_path()) {
-    fs::create_directories(path.parent_path(), error);
-  }
-  if (error) {
-    fail("fit: cannot create the folder {}: {}. Choose another place for the checkpoint.",
-         path.parent_path().string(), error.message());
-  }
-  const detail::DurableFile never_committed(path);
-}
-
 /// Adds the file's name to what `load` throws.
 template <class Load>
 void load_from(const fs::path& path, const Load& load) {
@@ -90,6 +76,7 @@ void load_from(const fs::path& path, const Load& load) {
 
 void load_trainer(Trainer& trainer, StateDict state) {
   state.erase(steps_name);
+  state.erase(detail::fit_total_name);
   state.erase(loss_name);
   state.erase(detail::choice_name);
   trainer.load_state_dict(state);
@@ -109,9 +96,9 @@ class Run {
 
   FitProgress finish() {
     if (saves_) {
-      prepare_to_write(options_.checkpoint);
+      held_.emplace(options_, trainer_, progress_.total_steps);
     }
-    if (peers_.count() > 1) {
+    if (peers_.count() > 1 || trainer_.strategy().name() == "parameter-server") {
       compare_with_peers();
     }
     if (const std::optional<Checkpoint> checkpoint =
@@ -157,11 +144,11 @@ class Run {
     for (const Tensor& tensor : detail::Pipeline::of(data_).tensors) {
       hash = detail::hash_of(tensor, hash);
     }
-    peers_.require_same(
-        "comparing datasets",
-        detail::text(
+    const std::string facts = detail::text(
             "the dataset\t{}\nthe fingerprint of the data\t{:016x}\nthe number of steps\t{}\n",
-            detail::Pipeline::of(data_).describe(), hash, progress_.total_steps));
+            detail::Pipeline::of(data_).describe(), hash, progress_.total_steps);
+    peers_.require_same("comparing datasets", facts);
+    detail::StrategyImpl::of(trainer_.strategy()).describe_run(facts);
     const std::int64_t every = options_.progress ? options_.progress_every : 0;
     for (const std::string& each : peers_.gather("comparing datasets", std::to_string(every))) {
       vote_every_ = std::gcd<std::int64_t, std::int64_t>(vote_every_, std::stoll(each));
@@ -216,6 +203,7 @@ class Run {
     const Clock::time_point began = Clock::now();
     Checkpoint checkpoint{trainer_.state_dict(), stream_.position()};
     checkpoint.tensors[steps_name] = full({}, progress_.steps, int64);
+    checkpoint.tensors[detail::fit_total_name] = full({}, progress_.total_steps, int64);
     checkpoint.tensors[loss_name] = loss_;
     detail::save_choice(trainer_, checkpoint.tensors);
     save_checkpoint(options_.checkpoint, checkpoint);
@@ -253,6 +241,7 @@ class Run {
   FitProgress progress_;
   BatchStream stream_;
   bool saves_;
+  std::optional<detail::HeldCheckpoint> held_;
   std::int64_t vote_every_ = 0;  // The steps after which some worker's callback may stop the run.
   detail::InputKind input_kind_ = detail::Pipeline::of(data_).prefetch
                                       ? detail::InputKind::prefetched

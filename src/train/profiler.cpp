@@ -1,3 +1,4 @@
+#include <tensorlite/detail/outputs.h>
 #include <tensorlite/train/profiler.h>
 
 #include <algorithm>
@@ -103,6 +104,7 @@ std::string Profiler::table() const {
 }
 
 void Profiler::save_trace(const std::filesystem::path& path) const {
+  detail::require_replaceable(path, detail::Output::trace);
   detail::DurableFile file(path);
   file.write(R"({"displayTimeUnit":"ns","otherData":{"format":"tensorlite.trace","version":1},)"
              R"("traceEvents":[)"

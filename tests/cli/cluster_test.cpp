@@ -155,6 +155,41 @@ TEST_F(Started, TheBenchmarksWorkersEndTogether) {
   EXPECT_EQ(report["compression"], "bfloat16");
 }
 
+TEST_F(Started, OnTwoNodesOnlyALauncherWithTheTokenGetsIn) {
+  script("echo $TENSORLITE_TOKEN >token.$me");
+  folder.write("secret", "right\n");
+  const auto node = [&](const std::string& flags) {
+    return "launch --nodes 2 --workers 1 --chief " + ports[0].text() + flags + " -- sh job";
+  };
+  Command first(folder.path(), node(""), "export TENSORLITE_TOKEN=right");
+  for (const char* setup : {"export TENSORLITE_TOKEN=wrong", "unset TENSORLITE_TOKEN"}) {
+    EXPECT_THAT(run(node(" --node-rank 1"), setup).err, HasSubstr("node 0 has another token"));
+  }
+  EXPECT_FALSE(std::filesystem::exists(folder / "token.worker0"));
+  EXPECT_EQ(run(node(" --node-rank 1 --token-file secret")).status, 0);
+  EXPECT_EQ(first.wait().status, 0);
+  EXPECT_EQ(await("token.worker1"), "right\n");
+}
+
+TEST_F(Started, ALauncherGivesAFalseNodeZeroNeitherItsTokenNorItsWorkers) {
+  script("echo >started");
+  Command node(folder.path(),
+               "launch --nodes 2 --node-rank 1 --workers 1 --chief " + ports[0].text() + " -- sh job",
+               "export TENSORLITE_TOKEN=the-secret");
+  cli::LineReader call(ports[0].answer());
+  std::string heard;
+  for (const std::string_view line :
+       {"challenge 00\n", "none roster 2 0 127.0.0.1:1 1 127.0.0.1:2\n"}) {
+    std::vector<std::string> lines;
+    ASSERT_TRUE(eventually([&] { return !(lines = call.read()).empty(); }));
+    heard += lines[0];
+    send(call.descriptor(), line.data(), line.size(), MSG_NOSIGNAL);
+  }
+  EXPECT_THAT(node.wait().err, HasSubstr("not this job's launcher"));
+  EXPECT_THAT(heard, ::testing::Not(HasSubstr("the-secret")));
+  EXPECT_FALSE(std::filesystem::exists(folder / "started"));
+}
+
 TEST_F(Started, BySlurmsScriptEachNodeHasAWorkerAndAServer) {
   // Stand-ins for Slurm's two commands, with both nodes on loopback.
   folder.write("scontrol", "#!/bin/sh\nprintf '127.0.0.1\\n127.0.0.1\\n'\n");

@@ -231,7 +231,7 @@ TEST_F(Nodes, MeetDespiteStrangersAndRestartTogether) {
   Command first(folder.path(), node(0, "--workers 1 --max-restarts 1"));
   const cli::Descriptor silent = port.call("");
   port.call("GET / HTTP/1.0\r\n\r\n");
-  port.call("tensorlite-launch 1 2 9 1 host 5\n");
+  port.call("tensorlite-launch 1 2 1 1 host 5\n");
   EXPECT_THAT(run(node(1, "--workers 1", 3)).err, HasSubstr("node 0 has --nodes 2"));
   const Outcome second = run(node(1, "--workers 2"));
   EXPECT_EQ(second.status, 0) << second.err;
@@ -242,6 +242,18 @@ TEST_F(Nodes, MeetDespiteStrangersAndRestartTogether) {
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.out, "worker0 0\nworker0 1\n");
   EXPECT_EQ(await("hosts.worker0"), await("hosts.worker2"));
+}
+
+TEST_F(Nodes, NeedATokenBeyondLoopback) {
+  port.occupy();  // So that nothing listens even once it may.
+  const std::string launch = "launch --nodes 2 --workers 1 --chief ";
+  const auto error_of = [&](const std::string& host, const std::string& flags) {
+    return run(launch + host + ':' + port.number() + flags + " -- true", "unset TENSORLITE_TOKEN").err;
+  };
+  EXPECT_THAT(error_of("0.0.0.0", ""), HasSubstr("TENSORLITE_TOKEN"));
+  EXPECT_THAT(error_of("0.0.0.0", " --node-rank 1"), HasSubstr("TENSORLITE_TOKEN"));
+  EXPECT_THAT(error_of("LOCALHOST", ""), HasSubstr("TENSORLITE_TOKEN"));  // A name for loopback.
+  EXPECT_THAT(error_of("0.0.0.0", " --insecure"), HasSubstr("in use"));
 }
 
 TEST_F(Nodes, EndWhenALauncherIsLost) {

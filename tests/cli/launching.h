@@ -38,6 +38,14 @@ class Port {
   [[nodiscard]] std::string text() const { return "127.0.0.1:" + number(); }
   void occupy() const { EXPECT_EQ(listen(held_.get(), 1), 0); }
 
+  /// Listens, and gives the first caller. None if a minute passes.
+  [[nodiscard]] cli::Descriptor answer() const {
+    occupy();
+    pollfd caller{held_.get(), POLLIN, 0};
+    return cli::Descriptor(
+        poll(&caller, 1, 60'000) == 1 ? accept4(held_.get(), nullptr, nullptr, SOCK_CLOEXEC) : -1);
+  }
+
   /// Sends `bytes` as soon as something listens.
   cli::Descriptor call(std::string_view bytes) {
     cli::Descriptor caller;

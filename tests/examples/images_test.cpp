@@ -2,6 +2,8 @@
 #include <zlib.h>
 
 #include <random>
+#include <csignal>
+#include <thread>
 
 #include "examples/running.h"
 #include "images/fashion.h"
@@ -129,6 +131,23 @@ TEST(ImagesProgram, LearnsUnderEachStrategyAndResumes) {
   const Outcome resumed = run_example(folder, flags + "--checkpoint saved");
   EXPECT_THAT(resumed.err, HasSubstr("resumed after step 40"));
   EXPECT_EQ(resumed.out, "test accuracy 100.00% on 10 images\n");
+}
+
+TEST(ImagesProgram, WritesItsCheckpointWhenItIsAskedToStop) {
+  const TempDir folder;
+  write_stripes(folder, "train", 32);
+  write_stripes(folder, "t10k", 10);
+  const std::string flags = "--data_dir . --batch_size 1 --checkpoint saved --steps ";
+  Command endless(folder.path(), "'" EXAMPLE "' " + flags + "1000000");
+  for (int waited = 0; waited < 60'000 && !std::filesystem::exists(folder / "saved"); ++waited) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  endless.send(SIGTERM);
+  const Outcome stopped = endless.wait();
+  ASSERT_EQ(stopped.status, 1);
+  const std::string step =
+      std::to_string(std::stol(stopped.err.substr(stopped.err.rfind("at step ") + 8)));
+  EXPECT_THAT(run_example(folder, flags + step).err, HasSubstr("resumed after step " + step + '\n'));
 }
 
 TEST(ImagesProgram, SaysHowToGetItsData) {

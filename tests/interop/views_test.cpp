@@ -47,6 +47,18 @@ TEST(DLPack, SharesEveryDtypeBothWays) {
   managed->deleter(managed);
 }
 
+TEST(DLPack, TakesANegativeStrideOnlyOnAnAxisOfOneElement) {
+  const auto reversed = [](const Tensor& rows) {
+    DLManagedTensor* const managed = to_dlpack(rows);
+    managed->dl_tensor.strides[0] = -3;
+    return from_dlpack(managed);
+  };
+  const Tensor row = arange(3).reshape({1, 3});
+  EXPECT_THAT(reversed(row), IsExactly(row));
+  EXPECT_EQ(reversed(zeros({2, 0})).numel(), 0);
+  EXPECT_ERROR(reversed(zeros({2, 3})), "negative");
+}
+
 TEST(DLPack, CallsTheDeleterOnceWhenTheLastViewGoes) {
   std::array<float, 3> values{1, 2, 3};
   std::int64_t size = 2;

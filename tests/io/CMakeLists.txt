@@ -1,1 +1,5 @@
-tensorlite_add_tests(io io_test.cpp shards_test.cpp)
+tensorlite_add_tests(io inputs_test.cpp io_test.cpp shards_test.cpp)
+if(TENSORLITE_WITH_ZLIB)
+  target_sources(io_tests PRIVATE packed_test.cpp)
+  target_link_libraries(io_tests PRIVATE ZLIB::ZLIB)
+endif()

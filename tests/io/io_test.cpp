@@ -97,7 +97,7 @@ TEST_F(SafetensorsFile, IsRefusedWhenMalformed) {
            "}}";
   };
   const std::vector<std::pair<std::string, std::string>> cases{
-      {"carat,cut,price\n0.2,Ideal,326\n", "over the limit"},
+      {"carat,cut,price\n0.2,Ideal,326\n", "it is text"},
       {file_of("{", 0), "not a JSON object"},
       {file_of(std::string(100'000, '[') + std::string(100'000, ']'), 0), "not a JSON object"},
       {file_of(R"({"a":3})", 0), "no dtype"},

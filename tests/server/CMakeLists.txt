@@ -6,7 +6,8 @@ if(NOT TENSORLITE_WITH_CLUSTER OR NOT TARGET tensorlite_cli)
 endif()
 
 # Servers and workers as threads, with no call of gRPC, so that ThreadSanitizer can judge them.
-tensorlite_add_tests(server failure_test.cpp local_cluster.cpp protocol_test.cpp training_test.cpp)
+tensorlite_add_tests(server failure_test.cpp local_cluster.cpp protocol_test.cpp strays_test.cpp
+  training_test.cpp)
 target_link_libraries(server_tests PRIVATE tensorlite::tensorlite)
 
 add_executable(server_job job.cpp)

@@ -41,16 +41,20 @@ std::vector<Message> conversation() {
   const Segment all{{0}, 0, 16};
   const Part dense{.count = 2, .values = blob_of(values)};
   const Part listed{.count = 2, .rows = blob_of(rows), .values = blob_of(values)};
+  Begin first_begin;
+  first_begin.seen = {{0, 11}};
+  first_begin.is_first = true;
+  first_begin.run = "seed\t1\n";
   const auto of = [](const auto& body) { return request(7, body); };
   return {request(protocol_version, Hello{{}, "secret", 0, 5, 0, 1}),
           of(Find{}),
           of(Create{{}, {{{float32, 2, 2, 2, 0, 1}}}, 1, {1, 1, 0, 0}, 0}),
           of(Write{{}, all, blob_of(values)}),
-          of(Open{{}, 0, false, false, 0, 0, {0, {0}, {}}, {}}),
-          of(Begin{}),
+          of(Open{{}, 0, false, false, 0, 0, {0, {0}, {}}, {}, first_begin.run}),
+          of(first_begin),
           of(Sum{{}, 1, 0, 9, float32, blob_of(values)}),
           of(Push{{}, 1, 0, {dense, listed}, {0}}),
-          of(Check{{}, 1, 1}),
+          of(Check{{}, 1}),
           of(ReadSum{{}, 1, 0, 0}),
           of(Commit{{}, {1, true, 1, {0}}, 0.5, 3}),
           of(Freeze{{}, {0, Slot::weights, 3}}),
@@ -90,7 +94,7 @@ std::string refusal_in(const Message& reply) {
   return reader.next<Status>() == Status::refused ? reader.last<std::string>() : "";
 }
 
-TEST(ServerProtocol, Version2IsWhatItWas) {
+TEST(ServerProtocol, Version3IsWhatItWas) {
   const std::vector<Message> requests = conversation();
   const std::vector<Message> replies = replies_to(requests);
   std::string bytes = *requests[0];  // Its reply is random.
@@ -100,14 +104,14 @@ TEST(ServerProtocol, Version2IsWhatItWas) {
   }
   const std::span weights = elements_of<float>(body_of<Read>(replies[13])[0]);
   EXPECT_THAT(std::vector(weights.begin(), weights.end()), ::testing::ElementsAre(-1, -1, 1, 1));
-  EXPECT_TRUE(bytes == read_file(source_path("tests/server/golden/conversation-v2.bin")));
+  EXPECT_TRUE(bytes == read_file(source_path("tests/server/golden/conversation-v3.bin")));
 }
 
 TEST(ServerProtocol, NothingIsAnsweredAfterAWrongGreeting) {
   const std::pair<Message, const char*> greetings[] = {
       {request(protocol_version, Hello{{}, "secreT", 0, 5, 0, 1}), "another token"},
       {request(protocol_version, Hello{{}, "", 0, 5, 0, 1}), "another token"},
-      {request(protocol_version + 1, Hello{{}, "secret", 0, 5, 0, 1}), "version 2 of the protocol"},
+      {request(protocol_version + 1, Hello{{}, "secret", 0, 5, 0, 1}), "version 3 of the protocol"},
       {request(protocol_version, Hello{{}, "secret", 0, 5, 1, 2}), "same list of servers"},
       {request(7, Find{}), "malformed"}};
   for (const auto& greeting : greetings) {

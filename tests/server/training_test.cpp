@@ -120,24 +120,12 @@ TEST(ServerTraining, AStepThatFailsOnOneWorkerFailsOnAllAndChangesNothing) {
 }
 
 TEST(ServerTraining, RefusesWorkersThatDiffer) {
-  const auto other_data = [](const Strategy& strategy) {
-    trainer_for(seeded_recommender(), strategy).step(ratings(strategy.worker_index()));
-  };
-  EXPECT_THAT(LocalCluster(1, 2).run(other_data), ::testing::Contains(HasSubstr("step 1 differs")));
   const auto other_rate = [](const Strategy& strategy) {
     const optim::SGD sgd{.learning_rate = strategy.is_chief() ? 0.1 : 0.5};
     trainer_for(seeded_recommender(), strategy, {.optimizer = sgd}).step(ratings(0));
   };
   EXPECT_THAT(LocalCluster(1, 2, {.asynchronous = true}).run(other_rate),
               ElementsAre("", HasSubstr("not the chief's")));
-  const auto other_schedule = [](const Strategy& strategy) {
-    const auto schedule = [&](std::int64_t step) {
-      return step < 2 || strategy.is_chief() ? 1 : 0.5;
-    };
-    Trainer trainer = trainer_for(seeded_recommender(), strategy, {.schedule = schedule});
-    EXPECT_ERROR(train_until(trainer, 5), "step 3", "learning rates differ");
-  };
-  EXPECT_THAT(LocalCluster(1, 2).run(other_schedule), Each(""));
   const auto other_model = [](const Strategy& strategy) {
     trainer_for(seeded_recommender(500 + strategy.worker_index()), strategy).step(ratings(0));
   };

@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include <clocale>
+#include <nlohmann/json.hpp>
 
 #include "estimator_support.h"
 #include "support/files.h"
 #include "support/matchers.h"
+#include "train/dnn/model_guard.h"
 
 namespace tensorlite::test {
 namespace {
@@ -70,10 +72,20 @@ TEST(ModelFolder, DamagedAndNewerFilesAreRefused) {
     refused_after([&] { fs::resize_file(folder / name, fs::file_size(folder / name) - 9); },
                   {name, "truncated"});
   }
-  refused_after(edit("\"version\": 1", "\"version\": 2"), {"version 2", "Upgrade"});
-  refused_after(edit("\"buckets\": 5", "\"buckets\": 6"), {"layers.0.weight"});
-  refused_after(edit("\"buckets\": 5", "\"buckets\": 0"), {"model.json", "damaged"});
-  refused_after(edit("\"median\"", "\"mode\""), {"model.json", "median"});
+  refused_after(edit("\"version\": 2", "\"version\": 3"), {"version 3", "Upgrade"});
+  refused_after(edit("\"version\": 2", "\"version\": 1"), {"model.json", "checksum"});
+  refused_after(edit("\"checksum\"", "\"other\""), {"model.json", "checksum"});
+  // A checksum that fits does not make a model valid.
+  const auto forge = [&](const char* old, const char* fresh) {
+    return [&, old, fresh] {
+      edit(old, fresh)();
+      folder.write("model.json",
+                   detail::with_checksum(nlohmann::json::parse(read_file(folder / "model.json"))));
+    };
+  };
+  refused_after(forge("\"buckets\": 5", "\"buckets\": 6"), {"layers.0.weight"});
+  refused_after(forge("\"buckets\": 5", "\"buckets\": 0"), {"model.json", "damaged"});
+  refused_after(forge("\"median\"", "\"mode\""), {"model.json", "median"});
   refused_after(
       [&] {
         std::string bytes = read_file(folder / "model.safetensors");

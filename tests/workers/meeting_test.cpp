@@ -85,13 +85,52 @@ TEST_F(Meeting, APortInUseIsRefused) {
   EXPECT_ERROR(Group(job(0)), port.text(), "in use");
 }
 
-TEST_F(Meeting, AnotherVersionOrSizeOfJobIsRefusedOnBothSides) {
-  auto chief = start([&] { Control(job(0), "1.0"); });
-  EXPECT_ERROR(Control(job(1), "1.1"), "1.0 on worker 0 and 1.1 on worker 1");
-  EXPECT_THAT(chief.get(), HasSubstr("1.0 on worker 0 and 1.1 on worker 1"));
-  chief = start_worker(job(0));
-  EXPECT_ERROR(Group(job(1, 3)), "number of workers is 2 on worker 0 and 3");
-  EXPECT_THAT(chief.get(), HasSubstr("number of workers"));
+TEST_F(Meeting, AWorkerOfAnotherVersionOrJobIsRefusedAndTheChiefWaitsOn) {
+  auto chief = start([&] { Control(job(0, 3), "1.0"); });
+  EXPECT_ERROR(Control(job(1, 3), "1.1"), "1.0 on worker 0 and 1.1 on worker 1");
+  EXPECT_ERROR(Control(job(1, 2), "1.0"), "number of workers is 3 on worker 0 and 2");
+  EXPECT_TRUE(hears("refused a worker: the number of workers"));
+  Job impatient = job(1, 3);
+  impatient.options.start_timeout_seconds = 0.3;
+  EXPECT_ERROR(Control(impatient, "1.0"), "within 0.3 s");
+  Job again = job(1, 3);
+  again.restarts = 1;  // So that it waits until its place is free.
+  auto second = start([&] { Control(again, "1.0"); });
+  auto third = start([&] { Control(job(2, 3), "1.0"); });
+  // Whoever is first to leave may be reported as lost, but only by a job that had started.
+  for (const std::string& ending : {chief.get(), second.get(), third.get()}) {
+    EXPECT_THAT(ending, ::testing::AnyOf("", HasSubstr("Start the job again")));
+  }
+}
+
+TEST_F(Meeting, NobodyListensBeyondLoopbackWithoutAToken) {
+  port.occupy();  // So that nothing listens even once it may.
+  for (const int task : {0, 1}) {
+    Job open = job(task);
+    open.workers[0].host = "0.0.0.0";
+    EXPECT_ERROR(Group(open), "TENSORLITE_TOKEN", "--insecure");
+  }
+  Job allowed = job(0);
+  allowed.workers[0].host = "0.0.0.0";
+  allowed.options.insecure = true;
+  EXPECT_ERROR(Group(allowed), "in use");
+  allowed.options = {.token = "secret"};
+  EXPECT_ERROR(Group(allowed), "in use");
+}
+
+TEST_F(Meeting, ANameForLoopbackStaysOnLoopbackWithoutAToken) {
+  Job chief = job(0);
+  chief.workers[0].host = "LOCALHOST";  // To tensorlite a name like any other, as Debian's own is.
+  {
+    std::string obstacle;
+    bool is_confined = false;
+    const detail::Link listener(detail::listen_as_chief(chief, obstacle, is_confined));
+    EXPECT_THAT(listener.own_host(), ::testing::AnyOf("127.0.0.1", "::1"));
+  }
+  chief.options.start_timeout_seconds = 0.2;
+  EXPECT_ERROR(Group(chief), "Without TENSORLITE_TOKEN, only workers on this host");
+  chief.workers[1] = {"node2", 1};  // The chief calls nobody.
+  EXPECT_ERROR(Group(chief), "TENSORLITE_TOKEN", "--insecure");
 }
 
 TEST_F(Meeting, StraysDoNotEndTheJobBeforeOrAfterItStarts) {

@@ -57,7 +57,8 @@ struct DLPackExport {
 }
 
 /// Views the memory without copying, and calls the `deleter` once nothing uses it any more, or at
-/// once if it throws Error: for a GPU's memory, a dtype that tensorlite lacks or a negative stride.
+/// once if it throws Error: for a GPU's memory, a dtype that tensorlite lacks, or an axis that runs
+/// backwards.
 [[nodiscard]] inline Tensor from_dlpack(DLManagedTensor* managed) {
   if (managed == nullptr) {
     throw Error("from_dlpack: the pointer is null. Pass a DLManagedTensor.");
@@ -76,6 +77,12 @@ struct DLPackExport {
   for (int axis = 0; axis < from.ndim; ++axis) {
     shape.push_back(from.shape[axis]);
     strides.push_back(from.strides != nullptr ? from.strides[axis] : 0);
+  }
+  for (int axis = 0; axis < from.ndim; ++axis) {
+    // A stride that is never taken may be anything, as after NumPy's x[::-1] of one row.
+    if (strides[axis] < 0 && (shape[axis] == 1 || shape.numel() == 0)) {
+      strides[axis] = 0;
+    }
   }
   for (const DType dtype : detail::all_dtypes) {
     const DLDataType type = detail::dlpack_type(dtype);

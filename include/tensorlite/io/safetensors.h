@@ -18,12 +18,14 @@ struct Safetensors {
 };
 
 /// Writes the file beside `path`, syncs it and renames it: after an Error or a crash, `path` is
-/// either as it was or whole. The same arguments give the same bytes.
+/// either as it was or whole. The same arguments give the same bytes. Throws Error rather than
+/// replace a file of another kind.
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,
                       const Metadata& metadata = {});
 
 /// Reads every tensor into CPU memory. Dtypes that tensorlite lacks are widened without loss:
 /// float16 to float32, 8 and 16 bit integers to int32, and uint32 to int64.
+/// `path` may be the `.safetensors.index.json` of a model in several files.
 /// Throws Error, naming the file, if it is truncated or malformed.
 [[nodiscard]] Safetensors load_safetensors(const std::filesystem::path& path);
 

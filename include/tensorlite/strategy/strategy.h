@@ -63,7 +63,7 @@ struct StrategyOptions {
   std::string tls_certificate{};
   std::string tls_key{};
   std::string tls_authority{};
-  /// Lets a parameter server listen beyond loopback without a token.
+  /// Lets a worker or a server listen beyond loopback without a token.
   bool insecure = false;
 };
 

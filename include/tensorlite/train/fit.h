@@ -45,6 +45,9 @@ struct FitOptions {
   /// Starts with Trainer::choose_hardware, which calls the loss more often than once a step.
   /// A resumed run keeps the choice that it had made.
   bool choose_hardware = false;
+  /// Starts afresh though `checkpoint` is that of a run that has not finished, and replaces it.
+  /// Without this or `resume`, such a file is refused, unless the trainer has gone on from it.
+  bool overwrite = false;
 };
 
 /// Steps `trainer` through `data`, starting at the batch after its `steps()`, so that two calls

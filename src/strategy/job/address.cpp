@@ -61,6 +61,12 @@ std::string to_string(const Address& address) {
                                                      : text("[{}]:{}", address.host, address.port);
 }
 
+bool is_loopback(const std::string& host) {
+  in_addr bits{};
+  return host == "localhost" || canonical_ipv6(host) == "::1" ||
+         (host.starts_with("127.") && inet_pton(AF_INET, host.c_str(), &bits) == 1);
+}
+
 Address parse_address(std::string_view source, std::string_view written) {
   const std::size_t colon = written.rfind(':');
   std::string host(written.substr(0, colon));

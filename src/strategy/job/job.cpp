@@ -106,6 +106,12 @@ std::string Job::worker_name(int index) const {
 
 std::string Job::server_name(int index) const { return named("server", index, servers[index]); }
 
+bool Job::has_worker_beyond(const std::string& host) const {
+  return std::ranges::any_of(workers, [&](const Address& worker) {
+    return !worker.host.empty() && worker.host != host && !is_loopback(worker.host);
+  });
+}
+
 void Job::say(const std::string& message) const {
   if (options.on_message) {
     options.on_message(message);
@@ -183,6 +189,7 @@ std::optional<Job> find_job(JobKind kind, const StrategyOptions& options) {
   if (options.token.empty()) {
     job->options.token = variable("TENSORLITE_TOKEN").value_or("");
   }
+  job->options.insecure = options.insecure || (job_from_launch() && count_in("TENSORLITE_INSECURE", 1) == 1);
   return job;
 }
 

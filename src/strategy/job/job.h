@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tensorlite::detail {
@@ -18,6 +19,14 @@ struct Address {
 
 /// "host:port", or "[host]:port" for IPv6.
 [[nodiscard]] std::string to_string(const Address& address);
+
+/// For "localhost" or a numeric address. Other names are not looked up.
+[[nodiscard]] bool is_loopback(const std::string& host);
+
+/// What to do about a process that `Job::may_be_reached` forbids to listen.
+inline constexpr std::string_view token_advice =
+    "Give every process of the job the same secret as TENSORLITE_TOKEN, or allow this with "
+    "--insecure.";
 
 /// A checked description of the job that this process is part of.
 struct Job {
@@ -36,6 +45,10 @@ struct Job {
   /// "worker 1 (host:port)", or "worker 1" if its address is not known.
   [[nodiscard]] std::string worker_name(int index) const;
   [[nodiscard]] std::string server_name(int index) const;
+  /// Whether it may listen beyond loopback: it has a token, or was told to do without.
+  [[nodiscard]] bool may_be_reached() const { return !options.token.empty() || options.insecure; }
+  /// Whether a listed worker is on another host than `host`, by their spelling.
+  [[nodiscard]] bool has_worker_beyond(const std::string& host) const;
   /// Passes `message` to `options.on_message`, if there is one.
   void say(const std::string& message) const;
 };

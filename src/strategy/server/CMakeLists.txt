@@ -1,4 +1,5 @@
 target_sources(tensorlite_cluster PRIVATE
+  admission.cpp
   attempt.cpp
   client.cpp
   gradient_sum.cpp

@@ -32,21 +32,11 @@ Message Attempt::sum(int worker, const Sum& request, const Message& message, con
   require(request.dtype == float32 || request.dtype == float64 || request.dtype == int64,
           "a sum has an unknown dtype");
   const Sum& own = terms_.try_emplace(worker, Term{request, message}).first->second.request;
-  Numbers missing;
-  for (const std::int64_t member : members) {
-    const auto found = terms_.find(member);
-    if (found == terms_.end()) {
-      missing.push_back(member);
-      has_parted_ = has_parted_ || finished_.contains(member);
-    } else {
-      const Sum& other = found->second.request;
-      has_parted_ = has_parted_ || other.fingerprint != own.fingerprint ||
-                    other.dtype != own.dtype || other.values.size() != own.values.size();
-    }
-  }
-  if (has_parted_) {
+  if (!strays().empty()) {
     return nullptr;
   }
+  Numbers missing = members;
+  std::erase_if(missing, [this](std::int64_t member) { return terms_.contains(member); });
   if (!missing.empty()) {
     throw Interruption(Status::waiting, text("{} at step {}", roster.names(missing), step + 1));
   }
@@ -62,9 +52,27 @@ Message Attempt::sum(int worker, const Sum& request, const Message& message, con
   return last_sum_ = encode(std::ssize(total), Status::ok, blob_of(total));
 }
 
-Numbers Attempt::finish(int worker, std::int64_t sums) {
+Numbers Attempt::strays() const {
+  const auto first = terms_.find(members.front());
+  Numbers found = members;
+  std::erase_if(found, [&](std::int64_t member) {
+    const auto own = terms_.find(member);
+    if (own == terms_.end()) {
+      return first == terms_.end() || !finished_.contains(member);
+    }
+    if (first == terms_.end()) {
+      return !finished_.contains(members.front());
+    }
+    const Sum& a = first->second.request;
+    const Sum& b = own->second.request;
+    return a.fingerprint == b.fingerprint && a.dtype == b.dtype &&
+           a.values.size() == b.values.size();
+  });
+  return found;
+}
+
+Numbers Attempt::finish(int worker) {
   finished_.insert(worker);
-  has_parted_ = has_parted_ || sums != sums_ || !terms_.empty();
   Numbers others = members;
   std::erase_if(others, [this](std::int64_t member) { return finished_.contains(member); });
   return others;

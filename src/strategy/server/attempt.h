@@ -22,13 +22,15 @@ class Attempt {
   /// Throws what a member is to hear if it has been dropped or has failed.
   void require_standing() const;
 
-  /// Takes a member's term, and returns the reply once all have given theirs.
+  /// Takes a member's term, and returns the reply once all have given theirs. Null if there are
+  /// `strays`.
   [[nodiscard]] Message sum(int worker, const Sum& request, const Message& message,
                             const Roster& roster);
   /// The members that have not said that they have finished.
-  [[nodiscard]] Numbers finish(int worker, std::int64_t sums);
-  /// Whether the members have been seen to compute different things.
-  [[nodiscard]] bool has_parted() const { return has_parted_; }
+  [[nodiscard]] Numbers finish(int worker);
+  /// The members that have been seen to compute something else than the first, which is the chief
+  /// whenever that is one.
+  [[nodiscard]] Numbers strays() const;
 
   std::int64_t id;
   std::int64_t step;
@@ -49,7 +51,6 @@ class Attempt {
   Message last_sum_;
   std::map<std::int64_t, Term> terms_;  // By worker, which is the order in which they are added.
   std::set<std::int64_t> finished_;
-  bool has_parted_ = false;
 };
 
 }  // namespace tensorlite::detail::ps

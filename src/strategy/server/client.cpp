@@ -250,6 +250,16 @@ void Client::watch(std::weak_ptr<Restorable> restorable) {
   watched_.push_back(std::move(restorable));
 }
 
+std::string Client::run() const {
+  const std::lock_guard lock(mutex_);
+  return run_;
+}
+
+void Client::set_run(std::string_view facts) {
+  const std::lock_guard lock(mutex_);
+  run_ = facts.substr(0, most_message_bytes / 2);
+}
+
 ClusterReport Client::traffic() const {
   const std::lock_guard lock(mutex_);
   ClusterReport report = traffic_;

@@ -57,6 +57,9 @@ class Client {
   /// As in StrategyImpl.
   [[nodiscard]] bool chief_has_stopped() const { return chief_has_stopped_; }
   void set_chief_has_stopped(bool has) { chief_has_stopped_ = has; }
+  /// As in StrategyImpl::describe_run.
+  [[nodiscard]] std::string run() const;
+  void set_run(std::string_view facts);
   /// The bytes and the waiting so far.
   [[nodiscard]] ClusterReport traffic() const;
 
@@ -106,6 +109,7 @@ class Client {
   mutable std::mutex mutex_;  // For all below.
   std::vector<Peer> peers_;
   ClusterReport traffic_;
+  std::string run_;
   std::vector<std::weak_ptr<Restorable>> watched_;
   std::map<std::uint64_t, std::uint64_t> sessions_;  // How many, by fingerprint.
   std::uint64_t last_session_ = 0;

@@ -25,6 +25,7 @@ bool takes_part(const Begin& request) { return request.purpose <= Purpose::probe
 
 Ledger::Ledger(const Open& request, const Roster& roster)
     : roster_(roster),
+      admission_(request.run),
       is_asynchronous_(request.is_asynchronous),
       is_restored_(request.is_restored),
       first_step_(request.steps),
@@ -48,6 +49,11 @@ Turn Ledger::begin(int worker, const Begin& request) {
   require(request.purpose <= Purpose::hold && is_count(request.step) && is_count(request.frontier),
           "it names no step");
   require(std::isfinite(request.pace) && request.pace >= 0, "a time is out of range");
+  require_welcome(worker);
+  for (const auto& stray : admission_.judge(worker, request)) {
+    refuse(stray.first, stray.second);
+  }
+  require_welcome(worker);
   take_news(worker, request);
   Worker& own = workers_[worker];
   own.pace = request.pace;
@@ -184,6 +190,11 @@ Ledger::AttemptPtr Ledger::share(int worker, const Begin& request) {
     }
     start(frontier_, std::move(members), is_probe);
   }
+  // An error from a stray's batch would fail the step for all.
+  if (const AttemptPtr& open = open_.begin()->second;
+      !admission_.has_agreed(worker) && open->has_member(0) && workers_[0].attempt != open) {
+    wait_for(text("{} at step {}", roster_.name(0), frontier_ + 1));
+  }
   own.attempt = open_.begin()->second;
   if (own.attempt->is_probe != is_probe) {
     stop(*own.attempt, text("At step {} one worker calls `gradients` and another `step`. Run the "
@@ -235,6 +246,7 @@ void Ledger::wait_for_holders(int worker) const {
 }
 
 Attempt& Ledger::attempt_of(int worker, std::int64_t id) {
+  require_welcome(worker);
   const AttemptPtr& attempt = workers_[worker].attempt;
   if (!attempt || attempt->id != id) {
     throw Interruption(Status::dropped, "");
@@ -248,6 +260,9 @@ void Ledger::stop(Attempt& attempt, const std::string& error) {
   }
   attempt.state = error.empty() ? Attempt::State::dropped : Attempt::State::failed;
   attempt.error = error;
+  if (!error.empty() && !attempt.is_probe) {
+    admission_.pass_over(attempt.step);
+  }
   const AttemptPtr stopped = open_.extract(attempt.step).mapped();
   if (is_asynchronous_) {
     orphans_.insert(attempt.step);
@@ -260,20 +275,38 @@ void Ledger::stop(Attempt& attempt, const std::string& error) {
   }
 }
 
-void Ledger::stop_if_parted(Attempt& attempt) {
-  if (attempt.has_parted()) {
-    stop(attempt, text("At step {} the workers' losses, batches, optimizers or learning rates "
-                       "differ. Give all "
-                       "of them the same model, schedule, data and seed.",
-                       attempt.step + 1));
-    attempt.require_standing();
+/// Throws if there were any, as the attempt has then been dropped.
+void Ledger::refuse_strays(int worker, const Attempt& attempt) {
+  const Numbers strays = attempt.is_open() ? attempt.strays() : Numbers();
+  if (strays.empty()) {
+    return;
+  }
+  const std::string reason = text(
+      "at step {} this worker's loss, batch, optimizer or learning rate differs from that of {}. "
+      "Give all workers the same model, schedule, data and seed.",
+      attempt.step + 1, roster_.name(attempt.members.front()));
+  for (const std::int64_t stray : strays) {
+    refuse(static_cast<int>(stray), reason);
+  }
+  require_welcome(worker);
+  throw Interruption(Status::dropped, "");
+}
+
+void Ledger::refuse(int worker, const std::string& reason) {
+  remove(worker);
+  refused_[worker] = reason;
+}
+
+void Ledger::require_welcome(int worker) const {
+  if (const auto found = refused_.find(worker); found != refused_.end()) {
+    fail("Trainer: {} The job goes on without this worker.", found->second);
   }
 }
 
 Message Ledger::sum(int worker, const Sum& request, const Message& message) {
   Attempt& attempt = attempt_of(worker, request.attempt);
   Message reply = attempt.sum(worker, request, message, roster_);
-  stop_if_parted(attempt);
+  refuse_strays(worker, attempt);
   require(reply != nullptr, "a sum is out of turn");
   return reply;
 }
@@ -281,8 +314,8 @@ Message Ledger::sum(int worker, const Sum& request, const Message& message) {
 std::string Ledger::check(int worker, const Check& request) {
   Attempt& attempt = attempt_of(worker, request.attempt);
   attempt.require_standing();
-  const Numbers others = attempt.finish(worker, request.sums);
-  stop_if_parted(attempt);
+  const Numbers others = attempt.finish(worker);
+  refuse_strays(worker, attempt);
   return text("{} at step {}", roster_.names(others), attempt.step + 1);
 }
 
@@ -347,6 +380,8 @@ void Ledger::remove(int worker) {
   have_come_.insert(worker);
   holders_.erase(worker);
   workers_.erase(worker);
+  refused_.erase(worker);
+  admission_.forget(worker);
 }
 
 void Ledger::end() {

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "strategy/server/admission.h"
 #include "strategy/server/attempt.h"
 
 namespace tensorlite::detail::ps {
@@ -11,6 +12,8 @@ namespace tensorlite::detail::ps {
 /// Every worker goes through all the steps in order, and passes those that others have taken. A
 /// synchronous step is shared by all members, and is tried again if one of them is lost. An
 /// asynchronous one goes to the first that asks; if that one is lost, to another that holds it.
+///
+/// A worker that differs from the chief is refused, and counts as lost to the others.
 ///
 /// It never waits: what cannot be answered yet throws an Interruption that says so.
 class Ledger {
@@ -49,10 +52,14 @@ class Ledger {
   AttemptPtr start(std::int64_t step, Numbers members, bool is_probe);
   [[nodiscard]] Attempt& attempt_of(int worker, std::int64_t id);
   void stop(Attempt& attempt, const std::string& error);
-  void stop_if_parted(Attempt& attempt);
+  void refuse_strays(int worker, const Attempt& attempt);
+  void refuse(int worker, const std::string& reason);
+  void require_welcome(int worker) const;
   void wait_for_holders(int worker) const;
 
   const Roster& roster_;
+  Admission admission_;
+  std::map<int, std::string> refused_;  // Until they have gone.
   bool is_asynchronous_;
   bool is_restored_;
   std::int64_t first_step_;

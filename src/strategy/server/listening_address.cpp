@@ -34,8 +34,6 @@ std::string numeric_host(const addrinfo& entry) {
   return host.data();
 }
 
-bool is_loopback(const std::string& host) { return host.starts_with("127.") || host == "::1"; }
-
 /// gRPC would tell only standard error why it cannot listen.
 int error_in_listening(const addrinfo& entry) {
   const Descriptor probe(socket(entry.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -50,11 +48,7 @@ int error_in_listening(const addrinfo& entry) {
 /// Stock Debian gives a machine's own name the address 127.0.1.1, where no other could reach it.
 bool is_hidden_by_own_name(const Job& job, const std::string& host) {
   const Address& own = job.servers[job.task];
-  const auto is_elsewhere = [&](const Address& worker) {
-    return worker.host != own.host && worker.host != "localhost" && !is_loopback(worker.host);
-  };
-  return is_loopback(host) && !is_loopback(own.host) && own.host != "localhost" &&
-         std::any_of(job.workers.begin(), job.workers.end(), is_elsewhere);
+  return is_loopback(host) && !is_loopback(own.host) && job.has_worker_beyond(own.host);
 }
 
 }  // namespace
@@ -72,12 +66,9 @@ std::string listening_address(const Job& job) {
     }
   }
   address.host = numeric_host(*chosen);
-  if (!is_loopback(address.host) && job.options.token.empty() && !job.options.insecure) {
-    fail(
-        "serve: {} would take weights and updates from anybody who can reach {}. Give every "
-        "process "
-        "of the job the same secret as TENSORLITE_TOKEN, or allow this with --insecure.",
-        job.server_name(job.task), to_string(address));
+  if (!is_loopback(address.host) && !job.may_be_reached()) {
+    fail("serve: {} would take weights and updates from anybody who can reach {}. {}",
+         job.server_name(job.task), to_string(address), token_advice);
   }
   if (const int error = error_in_listening(*chosen); error != 0) {
     fail("serve: {} cannot listen: {}", job.server_name(job.task),

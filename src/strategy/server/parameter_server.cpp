@@ -84,6 +84,8 @@ class ParameterServer final : public ClusterStrategy {
     return client("train")->pool({value}, true).at(0);
   }
 
+  void describe_run(std::string_view facts) const override { client("train")->set_run(facts); }
+
   [[nodiscard]] bool chief_has_stopped() const override {
     return client("train")->chief_has_stopped();
   }

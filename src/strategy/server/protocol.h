@@ -17,7 +17,7 @@
 
 namespace tensorlite::detail::ps {
 
-inline constexpr std::int64_t protocol_version = 2;
+inline constexpr std::int64_t protocol_version = 3;
 inline constexpr std::int64_t most_message_bytes = 8 << 20;
 inline constexpr std::int64_t most_workers = 1 << 12;
 /// The longest that a server keeps a request waiting before it says so.
@@ -165,9 +165,10 @@ struct Open : Request<Kind::open> {
   std::int64_t attempts = 0;  // Later ones get higher numbers.
   Counts counts;
   Numbers reached;  // The parameters that have an accumulated gradient.
+  std::string run{};  // What workers must share with the chief: lines of a name, a tab and a value.
   static auto fields(auto& m) {
     return std::tie(m.previous, m.is_asynchronous, m.is_restored, m.steps, m.attempts, m.counts,
-                    m.reached);
+                    m.reached, m.run);
   }
 };
 
@@ -346,6 +347,14 @@ enum class Purpose : std::uint8_t {
   hold,    // Waits for all that have begun, and keeps others back until LetGo.
 };
 
+/// The hash of the batch that a worker was given for a step, whether or not it computed it.
+struct Seen {
+  std::int64_t step = 0;
+  std::uint64_t batch = 0;
+  static auto fields(auto& m) { return std::tie(m.step, m.batch); }
+};
+inline constexpr std::size_t most_seen = 1024;
+
 /// Steps count from 0.
 struct Begin : Request<Kind::begin, Turn> {
   Purpose purpose = Purpose::step;
@@ -358,9 +367,12 @@ struct Begin : Request<Kind::begin, Turn> {
   Counts counts;
   double pace = 0;  // The seconds that its own part of a step takes, or 0 if it has yet to see.
   Scheduled scheduled{};
+  std::vector<Seen> seen{};  // The latest since its last Begin.
+  bool is_first = false;     // Only then does it give its `run`, as in Open.
+  std::string run{};
   static auto fields(auto& m) {
     return std::tie(m.purpose, m.step, m.frontier, m.held, m.applied, m.dropped, m.counts, m.pace,
-                    m.scheduled);
+                    m.scheduled, m.seen, m.is_first, m.run);
   }
 };
 
@@ -376,12 +388,11 @@ struct Sum : Request<Kind::sum, Blob> {
   }
 };
 
-/// Whether the attempt still stands, asked by a member that has finished after so many `sums`.
+/// Whether the attempt still stands, asked by a member that has finished its sums.
 /// The reply names the members that have not.
 struct Check : Request<Kind::check, std::string> {
   std::int64_t attempt = 0;
-  std::int64_t sums = 0;
-  static auto fields(auto& m) { return std::tie(m.attempt, m.sums); }
+  static auto fields(auto& m) { return std::tie(m.attempt); }
 };
 
 /// Drops the attempt, unless it has been committed. The other members get `error`, if there is one.

@@ -71,7 +71,7 @@ double Round::finish(bool is_probe) {
   Client& client = session_.client();
   Client::Patience patience(client.job());
   return outbox_.finish(turn_.members, is_probe, [&] {
-    patience.waits_for(client.ask(0, session_.id(), Check{{}, turn_.attempt, sums_}));
+    patience.waits_for(client.ask(0, session_.id(), Check{{}, turn_.attempt}));
   });
 }
 

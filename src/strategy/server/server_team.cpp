@@ -7,9 +7,24 @@
 #include <cmath>
 
 #include "core/thread_state.h"
+#include "data/batch_origin.h"
 #include "strategy/peers.h"
 
 namespace tensorlite::detail::ps {
+namespace {
+
+/// Whether its values can be read without loading rows or waiting for a GPU.
+bool is_at_hand(const Batch& batch) {
+  for (std::size_t index = 0; index < batch.size(); ++index) {
+    if (batch[index].defined() &&
+        (impl(batch[index]).storage->is_away() || BatchOrigin::find(batch, index, {}))) {
+      return false;
+    }
+  }
+  return BatchOrigin::selection_of(batch) == nullptr;
+}
+
+}  // namespace
 
 Tensor ServerTeam::step(const Batch& batch) {
   const Clock::time_point start = Clock::now();
@@ -20,7 +35,7 @@ Tensor ServerTeam::step(const Batch& batch) {
     ++timed_steps_;
   }
   open();
-  compare(batch);
+  note_seen(batch);
   const std::int64_t own = learner_.steps();
   joined_->is_settled = false;
   Tensor loss;
@@ -42,25 +57,22 @@ Tensor ServerTeam::step(const Batch& batch) {
   return loss;
 }
 
-/// A worker starts at the first step or at one after a checkpoint, so those are the ones compared.
-void ServerTeam::compare(const Batch& batch) {
-  if (!joined_->compares_batch) {
+/// The ledger compares the hashes. A batch that is not at hand has one only now and then, and where
+/// a worker may start: at the first step, and after a checkpoint.
+void ServerTeam::note_seen(const Batch& batch) {
+  constexpr std::int64_t sampled_every = 32;
+  if (!std::exchange(joined_->hashes_batch, false) && learner_.steps() % sampled_every != 0 &&
+      !is_at_hand(batch)) {
     return;
   }
   std::uint64_t hash = 0;
   for (const Tensor& tensor : batch) {
     hash = tensor.defined() ? hash_of(tensor, hash) : hash;
   }
-  const std::vector own{static_cast<double>(hash >> 11)};
-  const std::uint64_t key = derive_key(~joined_->session->id(), learner_.steps());
-  if (client_->ask(0, 0, Pool{{}, key, true, own}) != own) {
-    fail(
-        "Trainer: this worker's batch for step {} differs from the one that the servers have heard "
-        "of. "
-        "Give all workers the same data and seed, and a new job new servers.",
-        learner_.steps() + 1);
+  if (joined_->seen.size() == most_seen) {
+    joined_->seen.pop_front();
   }
-  joined_->compares_batch = false;
+  joined_->seen.push_back({learner_.steps(), hash});
 }
 
 /// Workers that share a step compare their rates with their programs, and need none of this.
@@ -70,6 +82,7 @@ void ServerTeam::compare(const Scheduled& chiefs) const {
   }
   if (const double own = optimizer_.schedule_factor(chiefs.updates);
       std::abs(own - chiefs.factor) > 1e-6 * std::abs(own) + 1e-12) {
+    joined_->session->close("");
     fail(
         "Trainer: for update {} this worker's schedule gives {} and the chief's {}. Give all "
         "workers the same schedule and number of steps.",
@@ -82,17 +95,25 @@ Turn ServerTeam::begin(Purpose purpose) {
   Begin request{{}, purpose,        learner_.steps(), joined.frontier,
                 {}, joined.applied, joined.dropped,   joined.counts};
   request.pace = own_seconds_ / static_cast<double>(std::max<std::int64_t>(timed_steps_, 1));
-  if (is_asynchronous_ && purpose == Purpose::step) {
+  request.seen.assign(joined.seen.begin(), joined.seen.end());
+  request.is_first = joined.run.has_value();
+  request.run = joined.run.value_or("");
+  if (purpose == Purpose::step) {
     request.scheduled = {optimizer_.steps(), optimizer_.schedule_factor(optimizer_.steps())};
   }
   for (const auto& entry : joined.held) {
     request.held.push_back(entry.first);
   }
   Turn turn = client_->ask(0, joined.session->id(), request);
+  if (is_asynchronous_) {
+    compare(turn.scheduled);
+  }
+  joined.seen.clear();
+  joined.run.reset();
   joined.applied.clear();
   joined.dropped.clear();
   for (const Committed& step : turn.unapplied) {
-    apply(step);
+    apply(step, turn.scheduled);
   }
   joined.frontier = std::max(joined.frontier, turn.frontier);
   joined.open = turn.open;
@@ -191,7 +212,7 @@ Tensor ServerTeam::attempt(const Turn& turn, const Batch& batch) {
   if (compression_) {
     compression_->feedback.commit();
   }
-  apply(step);
+  apply(step, {});
   joined.carries_gradient = false;
   joined.frontier = std::max(joined.frontier, turn.step + 1);
   std::erase(joined.open, turn.step);
@@ -220,7 +241,6 @@ Tensor ServerTeam::attempt(const Turn& turn, const Batch& batch) {
 Commit ServerTeam::push(const Turn& turn, const Batch& batch, Tensor& loss) {
   Joined& joined = *joined_;
   const Portion portion = learner_.portion(batch);
-  compare(turn.scheduled);
   prepare(turn);
   Round round(learner_, *joined.session, turn, compression_ ? &*compression_ : nullptr,
               1 / portion.divisor);
@@ -246,10 +266,13 @@ Commit ServerTeam::push(const Turn& turn, const Batch& batch, Tensor& loss) {
   return {{}, std::move(step), loss.item(), batch.rows()};
 }
 
-void ServerTeam::apply(const Committed& step) {
+/// The chief's rate holds where it is known, as this worker may yet turn out to be a stray.
+void ServerTeam::apply(const Committed& step, const Scheduled& chiefs) {
   Apply request{{}, step.attempt, step.is_due, step.scale, optimizer_.clip_value().value_or(0), {}};
   if (step.is_due) {
-    const double factor = optimizer_.schedule_factor(step.counts.updates - 1);
+    const std::int64_t before = step.counts.updates - 1;
+    const double factor =
+        chiefs.updates == before ? chiefs.factor : optimizer_.schedule_factor(before);
     for (const std::int64_t entry : step.reached) {
       request.rules.push_back(
           {entry, optimizer_.rule_at(entry, step.counts.steps.at(entry), factor)});

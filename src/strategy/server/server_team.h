@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "strategy/server/mirror.h"
 #include "strategy/server/round.h"
 
@@ -40,20 +42,22 @@ class ServerTeam final : public Team {
     Numbers applied{};
     Numbers dropped{};
     Counts counts{};
-    bool compares_batch = true;            // The next step's, with the other workers'.
+    bool hashes_batch = true;              // The next step's, whatever that costs.
+    std::deque<Seen> seen{};
+    std::optional<std::string> run{};  // Until the ledger has heard it.
     std::map<std::int64_t, Batch> held{};  // Of steps that were open when they were passed.
     bool is_settled = false;               // No newer weights are owed to this worker.
   };
 
   // In server_team.cpp.
-  void compare(const Batch& batch);
+  void note_seen(const Batch& batch);
   void compare(const Scheduled& chiefs) const;
   [[nodiscard]] Turn begin(Purpose purpose);
   [[nodiscard]] bool guarded(const Turn& turn, const std::function<void()>& work);
   void prepare(const Turn& turn);
   [[nodiscard]] Tensor attempt(const Turn& turn, const Batch& batch);
   [[nodiscard]] Commit push(const Turn& turn, const Batch& batch, Tensor& loss);
-  void apply(const Committed& step);
+  void apply(const Committed& step, const Scheduled& chiefs);
   void take_counts(const Counts& counts, std::int64_t attempt);
   void take_paces(const Turn& turn);
   void make_up_for(const Turn& turn);

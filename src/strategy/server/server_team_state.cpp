@@ -84,6 +84,7 @@ void ServerTeam::open() {
              0,
              {optimizer_.steps()},
              {}};
+  start.run = client_->run();
   Contents contents(entries_.size());
   for (std::int64_t entry = 0; entry < std::ssize(entries_); ++entry) {
     contents[entry][0] = entries_[entry];
@@ -113,6 +114,7 @@ void ServerTeam::open() {
     client_->job().say(note);
     learner_.note(note);
   }
+  joined_->run = start.run;
   joined_->loss = std::numeric_limits<double>::quiet_NaN();
   for (std::int64_t entry = 0; entry < parameters; ++entry) {
     for (int slot = 1; slot < slot_count; ++slot) {
@@ -172,7 +174,7 @@ void ServerTeam::save(StateDict& state) {
   if (!joined_ || !client_->is_chief()) {
     return;
   }
-  joined_->compares_batch = true;
+  joined_->hashes_batch = true;
   Contents contents(entries_.size());
   for (std::size_t entry = 0; entry < entries_.size(); ++entry) {
     contents[entry][0] = state.at(names_[entry]);

@@ -5,6 +5,7 @@ target_sources(tensorlite_local PRIVATE
   evaluation.cpp
   examples.cpp
   fitted_model.cpp
+  held_folder.cpp
   lbfgs.cpp
   leaks.cpp
   linear_fit.cpp

@@ -14,6 +14,7 @@
 #include "data/cells.h"
 #include "io/files.h"
 #include "io/limits.h"
+#include "train/dnn/model_guard.h"
 #include "train/dnn/model_json.h"
 
 // Two files cannot be replaced at once, and swapping whole folders fails on a mount point. So the
@@ -27,7 +28,8 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view description_name = "model.json";
 constexpr std::string_view weights_name = "model.safetensors";
-constexpr std::string_view next_weights_name = "model.safetensors.next";
+constexpr std::string_view next_suffix = ".next";
+constexpr std::string_view lock_name = ".run.lock";
 constexpr std::string_view checkpoint_name = "checkpoint.ckpt";
 constexpr const char* linear_name = "linear.weight";
 
@@ -51,23 +53,29 @@ bool is_there(const fs::path& path) {
   return fs::exists(path, error);
 }
 
-bool is_ours(const fs::path& file) {
+/// Beside the file that the weights' name may be a link to, so that a rename can replace that.
+fs::path next_weights_path(const fs::path& folder) {
+  return link_target(folder / weights_name).concat(next_suffix);
+}
+
+bool may_stay(const fs::path& file, Company company) {
   std::string name = file.filename();
-  if (name.ends_with(partial_suffix)) {
-    name.resize(name.size() - partial_suffix.size());
-  } else if (name == description_name || name == weights_name) {
+  if (name == description_name || name == weights_name) {
     // Other tools use these names too. A damaged model of our own still has one file that says so.
     const auto is_marked = [&](std::string_view own) {
       const fs::path path = file.parent_path() / own;
-      return is_there(path) && read_whole_file(path).find("\"tensorlite.") != std::string::npos;
+      return is_there(path) && read_start(path, most_model_header_bytes).find("\"tensorlite.") != std::string::npos;
     };
-    return is_marked(description_name) || is_marked(weights_name);
+    return !is_there(file) || is_marked(description_name) || is_marked(weights_name);
   }
-  // What a desktop or a fresh file system puts into any folder is left alone.
-  constexpr std::array<std::string_view, 6> names = {description_name,  weights_name,
-                                                     next_weights_name, checkpoint_name,
-                                                     ".DS_Store",       "lost+found"};
-  return std::ranges::find(names, name) != names.end();
+  for (const std::string_view suffix : {partial_suffix, next_suffix}) {
+    name.resize(name.size() - (name.ends_with(suffix) ? suffix.size() : 0));
+  }
+  // Editors, desktops and file systems put the hidden names and the last three into any folder.
+  constexpr std::array<std::string_view, 6> names = {description_name, weights_name, checkpoint_name,
+                                                     "Thumbs.db", "desktop.ini", "lost+found"};
+  return company == Company::any || name.starts_with('.') ||
+         std::ranges::find(names, name) != names.end();
 }
 
 std::string checksum(const StateDict& tensors) {
@@ -115,14 +123,16 @@ ModelDescription read_description(const fs::path& folder) {
   if (const auto bytes = static_cast<std::int64_t>(fs::file_size(path, error)); !error) {
     require_modest(bytes, path);
   }
-  return parse_description(read_whole_file(path), path);
+  const std::string json = read_whole_file(path);
+  refuse_lfs_pointer(json, path);
+  return parse_description(json, path);
 }
 
 /// Whether a save got as far as its commit but not as far as naming its weights.
 bool next_weights_are_current(const fs::path& folder) {
   try {
-    return is_there(folder / next_weights_name) &&
-           checksum(load_safetensors(folder / next_weights_name).tensors) ==
+    return is_there(next_weights_path(folder)) &&
+           checksum(load_safetensors(next_weights_path(folder)).tensors) ==
                read_description(folder).weights_checksum;
   } catch (const Error&) {
     return false;
@@ -131,29 +141,63 @@ bool next_weights_are_current(const fs::path& folder) {
 
 void name_next_weights(const fs::path& folder) {
   std::error_code error;
-  fs::rename(folder / next_weights_name, folder / weights_name, error);
+  const fs::path weights = link_target(folder / weights_name);
+  const fs::perms before = fs::status(weights, error).permissions();
+  fs::rename(next_weights_path(folder), weights, error);
   if (error) {
     fail("{}: cannot replace {}: {}. Check the folder's permissions.", folder.string(),
          weights_name, error.message());
   }
-  sync_folder(folder);
+  if ((before & fs::perms::owner_write) == fs::perms::none) {
+    fs::permissions(weights, fs::perms::owner_write, fs::perm_options::remove, error);
+  }
+  sync_folder(weights.parent_path());
+}
+
+/// The caller has the FolderLock.
+void write_model(const FittedModel& model, const fs::path& folder) {
+  if (next_weights_are_current(folder)) {
+    name_next_weights(folder);
+  }
+  const StateDict weights = weights_of(model);
+  const std::string description = write_description(model, checksum(weights));
+  require_modest(std::ssize(description), folder / description_name);
+  require_within_limits(description, folder / description_name);
+  const fs::path next = next_weights_path(folder);
+  std::error_code none;
+  fs::remove(next, none);
+  inherit_permissions(next, folder / weights_name);
+  save_safetensors(next, weights, {{"tensorlite.estimator", "1"}});
+  write_durably(folder / description_name, description);
+  name_next_weights(folder);
 }
 
 }  // namespace
 
 fs::path checkpoint_path(const fs::path& folder) { return folder / checkpoint_name; }
 
+void prepare_checkpoint(const fs::path& folder) {
+  create_model_folder(folder);
+  inherit_permissions(checkpoint_path(folder), folder / weights_name);
+}
+
 void remove_checkpoint(const fs::path& folder) {
   std::error_code ignored;
   fs::remove(checkpoint_path(folder), ignored);
 }
 
-void check_model_folder(const fs::path& folder) {
+fs::path nearest_existing(const fs::path& path) {
   std::error_code error;
-  fs::path nearest = fs::absolute(folder, error);
+  fs::path nearest = fs::absolute(path, error);
   while (!is_there(nearest) && nearest.has_relative_path()) {
     nearest = nearest.parent_path();
   }
+  return nearest;
+}
+
+void check_model_folder(const fs::path& folder, Company company) {
+  std::error_code error;
+  const fs::path nearest = nearest_existing(folder);
   if (!fs::is_directory(nearest, error) || access(nearest.c_str(), W_OK | X_OK) != 0) {
     fail(
         "'{}': cannot save a model there: '{}' is not a folder that may be written to. Choose "
@@ -161,7 +205,7 @@ void check_model_folder(const fs::path& folder) {
         folder.string(), nearest.string());
   }
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (!is_ours(entry.path())) {
+    if (!may_stay(entry.path(), company)) {
       fail(
           "{}: the folder holds {}, which is no part of a tensorlite model. Choose a new or empty "
           "folder.",
@@ -180,26 +224,30 @@ void create_model_folder(const fs::path& folder) {
   }
 }
 
-void save_model(const FittedModel& model, const fs::path& folder) {
-  check_model_folder(folder);
+void hold_model_folder(const fs::path& folder, std::optional<RunLock>& lock) {
   create_model_folder(folder);
-  const FolderLock lock(folder, LOCK_EX);
-  if (next_weights_are_current(folder)) {
-    name_next_weights(folder);
-  }
-  const StateDict weights = weights_of(model);
-  const std::string description = write_description(model, checksum(weights));
-  require_modest(std::ssize(description), folder / description_name);
-  save_safetensors(folder / next_weights_name, weights, {{"tensorlite.estimator", "1"}});
-  write_durably(folder / description_name, description);
-  name_next_weights(folder);
+  const FolderLock turn(folder, LOCK_EX);  // A save holds it only briefly, and is waited for.
+  lock.emplace(folder / lock_name, folder);
+}
+
+void save_model(const FittedModel& model, const fs::path& folder) {
+  check_model_folder(folder, Company::none);
+  create_model_folder(folder);
+  const FolderLock turn(folder, LOCK_EX);
+  const RunLock lock(folder / lock_name, folder);
+  write_model(model, folder);
+}
+
+void save_held_model(const FittedModel& model, const fs::path& folder) {
+  const FolderLock turn(folder, LOCK_EX);
+  write_model(model, folder);
 }
 
 FittedModel load_model(const fs::path& folder) {
   const FolderLock lock(folder, LOCK_SH);
   ModelDescription description = read_description(folder);
   const fs::path path =
-      folder / (next_weights_are_current(folder) ? next_weights_name : weights_name);
+      next_weights_are_current(folder) ? next_weights_path(folder) : folder / weights_name;
   const StateDict weights = load_safetensors(path).tensors;
   if (checksum(weights) != description.weights_checksum) {
     fail("{}: the weights are damaged, or belong to another model.json. Use another copy.",

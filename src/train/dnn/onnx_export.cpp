@@ -1,5 +1,6 @@
 #include "train/dnn/onnx_export.h"
 
+#include <tensorlite/detail/outputs.h>
 #include <tensorlite/core/creation.h>
 #include <tensorlite/core/ops.h>
 
@@ -249,6 +250,7 @@ class Exporter {
 
 void export_onnx(const FittedModel& model, const std::string& path) {
   require_expressible(model.encoder);
+  require_replaceable(path, Output::onnx);
   write_durably(path, Exporter(model).bytes());
 }
 

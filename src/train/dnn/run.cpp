@@ -13,6 +13,7 @@
 #include "strategy/strategy_impl.h"
 #include "train/dnn/batch_feed.h"
 #include "train/dnn/blend.h"
+#include "train/dnn/held_folder.h"
 #include "train/dnn/linear_fit.h"
 #include "train/dnn/model_folder.h"
 #include "train/dnn/options.h"
@@ -73,19 +74,22 @@ struct Attempt {
 
 class Run {
  public:
-  Run(const TrainingSet& set, const TrainOptions& options)
-      : set_(set), options_(options), peers_(Peers::of(options.strategy)), recipe_(set, options) {}
+  Run(const TrainingSet& set, const TrainOptions& options, bool is_first_version)
+      : set_(set), options_(options), peers_(Peers::of(options.strategy)), is_first_version_(is_first_version), recipe_(set, options) {}
 
-  /// Returns when the last network is done or the callback has said to stop.
-  void train() {
-    if (peers_.count() > 1) {
-      peers_.require_same("starting to train", text("{}the steps of a network\t{}\n",
-                                                    checkpoint().identity(), recipe_.steps()));
+  /// Goes on from `saved`, if there is one. Returns when the last network is done or the callback
+  /// has said to stop.
+  void train(std::optional<Checkpoint> saved) {
+    if (options_.strategy.name() == "parameter-server" || peers_.count() > 1) {
+      const std::string facts =
+          text("{}the number of a network's steps\t{}\n", checkpoint().identity(), recipe_.steps());
+      peers_.require_same("starting to train", facts);
+      StrategyImpl::of(options_.strategy).describe_run(facts);
     }
     may_stop_ = peers_.any("starting to train", static_cast<bool>(options_.on_progress));
-    const auto read = [this] { return resumes(options_) ? checkpoint().read() : std::nullopt; };
-    if (const std::optional<Checkpoint> saved = peers_.from_chief("starting to train", read)) {
+    if (saved) {
       state_ = checkpoint().state_in(*saved);
+      saved.reset();
       choice_.insert(state_.trainer.extract(choice_name));
     }
     if (!options_.tensorboard.empty() && options_.strategy.is_chief()) {
@@ -126,9 +130,15 @@ class Run {
     return blend(set_, folds, networks, peers_);
   }
 
-  void save_checkpoint() {
-    if (saved_step_ != state_.steps && options_.strategy.is_chief()) {
+  [[nodiscard]] bool was_stopped() const { return result_.stopped; }
+  /// Throws Error if the last update has ruined the weights.
+  void require_finite() const { static_cast<void>(best_network()); }
+
+  /// `is_saved` is as in RunState.
+  void save_checkpoint(bool is_saved = false) {
+    if ((saved_step_ != state_.steps || is_saved) && options_.strategy.is_chief()) {
       RunState whole = state_;
+      whole.is_saved = is_saved;
       whole.trainer = attempt_->trainer.state_dict();
       save_choice(attempt_->trainer, whole.trainer);
       checkpoint().save(whole);
@@ -153,7 +163,7 @@ class Run {
 
  private:
   const RunCheckpoint& checkpoint() {
-    return checkpoint_ ? *checkpoint_ : checkpoint_.emplace(set_, options_, recipe_);
+    return checkpoint_ ? *checkpoint_ : checkpoint_.emplace(set_, options_, recipe_, is_first_version_);
   }
 
   void begin_network() {
@@ -317,6 +327,7 @@ class Run {
   const TrainingSet& set_;
   const TrainOptions& options_;
   Peers& peers_;
+  bool is_first_version_;
   bool may_stop_ = false;  // Some worker has a callback.
   Recipe recipe_;
   RunState state_;
@@ -331,46 +342,69 @@ class Run {
   TrainResult result_;
 };
 
+/// For a finished run, whose model must not be lost for want of a checkpoint. Gives the error.
+std::string try_checkpoint(Run& run, bool is_saved) {
+  try {
+    run.save_checkpoint(is_saved);
+    return {};
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+void save_finished(Run& run, const FittedModel& model, HeldFolder& folder,
+                   const TrainOptions& options) {
+  folder.save(model);
+  if (options.checkpoint_every == 0 && !options.resume) {
+    remove_checkpoint(options.model_dir);
+  } else if (const std::string error = try_checkpoint(run, true);
+             !error.empty() && options.on_warning) {
+    options.on_warning("The model is saved, but not its last checkpoint: " + error);
+  }
+}
+
 TrainedModel train_and_save(const TrainingRows& table, Task task, const DNNOptions& what,
                             const TrainOptions& options) {
   check_options(options);
-  const bool writes = !options.model_dir.empty() && options.strategy.is_chief();
-  if (writes) {
-    check_model_folder(options.model_dir);
+  std::optional<HeldFolder> folder;
+  if (!options.model_dir.empty() && options.strategy.is_chief()) {
+    folder.emplace(options, resumes(options));
   }
-  if (writes && !resumes(options) && options.on_warning &&
-      std::filesystem::exists(checkpoint_path(options.model_dir))) {
-    options.on_warning(
-        text("{} holds a checkpoint, which this run will replace. To go on from it, "
-             "stop now and set resume.",
-             options.model_dir));
-  }
+  Peers& peers = Peers::of(options.strategy);
+  std::optional<Checkpoint> saved = peers.from_chief("starting to train", [&] {
+    return resumes(options) ? read_run(options.model_dir) : std::nullopt;
+  });
+  const bool first_version = saved && is_first_version(*saved);
   const Clock::time_point start = Clock::now();
   const ThreadLimit limit(options.strategy.threads());
   const GradMode gradients(true);
   const TrainingSet set(table, task, what, options);
-  Run run(set, options);
-  run.train();
-  TrainedModel trained{.model = run.model(), .result = run.result(seconds_since(start))};
-  if (trained.model->linear.weights.empty()) {
+  Run run(set, options, first_version);
+  run.train(std::move(saved));
+  run.require_finite();
+  // The linear model can take longer to fit than a launcher waits between SIGTERM and SIGKILL.
+  if (folder && run.was_stopped()) {
+    run.save_checkpoint();
+  } else if (folder) {
+    try_checkpoint(run, false);
+  }
+  TrainedModel trained;
+  // Workers blend together, so it takes only one that wants the model.
+  if (peers.any("ending train", !run.was_stopped() || options.keep_stopped_model)) {
+    trained.model = run.model();
+  }
+  trained.result = run.result(seconds_since(start));
+  if (trained.model && trained.model->linear.weights.empty()) {
     trained.model->linear = fit_baseline(set);
   }
   if (trained.result.examples_per_s == 0) {
     trained.result.notes.emplace_back(
         "The checkpoint was of a finished run, so no step was taken.");
   }
-  const bool keeps_checkpoint =
-      trained.result.stopped || options.checkpoint_every > 0 || options.resume;
-  if (writes && keeps_checkpoint) {
-    run.save_checkpoint();
+  if (folder && !run.was_stopped()) {
+    save_finished(run, trained.model.value(), *folder, options);
   }
-  if (writes && !trained.result.stopped) {
-    save_model(*trained.model, options.model_dir);
-    if (!keeps_checkpoint) {
-      remove_checkpoint(options.model_dir);  // It was the replaced model's.
-    }
-  }
-  Peers::of(options.strategy).wait_for_all("ending train");
+  peers.wait_for_all("ending train");
   return trained;
 }
 

@@ -1,6 +1,7 @@
 #include "train/dnn/run_state.h"
 
 #include <tensorlite/core/creation.h>
+#include <tensorlite/core/ops.h>
 #include <tensorlite/io/checkpoint.h>
 
 #include <algorithm>
@@ -16,8 +17,10 @@
 namespace tensorlite::detail {
 namespace {
 
-constexpr std::string_view format_line = "tensorlite estimator run 1\n";
+constexpr std::string_view first_format_line = "tensorlite estimator run 1\n";
+constexpr std::string_view format_line = "tensorlite estimator run 2\n";
 constexpr std::string_view trainer_prefix = "current.";
+constexpr const char* saved_name = "saved";
 constexpr std::int64_t counters = 6;
 
 using Identity = std::vector<std::pair<std::string, std::string>>;
@@ -81,7 +84,7 @@ std::string describe_run(const TrainingSet& set, const TrainOptions& options,
                        {"the seed", std::to_string(options.seed)},
                        {"the length", recipe.has_fixed_length() ? "given" : "chosen by the run"}};
   add_unusual(set, options, identity);
-  constexpr std::array kinds = {"numeric", "categorical", "dates"};
+  constexpr std::array kinds = {"numeric", "categorical", "dates", "times of day"};
   for (const InputColumn& column : model.encoder.columns()) {
     identity.emplace_back("column " + shown(column.name),
                           kinds.at(static_cast<std::size_t>(column.kind)));
@@ -91,7 +94,7 @@ std::string describe_run(const TrainingSet& set, const TrainOptions& options,
                    {"the batch size", std::to_string(recipe.batch_size())},
                    {"the number of inputs", std::to_string(model.encoder.width(true))},
                    {"the fingerprint of the data", text("{:016x}", hash_of_values(set))}});
-  std::string lines(format_line);
+  std::string lines;
   for (const auto& entry : identity) {
     lines += text("{}\t{}\n", entry.first, entry.second);
   }
@@ -116,14 +119,47 @@ void add_with_prefix(StateDict& into, std::string_view prefix, const StateDict& 
   }
 }
 
+/// For a checkpoint that does not say that its model was saved. Gates leave the biases as they are.
+bool has_networks_of(const Checkpoint& checkpoint, const FittedModel& model) {
+  return !model.members.empty() &&
+         std::ranges::all_of(model.members, [&](const FittedModel::Member& member) {
+           const Tensor& bias = member.network.biases().front();
+           return std::ranges::any_of(checkpoint.tensors, [&](const auto& entry) {
+             return entry.first.ends_with(".layers.0.bias") && equal(entry.second, bias);
+           });
+         });
+}
+
 }  // namespace
 
+std::optional<Checkpoint> read_run(const std::filesystem::path& folder) {
+  std::error_code error;
+  if (!std::filesystem::exists(checkpoint_path(folder), error) && !error) {
+    return std::nullopt;
+  }
+  return load_checkpoint(checkpoint_path(folder));
+}
+
+bool is_first_version(const Checkpoint& checkpoint) {
+  return checkpoint.payload.starts_with(first_format_line);
+}
+
+bool holds_unfinished_run(const std::filesystem::path& folder) {
+  try {
+    const std::optional<Checkpoint> checkpoint = read_run(folder);
+    return checkpoint && !checkpoint->tensors.contains(saved_name) &&
+           !has_networks_of(*checkpoint, load_model(folder));
+  } catch (const Error&) {
+    return true;  // There is no model, or a newer tensorlite may still read the checkpoint.
+  }
+}
+
 RunCheckpoint::RunCheckpoint(const TrainingSet& set, const TrainOptions& options,
-                             const Recipe& recipe)
+                             const Recipe& recipe, bool is_first_version)
     : set_(set),
       recipe_(recipe),
       path_(checkpoint_path(options.model_dir)),
-      identity_(describe_run(set, options, recipe)) {}
+      identity_(std::string(is_first_version ? first_format_line : format_line) + describe_run(set, options, recipe)) {}
 
 void RunCheckpoint::save(const RunState& state) const {
   Checkpoint checkpoint{.payload = identity_};
@@ -138,16 +174,11 @@ void RunCheckpoint::save(const RunState& state) const {
     add_with_prefix(checkpoint.tensors, "best.", state.best->state_dict());
   }
   add_with_prefix(checkpoint.tensors, trainer_prefix, state.trainer);
-  create_model_folder(path_.parent_path());
-  save_checkpoint(path_, checkpoint);
-}
-
-std::optional<Checkpoint> RunCheckpoint::read() const {
-  std::error_code error;
-  if (!std::filesystem::exists(path_, error) && !error) {
-    return std::nullopt;
+  if (state.is_saved) {
+    checkpoint.tensors[saved_name] = full({}, 1, int64);
   }
-  return load_checkpoint(path_);
+  prepare_checkpoint(path_.parent_path());
+  save_checkpoint(path_, checkpoint);
 }
 
 RunState RunCheckpoint::state_in(const Checkpoint& checkpoint) const {
@@ -185,10 +216,10 @@ RunState RunCheckpoint::state_in(const Checkpoint& checkpoint) const {
 }
 
 void RunCheckpoint::require_same_run(const std::string& stored) const {
-  if (!stored.starts_with(format_line)) {
+  if (!stored.starts_with(format_line) && !stored.starts_with(first_format_line)) {
     fail(
         "{}: the checkpoint is not an estimator's, or has a newer format. Upgrade tensorlite, or "
-        "start afresh without resuming.",
+        "start afresh with --overwrite.",
         path_.string());
   }
   const Identity theirs = parse_identity(stored);
@@ -207,7 +238,7 @@ void RunCheckpoint::require_same_run(const std::string& stored) const {
     if (both.first != both.second) {
       fail(
           "{}: cannot resume: {} is {} in the checkpoint and {} now. Repeat the first run's data "
-          "and settings, or start afresh without resuming.",
+          "and settings, or start afresh with --overwrite.",
           path_.string(), entry.first, both.first, both.second);
     }
   }

@@ -23,16 +23,16 @@ struct RunState {
   double best_score = std::numeric_limits<double>::infinity();
   std::int64_t scores_without_gain = 0;
   StateDict trainer{};  ///< Only filled on the way to or from a checkpoint.
+  bool is_saved = false;  ///< The run has finished, and its model is in the folder.
 };
 
 /// The checkpoint of one run, which no other run can resume.
 class RunCheckpoint {
  public:
-  RunCheckpoint(const TrainingSet& set, const TrainOptions& options, const Recipe& recipe);
+  RunCheckpoint(const TrainingSet& set, const TrainOptions& options, const Recipe& recipe,
+                bool is_first_version);
 
   void save(const RunState& state) const;
-  /// Nothing if there is none.
-  [[nodiscard]] std::optional<Checkpoint> read() const;
   /// Throws Error, naming the difference, if it is another run's.
   [[nodiscard]] RunState state_in(const Checkpoint& checkpoint) const;
   /// What tells this run from others, as Peers::require_same takes it.
@@ -46,5 +46,13 @@ class RunCheckpoint {
   std::filesystem::path path_;
   std::string identity_;  // Lines of a name, a tab and a value.
 };
+
+/// Nothing if the folder has no checkpoint.
+[[nodiscard]] std::optional<Checkpoint> read_run(const std::filesystem::path& folder);
+/// A run of version 1 goes on with the features that it began with, and stays of that version.
+[[nodiscard]] bool is_first_version(const Checkpoint& checkpoint);
+
+/// Whether the folder has a checkpoint that may hold more than the model beside it.
+[[nodiscard]] bool holds_unfinished_run(const std::filesystem::path& folder);
 
 }  // namespace tensorlite::detail

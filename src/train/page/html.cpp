@@ -1,5 +1,6 @@
 #include "train/page/html.h"
 
+#include <tensorlite/detail/outputs.h>
 #include <cmath>
 
 #include "core/fail.h"
@@ -136,6 +137,7 @@ std::string meter(double share) {
 
 void save_page(const std::filesystem::path& path, std::string_view title_words,
                std::string_view html) {
+  require_replaceable(path, Output::page);
   write_durably(path, text(R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">

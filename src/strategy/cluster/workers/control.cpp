@@ -29,6 +29,7 @@ Control::Control(Job job, const std::string& version) : job_(std::move(job)) {
   thread_ = start_quiet_thread([this] { run(); });
   try {
     wait_for_start(deadline);
+    require_allowed(job_, own_host_);  // Gloo is to listen there.
   } catch (...) {
     stop();
     throw;
@@ -48,11 +49,11 @@ void Control::reach_hub(const std::string& version, Clock::time_point deadline) 
   for (double mention = first_mention_seconds;;) {
     std::string obstacle;
     if (job_.task == 0 && !hub_) {
-      if (Descriptor listener = listen_at(job_.workers[0], obstacle); listener) {
+      if (Descriptor listener = listen_as_chief(job_, obstacle, is_confined_); listener) {
         hub_ = std::make_unique<Hub>(job_, version, std::move(listener));
       }
     }
-    link_ = Link(obstacle.empty() ? connect_to(job_.workers[0], obstacle) : Descriptor());
+    link_ = Link(obstacle.empty() ? connect_to_chief(job_, obstacle) : Descriptor());
     if (link_.is_open()) {
       own_host_ = link_.own_host();
       link_.send(hello_from(job_, version));
@@ -116,10 +117,12 @@ void Control::wait_for_start(Clock::time_point deadline) {
     }
     const std::string missing = missing_;
     lock.unlock();
+    const std::string_view hint =
+        is_confined_ ? ". Without TENSORLITE_TOKEN, only workers on this host can join" : "";
     if (Clock::now() < deadline) {
-      say(text("waiting for {} to start", missing));
+      say(text("waiting for {} to start{}", missing, hint));
     } else {
-      end(text("{} did not start within {} s", missing, job_.options.start_timeout_seconds));
+      end(text("{} did not start within {} s{}", missing, job_.options.start_timeout_seconds, hint));
     }
   }
   check();
@@ -205,12 +208,7 @@ void Control::end_here(const std::string& reason) {
   }
 }
 
-void Control::say(const std::string& message) const {
-  try {
-    job_.say(message);
-  } catch (...) {  // NOLINT(bugprone-empty-catch): there may be no caller to throw it to.
-  }
-}
+void Control::say(const std::string& message) const { say_quietly(job_, message); }
 
 void Control::set(const std::string& key, const std::string& value) {
   const std::lock_guard lock(mutex_);

@@ -65,6 +65,7 @@ class Control {
 
   Job job_;
   std::unique_ptr<Hub> hub_;  // The chief's.
+  bool is_confined_ = false;  // The chief listens on loopback alone, for want of a token.
   std::string own_host_;
   Waker waker_;
   std::atomic<int> awaited_ = -1;

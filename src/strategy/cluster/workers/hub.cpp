@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "core/fail.h"
+#include "io/utf8.h"
 #include "strategy/peers.h"
 
 namespace tensorlite::detail {
@@ -23,6 +24,13 @@ Message hello_from(const Job& job, const std::string& version) {
   return {word::hello, version,
           std::to_string(hash_of(std::as_bytes(std::span(job.options.token)), 0)),
           std::to_string(job.task), std::to_string(job.workers.size())};
+}
+
+void say_quietly(const Job& job, const std::string& message) {
+  try {
+    job.say(message);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): a callback's error must not end the job.
+  }
 }
 
 Hub::Hub(Job job, const std::string& version, Descriptor listener)
@@ -84,7 +92,7 @@ void Hub::listen_to(Guest& guest) {
       admit(guest, message);
     } else if (message[0] == word::set) {
       tell_all(message);
-    } else if (message[0] == word::ended) {
+    } else if (message[0] == word::ended && (has_started_ || guest.worker == 0)) {
       end(message.back());
     }
   }
@@ -93,7 +101,10 @@ void Hub::listen_to(Guest& guest) {
     return;
   }
   guest.is_dismissed = true;
-  if (guest.worker >= 0) {
+  if (guest.worker > 0 && !has_started_) {
+    guest.worker = -1;
+    call_roll();
+  } else if (guest.worker >= 0) {
     end(is_silent ? text("{} is lost: it has been silent for {:.3g} s, so it is stopped or cut off",
                          job_.worker_name(guest.worker), clock_.longest_silence())
                   : text("{} is lost: its process has ended", job_.worker_name(guest.worker)));
@@ -107,7 +118,7 @@ void Hub::admit(Guest& guest, const Message& hello) {
     return;
   }
   if (hello[token_field] != hello_[token_field]) {
-    guest.link.send({word::refused, "the chief has another token. Give every process the same"});
+    refuse(guest, "the chief has another token. Give every process the same TENSORLITE_TOKEN");
     return;
   }
   int worker = -1;
@@ -126,16 +137,20 @@ void Hub::admit(Guest& guest, const Message& hello) {
         hello_[count_field], hello[count_field], worker);
   }
   if (!difference.empty()) {
-    guest.link.send({word::refused, difference});
-    if (!has_started_) {
-      end(difference);
-    }
+    refuse(guest, difference);
   } else if (std::ranges::count(guests_, worker, &Guest::worker) > 0) {
     guest.link.send({word::taken});
   } else if (worker >= 0 && worker < std::ssize(job_.workers)) {
     guest.is_dismissed = false;
     guest.worker = worker;
     call_roll();
+  }
+}
+
+void Hub::refuse(Guest& guest, const std::string& reason) {
+  guest.link.send({word::refused, reason});
+  if (ending_.empty() && std::exchange(last_refusal_, reason) != reason) {
+    say_quietly(job_, text("refused a worker: {}", escaped(reason)));
   }
 }
 

@@ -25,8 +25,12 @@ inline constexpr const char* ended = "ended";  // Why the job cannot go on.
 
 [[nodiscard]] Message hello_from(const Job& job, const std::string& version);
 
+/// As Job::say, for threads that have no caller to throw to.
+void say_quietly(const Job& job, const std::string& message);
+
 /// The chief's meeting place, to which every worker keeps a connection, the chief included. It
-/// passes on what they set, and tells them all of the first one that is lost.
+/// passes on what they set, and tells them all of the first one that is lost. Until all have come,
+/// one that is refused or leaves only frees its place.
 class Hub {
  public:
   Hub(Job job, const std::string& version, Descriptor listener);
@@ -47,6 +51,7 @@ class Hub {
   void accept_guests();
   void listen_to(Guest& guest);
   void admit(Guest& guest, const Message& hello);
+  void refuse(Guest& guest, const std::string& reason);
   void call_roll();
   void tell_all(const Message& message);
   void end(const std::string& reason);
@@ -58,6 +63,7 @@ class Hub {
   WakingClock clock_;
   std::list<Guest> guests_;
   bool has_started_ = false;
+  std::string last_refusal_;
   std::string ending_;  // Why the job cannot go on, once that is so.
   std::atomic<bool> stopping_ = false;
   std::thread thread_;

@@ -45,6 +45,13 @@ std::string numeric(const sockaddr* address, socklen_t size) {
   return std::string(written.substr(written.starts_with(mapped) ? mapped.size() : 0));
 }
 
+[[noreturn]] void fail_unprotected(const std::string& host) {
+  fail(
+      "multi-worker: the job uses {}, which other hosts can reach, and without a token anybody "
+      "there could join it. {}",
+      host, token_advice);
+}
+
 void set_option(int socket, int level, int option, int value) {
   setsockopt(socket, level, option, &value, sizeof value);
 }
@@ -161,16 +168,28 @@ std::string Link::own_host() const {
   return numeric(reinterpret_cast<sockaddr*>(&address), size);
 }
 
-Descriptor listen_at(const Address& address, std::string& obstacle) {
+void require_allowed(const Job& job, const std::string& numeric_host) {
+  if (!is_loopback(numeric_host) && !job.may_be_reached()) {
+    fail_unprotected(numeric_host);
+  }
+}
+
+Descriptor listen_as_chief(const Job& job, std::string& obstacle, bool& is_confined) {
+  const Address& address = job.workers[0];
   Resolved resolved = resolve(address, 0, obstacle);
   if (!resolved) {
     return Descriptor();
   }
   std::string ignored;
   const bool is_name = address.host != "localhost" && !resolve(address, AI_NUMERICHOST, ignored);
+  const bool is_hidden = is_name && is_loopback(numeric(resolved->ai_addr, resolved->ai_addrlen));
+  is_confined = is_hidden && !job.may_be_reached();
+  if (is_confined && job.has_worker_beyond(address.host)) {
+    fail_unprotected(address.host);
+  }
   Descriptor listener;
   int error = 0;
-  if (is_name && is_loopback(numeric(resolved->ai_addr, resolved->ai_addrlen))) {
+  if (is_hidden && !is_confined) {
     for (const char* any : {"::", "0.0.0.0"}) {
       resolved = resolve({any, address.port}, AI_NUMERICHOST, ignored);
       error = listener || !resolved ? error : try_to_listen(*resolved, listener);
@@ -178,6 +197,7 @@ Descriptor listen_at(const Address& address, std::string& obstacle) {
   } else {
     for (const addrinfo* each = resolved.get(); each != nullptr && !listener && error != EADDRINUSE;
          each = each->ai_next) {
+      require_allowed(job, numeric(each->ai_addr, each->ai_addrlen));
       error = try_to_listen(*each, listener);
     }
   }
@@ -191,8 +211,11 @@ Descriptor listen_at(const Address& address, std::string& obstacle) {
   return listener;
 }
 
-Descriptor connect_to(const Address& address, std::string& obstacle) {
-  const Resolved resolved = resolve(address, 0, obstacle);
+Descriptor connect_to_chief(const Job& job, std::string& obstacle) {
+  const Resolved resolved = resolve(job.workers[0], 0, obstacle);
+  if (resolved) {
+    require_allowed(job, numeric(resolved->ai_addr, resolved->ai_addrlen));
+  }
   for (const addrinfo* each = resolved.get(); each != nullptr; each = each->ai_next) {
     Descriptor socket = open_socket(*each);
     const int error = try_to_connect(socket, *each);
@@ -202,10 +225,6 @@ Descriptor connect_to(const Address& address, std::string& obstacle) {
     obstacle = reason(error);
   }
   return Descriptor();
-}
-
-bool is_loopback(const std::string& numeric_host) {
-  return numeric_host.starts_with("127.") || numeric_host == "::1";
 }
 
 void keep_probing(int socket, double seconds) {

@@ -52,14 +52,17 @@ class Link {
   std::string unsent_;
 };
 
-/// These two give nothing, and set `obstacle`, if a later try may work.
+/// These two give nothing, and set `obstacle`, if a later try may work. They throw Error if the job
+/// reaches beyond loopback and may not.
 ///
-/// `listen_at` throws Error for a port in use or another host's address. A host's name that stands
-/// for loopback here is meant for other hosts too, so it listens on every address then.
-[[nodiscard]] Descriptor listen_at(const Address& address, std::string& obstacle);
-[[nodiscard]] Descriptor connect_to(const Address& address, std::string& obstacle);
+/// `listen_as_chief` also throws for a port in use or another host's address. A host's name that
+/// stands for loopback here is meant for other hosts too, so it listens on every address then, if
+/// the job allows. If not, `is_confined` is set.
+[[nodiscard]] Descriptor listen_as_chief(const Job& job, std::string& obstacle, bool& is_confined);
+[[nodiscard]] Descriptor connect_to_chief(const Job& job, std::string& obstacle);
 
-[[nodiscard]] bool is_loopback(const std::string& numeric_host);
+/// Throws Error unless the job may use `numeric_host`.
+void require_allowed(const Job& job, const std::string& numeric_host);
 
 /// For a connection that carries no heartbeat: has the kernel probe the other host several times
 /// within `seconds` of silence. That host answers however busy or stopped its process is.

@@ -1,0 +1,60 @@
+#include "io/safetensors_index.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "core/fail.h"
+#include "io/files.h"
+#include "io/limits.h"
+#include "io/utf8.h"
+
+namespace tensorlite::detail {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+/// The tensors' names, by file.
+std::map<std::string, std::vector<std::string>> read_weight_map(const fs::path& index) {
+  if (InputFile(index).size() > most_index_bytes) {
+    fail("{}: this is JSON, and too large for an index of safetensors files, which may have {} MiB.",
+         index.string(), most_index_bytes >> 20);
+  }
+  json parsed = json::parse(read_whole_file(index), nullptr, /*allow_exceptions=*/false);
+  if (!parsed.is_object() || !parsed["weight_map"].is_object()) {
+    fail(
+        "{}: this is JSON text, but no index of safetensors files, as it has no valid weight_map. "
+        "Give a .safetensors file, or its .safetensors.index.json.",
+        index.string());
+  }
+  std::map<std::string, std::vector<std::string>> names;
+  for (const auto& entry : parsed["weight_map"].items()) {
+    const fs::path file = entry.value().is_string() ? entry.value().get<std::string>() : "";
+    if (file.empty() || file.is_absolute() || std::count(file.begin(), file.end(), "..") > 0) {
+      fail("{}: the file of '{}' is not one in the index's folder. Use another copy.",
+           index.string(), escaped(entry.key(), 200));
+    }
+    names[file].push_back(entry.key());
+  }
+  return names;
+}
+
+}  // namespace
+
+Safetensors load_indexed(const fs::path& index, Safetensors (*load)(const fs::path&)) {
+  Safetensors all;
+  for (const auto& entry : read_weight_map(index)) {
+    const fs::path path = index.parent_path() / entry.first;
+    Safetensors part = load(path);
+    for (const std::string& name : entry.second) {
+      if (!all.tensors.insert(part.tensors.extract(name)).inserted) {
+        fail("{}: it lacks '{}', which {} lists there. Copy all the files of one version.",
+             path.string(), escaped(name, 200), index.filename().string());
+      }
+    }
+    all.metadata.merge(part.metadata);
+  }
+  return all;
+}
+
+}  // namespace tensorlite::detail
