@@ -42,12 +42,18 @@ if(TENSORLITE_WITH_ZLIB AND NOT ZLIB_FOUND)
     "configure with -DTENSORLITE_WITH_ZLIB=OFF.")
 endif()
 find_package(Threads REQUIRED)
+find_package(ICU 70 QUIET COMPONENTS i18n uc data)
+if(NOT ICU_FOUND)
+  message(FATAL_ERROR "ICU (70 or later) was not found. Install it (libicu-dev on Debian and "
+    "Ubuntu), or add its prefix to CMAKE_PREFIX_PATH.")
+endif()
 
 # Everything but the cluster code. Each layer adds its own sources.
 tensorlite_add_library(local)
 add_library(tensorlite::local ALIAS tensorlite_local)
 tensorlite_use_headers(tensorlite_local fast_float/fast_float.h libfast-float-dev)
 tensorlite_use_headers(tensorlite_local nlohmann/json.hpp nlohmann-json3-dev)
+target_link_libraries(tensorlite_local PRIVATE ICU::i18n ICU::uc ICU::data)
 
 foreach(layer core backends autograd nn optim io data strategy train)
   add_subdirectory(src/${layer})

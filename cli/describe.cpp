@@ -23,7 +23,9 @@ class Summary {
     missing_ += part.missing();
     present_ += part.size() - part.missing();
     if (kind_ != ColumnKind::categorical) {
-      for (const double x : part.numbers()) {
+      for (const double number : part.numbers()) {
+        infinite_ += std::isinf(number) ? 1 : 0;
+        const double x = std::isinf(number) ? NAN : number;
         sum_ += std::isnan(x) ? 0 : x;
         minimum_ = std::fmin(minimum_, x);
         maximum_ = std::fmax(maximum_, x);
@@ -42,14 +44,14 @@ class Summary {
   }
 
   [[nodiscard]] Json json() const {
-    Json json = {{"name", name_}, {"kind", kind()}, {"missing", missing_}};
+    Json json = {{"name", name_}, {"kind", kind()}, {"missing", missing()}};
     if (kind_ == ColumnKind::categorical) {
       json["categories"] = hashes_.size();
       if (hashes_.size() == most_categories_) {
         json["has_more_categories"] = true;
       }
-    } else if (kind_ == ColumnKind::date) {
-      json.update({{"first", date(minimum_)}, {"last", date(maximum_)}});
+    } else if (kind_ != ColumnKind::numeric) {
+      json.update({{"first", moment(minimum_)}, {"last", moment(maximum_)}});
     } else {
       json.update({{"mean", mean()}, {"minimum", minimum_}, {"maximum", maximum_}});
     }
@@ -57,11 +59,11 @@ class Summary {
   }
 
   [[nodiscard]] std::string values() const {
-    if (present_ == 0) {
+    if (present_ == infinite_) {
       return "none";
     }
-    if (kind_ == ColumnKind::date) {
-      return "from " + date(minimum_) + " to " + date(maximum_);
+    if (kind_ == ColumnKind::date || kind_ == ColumnKind::time) {
+      return "from " + moment(minimum_) + " to " + moment(maximum_);
     }
     if (kind_ == ColumnKind::numeric) {
       return "mean " + rounded(mean()) + ", from " + rounded(minimum_) + " to " + rounded(maximum_);
@@ -72,13 +74,16 @@ class Summary {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const char* kind() const {
-    return std::array{"numeric", "categorical", "date"}.at(static_cast<std::size_t>(kind_));
+    return std::array{"numeric", "categorical", "date", "time"}.at(static_cast<std::size_t>(kind_));
   }
-  [[nodiscard]] std::int64_t missing() const { return missing_; }
+  [[nodiscard]] std::int64_t missing() const { return missing_ + infinite_; }
+  [[nodiscard]] std::int64_t infinite() const { return infinite_; }
 
  private:
-  [[nodiscard]] double mean() const { return sum_ / static_cast<double>(present_); }
-  static std::string date(double seconds) { return Column::of_dates("", {seconds}).text(0); }
+  [[nodiscard]] double mean() const { return sum_ / static_cast<double>(present_ - infinite_); }
+  [[nodiscard]] std::string moment(double seconds) const {
+    return (kind_ == ColumnKind::date ? Column::of_dates : Column::of_times)("", {seconds}).text(0);
+  }
   static std::string shortened(std::string_view text) {
     std::size_t end = std::min<std::size_t>(text.size(), 40);
     while (end < text.size() && (text[end] & 0xC0) == 0x80) {  // Inside a character.
@@ -92,6 +97,7 @@ class Summary {
   std::size_t most_categories_;
   std::int64_t missing_ = 0;
   std::int64_t present_ = 0;
+  std::int64_t infinite_ = 0;  // Of those present.
   double sum_ = 0;
   double minimum_ = NAN;
   double maximum_ = NAN;
@@ -133,6 +139,12 @@ void inspect(const Arguments& arguments) {
       columns[c].add(part.columns()[c]);
     }
   });
+  for (const Summary& column : columns) {
+    if (column.infinite() > 0) {
+      warn("column '" + column.name() + "' is infinite in " + std::to_string(column.infinite()) +
+           " of its rows, which a model reads as missing.");
+    }
+  }
   if (!arguments.json) {
     std::cout << table.rows() << " rows, " << columns.size() << " columns\n";
     print_columns(columns);

@@ -1,6 +1,8 @@
 #include "problem.h"
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 #include <sstream>
 
 #include "output.h"
@@ -11,6 +13,15 @@ namespace {
 bool wants_regression(const Arguments& arguments) {
   return arguments.task == "regression" ||
          (arguments.task.empty() && (!arguments.loss.empty() || arguments.targets.size() > 1));
+}
+
+std::vector<std::string> split_names(const std::string& list) {
+  std::vector<std::string> names;
+  std::istringstream rest(list);
+  for (std::string name; std::getline(rest, name, ',');) {
+    names.push_back(name);
+  }
+  return names;
 }
 
 TableStream read_training_files(const Arguments& arguments, DNNOptions& model) {
@@ -35,7 +46,10 @@ TableStream read_training_files(const Arguments& arguments, DNNOptions& model) {
     std::ranges::copy_if(arguments.targets, std::back_inserter(options.numeric),
                          [](const std::string& name) { return name.find(',') == name.npos; });
   }
-  options.require_finite = true;  // A held-out row must not fail after the training.
+  options.targets = needed;  // A held-out row must not fail after the training.
+  for (const std::string& given : arguments.targets) {
+    std::ranges::copy(split_names(given), std::back_inserter(options.targets));
+  }
   options.on_warning = warn;
   return stream_table(arguments.data, options, arguments.cache);
 }
@@ -44,8 +58,8 @@ TableStream read_training_files(const Arguments& arguments, DNNOptions& model) {
 std::vector<std::string> find_targets(const Arguments& arguments, const Table& columns) {
   std::vector<std::string> targets;
   for (const std::string& given : arguments.targets) {
-    std::istringstream names(given);
-    for (std::string name; std::getline(names, name, columns.has_column(given) ? '\0' : ',');) {
+    for (const std::string& name :
+         columns.has_column(given) ? std::vector{given} : split_names(given)) {
       const Column& column = columns.column(name);
       if (column.kind() == ColumnKind::date && arguments.task.empty()) {
         throw Error("the target '" + printable(name) +
@@ -69,15 +83,30 @@ bool has_a_whole_row(const TableStream& table, const std::vector<std::string>& t
   return has_one;
 }
 
-/// With each column of the kind that training has it.
+/// Whole numbers such as grades may be meant as classes.
+void mention_classes(const Column& target) {
+  constexpr std::size_t most_classes = 20;
+  std::set<double> values;
+  for (const double y : target.numbers()) {
+    if (!std::isnan(y) &&
+        (y != std::floor(y) || (values.insert(y).second && values.size() > most_classes))) {
+      return;
+    }
+  }
+  if (values.size() > 2 && std::ssize(values) * 2 <= target.size()) {
+    warn("the target '" + target.name() + "' has only " + std::to_string(values.size()) +
+         " whole numbers, and is learnt as a quantity. If they are classes, say so (--task "
+         "classification); --task regression leaves out this warning.");
+  }
+}
+
+/// With each column read as training's was.
 TableStream read_like(const Table& training, const std::string& path, const DNNOptions& model,
                       Arguments arguments) {
-  CsvOptions options{.only_named = true};
+  CsvOptions options{.targets = model.targets};
+  options.targets.push_back(model.weight_column);
   for (const Column& column : training.columns()) {
-    (column.kind() == ColumnKind::numeric ? options.numeric
-     : column.kind() == ColumnKind::date  ? options.dates
-                                          : options.categorical)
-        .push_back(column.name());
+    options.formats.push_back(column.format());
   }
   arguments.csv.skip_lines.reset();  // The header is known by its names.
   TableStream table = read_columns({path}, options, arguments);
@@ -94,16 +123,13 @@ TableStream read_like(const Table& training, const std::string& path, const DNNO
 TableStream read_columns(const std::vector<std::string>& paths, CsvOptions columns,
                          const Arguments& arguments) {
   CsvOptions options = arguments.csv;
-  options.ignore.clear();
-  options.categorical = std::move(columns.categorical);
-  options.numeric = std::move(columns.numeric);
-  options.dates = std::move(columns.dates);
+  options.ignore = options.categorical = options.numeric = options.dates = {};
+  options.formats = std::move(columns.formats);
+  options.targets = std::move(columns.targets);
   options.as_written = std::move(columns.as_written);
-  options.missing.insert(options.missing.end(), columns.missing.begin(), columns.missing.end());
-  options.likely_date_order = columns.likely_date_order;
+  options.encoding = options.encoding.empty() ? columns.encoding : options.encoding;
   options.only_named = true;
   options.keep_empty_rows = columns.keep_empty_rows;
-  options.require_finite = true;
   options.on_warning = warn;
   return stream_table(paths, options, arguments.cache);
 }
@@ -117,12 +143,17 @@ Problem read_problem(const Arguments& arguments) {
   }
   DNNOptions model = arguments.model;
   const TableStream all = read_training_files(arguments, model);
-  const Table columns = all.sample(0);
+  // Enough to show the columns' ranges, and few enough for a wide table.
+  const Table columns =
+      all.sample(std::max<std::int64_t>(1'000'000 / (1 + std::ssize(all.sample(0).columns())), 10));
   model.targets = find_targets(arguments, columns);
   const Task task = wants_regression(arguments) ? Task::regression
                     : !arguments.task.empty()   ? Task::classification
                     : model.targets.size() > 1  ? Task::regression
                                                 : infer_task(all, model.targets.at(0));
+  if (task == Task::regression && !wants_regression(arguments) && model.targets.size() == 1) {
+    mention_classes(columns.column(model.targets[0]));
+  }
   Problem problem{all, std::nullopt, task, model, arguments.training};
   if (!arguments.validation.empty()) {
     problem.training.validation =

@@ -26,7 +26,7 @@ struct Problem {
 /// Reads every file before any training, so that a bad one costs no time.
 [[nodiscard]] Problem read_problem(const Arguments& arguments);
 
-/// Reads the columns that `columns` names, in the dialect that the flags give.
+/// Reads the columns that `columns` has formats for, and by those unless the flags say otherwise.
 [[nodiscard]] TableStream read_columns(const std::vector<std::string>& paths, CsvOptions columns,
                                        const Arguments& arguments);
 

@@ -46,9 +46,11 @@ inline void add_files(CLI::App& app, Arguments& arguments) {
                  "Whether 01/02/2024 has the day or the month first")
       ->check(CLI::IsMember({"dmy", "mdy"}).description(""))
       ->type_name("dmy|mdy");
-  app.add_option("--encoding", csv.encoding, "As iconv names it")->type_name("NAME");
+  app.add_option("--encoding", csv.encoding, "Of a file that is not UTF-8 or UTF-16 (windows-1252)")
+      ->type_name("NAME");
   add_list(app, "--missing", csv.missing, "Further spellings of missing, such as -999")
       ->type_name("A,B");
+  app.add_flag("--keep-totals", csv.keep_totals, "Do not skip rows that are totals of the others");
   app.add_option_function<std::int64_t>(
          "--table-memory",
          [&arguments](std::int64_t mebibytes) { arguments.cache.memory_bytes = mebibytes << 20; },
@@ -66,7 +68,7 @@ inline void add_column_flags(CLI::App& app, CsvOptions& csv) {
     add_list(app, name, columns, help)->type_name("A,B")->group("Data");
   };
   add("--categorical", csv.categorical, "Columns to take as categories, even if numbers");
-  add("--numeric", csv.numeric, "Columns in which any other text is an error");
+  add("--numeric", csv.numeric, "Columns of numbers, even if written as 007");
   add("--dates", csv.dates, "Likewise for dates");
   add("--ignore", csv.ignore, "Columns to leave out");
 }

@@ -19,6 +19,7 @@ FROM debian:12-slim
 # hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends libdnnl2 libgloo0 libgomp1 libgrpc++1.51 \
+       libicu72 \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /source/build/bin/tensorlite /usr/local/bin/
 WORKDIR /work

@@ -34,7 +34,7 @@ class ExampleRows {
              blocks_.place(record), shown(name));
       }
       if (!feature.floats.empty()) {
-        blocks_.add_number(index, feature.floats[i]);
+        blocks_.add_float32(index, feature.floats[i]);
       } else if (!feature.integers.empty()) {
         add_integer(blocks_, index, feature.integers[i]);
       } else {
@@ -50,9 +50,7 @@ class ExampleRows {
            blocks_.place(record), shown(blocks_.columns()[index].name), shown(bytes),
            most_cell_bytes >> 20);
     }
-    const std::vector<std::string>& missing = blocks_.options().missing;
-    blocks_.add_cell(index, std::ranges::find(missing, bytes) != missing.end() ? "" : bytes,
-                     record);
+    blocks_.add_cell(index, bytes);
   }
 
   RawBlocks& blocks_;
@@ -92,11 +90,13 @@ void read_npy_rows(const Input& input, std::int64_t limit, RawBlocks& blocks) {
     const Tensor reals = rows.to(float64);
     const auto* const numbers = reals.data<const double>();
     const auto* const integers = rows.dtype() == int64 ? rows.data<const std::int64_t>() : nullptr;
+    const bool is_float32 = rows.dtype() == float32;
     for (std::int64_t at = 0, row = first, end = rows.numel(); at < end;
          blocks.end_row(row++, true)) {
       for (const std::int32_t index : indices) {
         if (index != RawBlocks::left_out) {
           integers != nullptr ? add_integer(blocks, index, integers[at])
+          : is_float32        ? blocks.add_float32(index, static_cast<float>(numbers[at]))
                               : blocks.add_number(index, numbers[at]);
         }
         ++at;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "data/cells.h"
 #include "io/records.h"
 
 namespace tensorlite::detail {
@@ -70,6 +71,7 @@ Table BlockCache::load(std::size_t block, const std::vector<std::string>& named)
     is_wanted[names_.find(name)] = true;
   }
   std::vector<Column> columns;
+  Readings readings;
   for (std::size_t c = 0; c < is_text_.size(); ++c) {
     const std::string_view cells = take_list(rest);
     const std::string_view ends = is_text_[c] ? take_list(rest) : "";
@@ -89,10 +91,12 @@ Table BlockCache::load(std::size_t block, const std::vector<std::string>& named)
       raw.categories.emplace_back(texts.substr(first, end - first));
       first = end;
     }
-    add_interpreted(TableAccess::make_column(std::move(raw)), readings_[c], columns);
+    columns.push_back(TableAccess::make_column(std::move(raw)));
+    readings.push_back(readings_[c]);
   }
-  return TableAccess::make_table(std::move(columns), first_row(block + 1) - first_row(block),
-                                 std::move(origin));
+  const std::int64_t rows = first_row(block + 1) - first_row(block);
+  return interpreted(TableAccess::make_table(std::move(columns), rows, std::move(origin)),
+                     readings);
 }
 
 }  // namespace tensorlite::detail

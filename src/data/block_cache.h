@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "data/census.h"
+#include "data/reading.h"
+#include "data/table_data.h"
 #include "io/scratch.h"
 
 namespace tensorlite::detail {
@@ -18,7 +19,7 @@ class BlockCache {
 
   void add(const Table& raw);
   /// After the last block.
-  void set_readings(std::vector<Reading> readings) { readings_ = std::move(readings); }
+  void set_readings(Readings readings) { readings_ = std::move(readings); }
 
   [[nodiscard]] std::size_t blocks() const { return offsets_.size() - 1; }
   /// Also for `blocks()`, where it is the number of rows.
@@ -37,7 +38,7 @@ class BlockCache {
   std::vector<std::int64_t> first_rows_{0};
   Dictionary names_;
   std::vector<bool> is_text_;
-  std::vector<Reading> readings_;
+  Readings readings_;
   Origin::Files files_;
 };
 

@@ -6,14 +6,18 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "core/fail.h"
 #include "data/plain_number.h"
 #include "data/shuffle.h"
+#include "data/unicode.h"
 
 namespace tensorlite::detail {
 namespace {
 
+constexpr std::string_view numbered_prefix = "column_";
 constexpr std::size_t longest_shown = 60;
 constexpr std::size_t most_listed = 12;
 constexpr double exact_integers = 9007199254740992.0;  // 2^53
@@ -120,18 +124,63 @@ std::string_view canonical_text(std::string_view cell, Digits& room) {
   return number && std::abs(*number) < exact_integers ? number_text(*number, room) : cell;
 }
 
+double as_written(float number) {
+  Digits room;
+  double value = number;
+  if (std::isfinite(number) && number != std::floor(number)) {
+    parse_plain_number({room.data(), std::to_chars(room.begin(), room.end(), number).ptr}, value);
+  }
+  return value;
+}
+
 std::uint64_t folded_hash(std::string_view cell) {
-  constexpr std::string_view no_break_space = "\u00A0";
+  TextRoom room;
+  cell = is_ascii(cell) ? cell : without_case(cell, room);
   cell.remove_suffix(cell.ends_with('.') ? 1 : 0);
   std::uint64_t hash = 0;
-  for (; !cell.empty(); cell.remove_prefix(1)) {
-    if (cell.starts_with(no_break_space)) {
-      cell.remove_prefix(1);
-    } else if (cell[0] != ' ' && cell[0] != '_') {
-      hash = mix(hash, static_cast<unsigned char>(lower(cell[0])));
+  for (const char c : cell) {
+    if (c != ' ' && c != '_') {
+      hash = mix(hash, static_cast<unsigned char>(lower(c)));
     }
   }
   return hash;
+}
+
+bool is_padded(std::string_view cell) {
+  return cell.size() > 1 && cell[0] == '0' && std::ranges::all_of(cell, is_digit);
+}
+
+std::string numbered_column(std::size_t index) { return text("{}{}", numbered_prefix, index + 1); }
+
+bool is_numbered_column(std::string_view name) {
+  return name.starts_with(numbered_prefix) &&
+         std::ranges::all_of(name.substr(numbered_prefix.size()), is_digit);
+}
+
+std::vector<std::string> rename_alike(std::vector<std::string>& names,
+                                      const std::vector<std::string>& wanted) {
+  const std::unordered_set<std::string> present(names.begin(), names.end());
+  std::vector<std::string> sentences;
+  if (std::ranges::all_of(wanted,
+                          [&](const std::string& name) { return present.contains(name); })) {
+    return sentences;
+  }
+  const std::unordered_set<std::string> taken(wanted.begin(), wanted.end());
+  std::unordered_multimap<std::uint64_t, std::string*> spare;
+  for (std::string& name : names) {
+    if (!taken.contains(name) && !name.empty()) {
+      spare.emplace(folded_hash(name), &name);
+    }
+  }
+  for (const std::string& name : wanted) {
+    const std::uint64_t hash = folded_hash(name);
+    if (!present.contains(name) && !name.empty() && spare.count(hash) == 1) {
+      std::string& alike = *spare.extract(hash).mapped();
+      sentences.push_back(text("the column {} is taken as {}.", shown(alike), shown(name)));
+      alike = name;
+    }
+  }
+  return sentences;
 }
 
 std::string shown(std::string_view text) {
@@ -149,8 +198,8 @@ std::string shown(const std::vector<std::string>& texts) {
 
 void fail_unknown_column(std::string_view source, std::string_view name,
                          const std::vector<std::string>& names) {
-  if (!names.empty() && names.front() == "column_1" && !name.starts_with("column_") &&
-      names.back() == text("column_{}", names.size())) {
+  if (!names.empty() && names.front() == numbered_column(0) && !is_numbered_column(name) &&
+      names.back() == numbered_column(names.size() - 1)) {
     fail(
         "{}: there is no column {}, and no header. Name its {} columns in their order (--columns).",
         source, shown(name), names.size());

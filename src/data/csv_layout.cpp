@@ -9,6 +9,7 @@
 #include "data/cells.h"
 #include "data/dates.h"
 #include "data/local_numbers.h"
+#include "data/other_formats.h"
 #include "io/encodings.h"
 
 namespace tensorlite::detail {
@@ -17,55 +18,16 @@ namespace {
 constexpr std::size_t sampled_bytes = 1U << 17U;
 constexpr std::size_t sampled_records = 100;
 
-struct Record {
-  std::int64_t line;
-  std::vector<std::string> cells;
-
-  [[nodiscard]] std::int64_t filled() const {
-    return std::ssize(cells) - std::ranges::count(cells, "");
-  }
-};
+using Record = CsvRecord;
 using Records = std::span<const Record>;
 
-void refuse_other_formats(std::string_view start, const std::string& file) {
-  struct Signature {
-    std::string_view bytes;
-    std::string_view advice;
-  };
-  static constexpr std::array<Signature, 7> signatures = {{
-      {"\x1F\x8B", "is packed with gzip twice. Unpack it once"},
-      {"\xFD\x37zXZ", "is packed with xz. Unpack it, or pipe it in as -"},
-      {"\x28\xB5\x2F\xFD", "is packed with zstd. Unpack it, or pipe it in as -"},
-      {"BZh91AY", "is packed with bzip2. Unpack it, or pipe it in as -"},
-      {"PK\x03\x04", "is a zip archive, a .npz or a spreadsheet. Save the table as CSV"},
-      {"\xD0\xCF\x11\xE0", "is a spreadsheet. Save the table as CSV"},
-      {"PAR1\x15", "is in Parquet format. Save the table as CSV"},
-  }};
-  for (const Signature& signature : signatures) {
-    if (start.starts_with(signature.bytes)) {
-      fail("{}: the file {}.", file, signature.advice);
-    }
-  }
-}
-
-/// Without a mark, UTF-16 shows by the zero that is half of each ASCII character.
-std::string guess_encoding(std::string_view start) {
-  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
-    return start.substr(2).starts_with(std::string_view("\0\0", 2)) ? "UTF-32" : "UTF-16";
-  }
-  std::array<std::size_t, 2> zeros{};
-  for (std::size_t i = 0; i < start.size(); ++i) {
-    zeros[i % 2] += start[i] == 0 ? 1 : 0;
-  }
-  const std::size_t most = std::max(zeros[0], zeros[1]);
-  if (most * 4 <= start.size() || std::min(zeros[0], zeros[1]) * 10 > most) {
-    return {};
-  }
-  return zeros[0] == most ? "UTF-16BE" : "UTF-16LE";
-}
-
-ByteStream open_as_utf8(const Input& input, const std::string& encoding) {
-  return encoding.empty() ? input.open() : decoded(input.open(), encoding, input.name());
+/// Bare or with a sign such as "$", since a name may be a word and a number.
+std::optional<double> number_in(std::string_view cell) {
+  const NumberMeanings meanings(cell);
+  const LocalNumber* const number = meanings.any();
+  const bool is_name = number == nullptr || !std::isfinite(number->value) ||
+                       (number->has_word && !number->is_amount);
+  return is_name ? std::nullopt : std::optional(number->value);
 }
 
 std::string_view after_lines(std::string_view text, std::int64_t lines) {
@@ -117,13 +79,15 @@ char guess_delimiter(std::string_view start) {
     std::vector<int> counts = counts_by_line(start, candidate);
     const std::int64_t lines = std::ssize(counts);
     const bool is_in_first = lines > 0 && counts.front() > 0;
-    const std::int64_t from_first_on =
-        counts.end() - std::ranges::find_if(counts, [](int count) { return count > 0; });
-    std::erase(counts, 0);
-    const std::pair<std::int64_t, int> usual = commonest(counts);
-    // Below a title it is in nearly every line; in a single column of text, only here and there.
-    const bool is_below_title = usual.first >= 2 && usual.first * 10 >= from_first_on * 9 &&
-                                (usual.first * 2 >= lines || usual.second > 1);
+    std::vector<int> held = counts;
+    std::erase(held, 0);
+    const std::pair<std::int64_t, int> usual = commonest(held);
+    // Between a title and notes it is in nearly every line; in a single column of text, only here
+    // and there.
+    const std::int64_t spanned = std::find(counts.rbegin(), counts.rend(), usual.second).base() -
+                                 std::ranges::find(counts, usual.second);
+    const bool is_below_title = usual.first >= 2 && usual.first * 10 >= spanned * 9 &&
+                                (usual.first * 2 >= lines || usual.second > 1 || usual.first > 3);
     const std::tuple score{usual.first, candidate == ';' || candidate == '\t', usual.second};
     if ((is_in_first || is_below_title) && score > best_score) {
       best = candidate;
@@ -133,19 +97,26 @@ char guess_delimiter(std::string_view start) {
   return best;
 }
 
-std::optional<double> number_in(std::string_view cell) {
-  for (const char decimal : {'.', ','}) {
-    if (const std::optional<LocalNumber> number = parse_local_number(cell, decimal)) {
-      return number->value;
-    }
+/// Whether a name stands above nothing but numbers, so that their commas separate no cells.
+bool is_one_column_with_commas(std::string_view start) {
+  const std::size_t end_of_name = std::min(start.find_first_of("\r\n"), start.size());
+  if (start.find_first_of(",;\t|") < end_of_name || number_in(start.substr(0, end_of_name))) {
+    return false;
   }
-  return std::nullopt;
+  bool has_comma = false;
+  start = after_lines(start, 1);
+  for (std::size_t lines = 0; lines < sampled_records && !start.empty(); ++lines) {
+    const std::string_view line = start.substr(0, start.find_first_of("\r\n"));
+    if (!is_missing(line) && !number_in(line)) {
+      return false;
+    }
+    has_comma = has_comma || line.find(',') != std::string_view::npos;
+    start = after_lines(start, 1);
+  }
+  return has_comma;
 }
 
-bool is_date(std::string_view cell) {
-  const DateMeanings date = parse_date(cell);
-  return date.day_first || date.month_first;
-}
+bool is_date(std::string_view cell) { return parse_date(cell).any() || parse_time(cell); }
 
 /// Whether most of the cells that `rows` have in `column` are such that `holds`.
 template <class Holds>
@@ -206,15 +177,16 @@ class HeaderFinder {
  public:
   HeaderFinder(const std::string& file, const CsvOptions& options)
       : file_(file), options_(options) {
-    for (const auto* names : {&options.numeric, &options.categorical, &options.dates}) {
-      for (const std::string& name : *names) {
-        const bool is_numbered = name.starts_with("column_");
-        wants_numbered_ = wants_numbered_ || is_numbered;
-        if (!is_numbered) {
-          wanted_.insert(folded_hash(name));
-        }
+    const auto want = [this](const std::string& name) {
+      wants_numbered_ = wants_numbered_ || is_numbered_column(name);
+      if (!is_numbered_column(name)) {
+        wanted_.insert(folded_hash(name));
       }
+    };
+    for (const auto* names : {&options.numeric, &options.categorical, &options.dates}) {
+      std::ranges::for_each(*names, want);
     }
+    std::ranges::for_each(options.formats, want, &ColumnFormat::name);
   }
 
   /// How many records lie above the table: short ones, or comments, before a whole one.
@@ -226,9 +198,14 @@ class HeaderFinder {
     }
     std::vector<int> widths;
     std::vector<int> fills;
+    // Titles and notes may outnumber the rows of a small table.
+    const bool has_wide_rows =
+        std::ranges::count_if(records, [](const Record& r) { return r.filled() > 1; }) > 2;
     for (const Record& record : records) {
-      widths.push_back(static_cast<int>(record.cells.size()));
-      fills.push_back(static_cast<int>(record.filled()));
+      if (record.filled() > 1 || !has_wide_rows) {
+        widths.push_back(static_cast<int>(record.cells.size()));
+        fills.push_back(static_cast<int>(record.filled()));
+      }
     }
     const int width = commonest(widths).second;
     const int fill = commonest(fills).second;
@@ -326,31 +303,18 @@ std::vector<Record> first_records(CsvRecords records) {
   return sample;
 }
 
-std::string name_in(std::string_view cell, bool is_first, const std::string& file) {
+std::string name_in(std::string_view cell, bool is_first) {
   // NumPy writes its header as a comment.
-  cell = trimmed(cell.substr(is_first && cell.starts_with("# ") ? 2 : 0));
-  const std::optional<std::string> name =
-      is_utf8(cell) ? std::string(cell) : from_windows_1252(cell);
-  if (!name) {
-    fail(
-        "{}: the name {} is in neither UTF-8 nor Windows-1252. Name the file's encoding "
-        "(--encoding).",
-        file, shown(cell));
-  }
-  return *name;
+  return std::string(trimmed(cell.substr(is_first && cell.starts_with("# ") ? 2 : 0)));
 }
 
 }  // namespace
 
-std::string numbered_column(std::size_t index) { return text("column_{}", index + 1); }
-
 CsvLayout::CsvLayout(const Input& input, const CsvOptions& options)
     : encoding(options.encoding), skipped_lines(options.skip_lines.value_or(0)) {
   const std::string& file = input.name();
-  const std::string bytes = read_up_to(input.open(), 512);
-  refuse_other_formats(bytes, file);
-  encoding = encoding.empty() ? guess_encoding(bytes) : encoding;
-  const std::string sample = read_up_to(open_as_utf8(input, encoding), sampled_bytes);
+  refuse_other_formats(read_up_to(input.open(), 512), file);
+  const std::string sample = read_up_to(as_utf8(input.open(), encoding, file), sampled_bytes);
   if (sample.find('\0') != std::string::npos) {
     fail(
         "{}: the file holds NUL bytes, so it is damaged, or is not CSV, TFRecord or .npy. Write it "
@@ -361,9 +325,10 @@ CsvLayout::CsvLayout(const Input& input, const CsvOptions& options)
       std::string_view(sample).substr(sample.starts_with("\xEF\xBB\xBF") ? 3 : 0), skipped_lines);
   const bool tells_delimiter = start.starts_with("sep=") && start.find_first_of("\r\n") == 5;
   skipped_lines += tells_delimiter ? 1 : 0;
-  delimiter = !options.delimiter.empty() ? options.delimiter[0]
-              : tells_delimiter          ? start[4]
-                                         : guess_delimiter(start);
+  delimiter = !options.delimiter.empty()         ? options.delimiter[0]
+              : tells_delimiter                  ? start[4]
+              : is_one_column_with_commas(start) ? ';'
+                                                 : guess_delimiter(start);
 
   const std::vector<Record> all = first_records(records(input));
   if (all.empty()) {
@@ -382,12 +347,27 @@ CsvLayout::CsvLayout(const Input& input, const CsvOptions& options)
   first_cells = table[0].cells;
   has_header = finder.starts_with_header(table);
   for (std::size_t c = 0; c < first_cells.size(); ++c) {
-    names.push_back(has_header ? name_in(first_cells[c], c == 0, file) : numbered_column(c));
+    names.push_back(has_header ? name_in(first_cells[c], c == 0) : numbered_column(c));
   }
 }
 
-CsvRecords CsvLayout::records(const Input& input) const {
-  return {open_as_utf8(input, encoding), input.name(), delimiter, skipped_lines};
+CsvRecords CsvLayout::records(const Input& input, const WarningCallback& warn) const {
+  const auto on_default = [warn, file = input.name()](const std::string& words) {
+    if (warn) {
+      warn(
+          text("{}: the file is not UTF-8, so it is read as Windows-1252, which gives {}. If that "
+               "is wrong, name the encoding (--encoding).",
+               file, shown(words)));
+    }
+  };
+  return {as_utf8(input.open(), encoding, input.name(), on_default), input.name(), delimiter,
+          skipped_lines};
+}
+
+std::vector<CsvRecord> CsvLayout::first_rows(const Input& input) const {
+  std::vector<CsvRecord> rows = first_records(records(input));
+  std::erase_if(rows, [&](const CsvRecord& row) { return row.line < first_row_line(); });
+  return rows;
 }
 
 }  // namespace tensorlite::detail

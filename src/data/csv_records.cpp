@@ -48,6 +48,9 @@ void CsvRecords::skip_line() {
 
 bool CsvRecords::next() {
   line_ += 1 + inner_lines_;
+  if (!has_last_block_ && end_ - next_ < 2 * tail_bytes) {
+    refill();
+  }
   while (next_ != end_ || !exhausted_) {
     if (const char* after = split_record()) {
       if (after - next_ > most_cell_bytes) {
@@ -164,6 +167,7 @@ void CsvRecords::refill() {
     fail("{}: NUL bytes follow line {}, so the file is damaged. Write it again.", file_, line_);
   }
   offset_ += static_cast<std::int64_t>(count);
+  has_last_block_ = kept + count + 1 < block_.size();
   exhausted_ = count == 0;
   block_[kept + count] = '\n';
   next_ = block_.data();

@@ -22,10 +22,14 @@ class CsvRecords {
   [[nodiscard]] const std::vector<std::string_view>& cells() const { return cells_; }
   /// The line on which the record starts, from 1.
   [[nodiscard]] std::int64_t line() const { return line_; }
+  /// Whether the record is among the last few thousand bytes.
+  [[nodiscard]] bool is_near_end() const { return has_last_block_ && end_ - next_ < tail_bytes; }
   /// The bytes of the source up to the record's end.
   [[nodiscard]] std::int64_t bytes_read() const { return offset_ - (end_ - next_); }
 
  private:
+  static constexpr std::ptrdiff_t tail_bytes = 1 << 13;
+
   // These return where they stopped, or null if the block ends too soon to tell.
   const char* split_record();
   const char* take_plain_cell(const char* at);
@@ -46,6 +50,7 @@ class CsvRecords {
   std::int64_t offset_ = 0;
   const char* next_ = nullptr;
   const char* end_ = nullptr;  // Holds a line feed, so that scans need no bounds check.
+  bool has_last_block_ = false;
   bool exhausted_ = false;
   std::int64_t line_ = 0;
   std::int64_t inner_lines_ = 0;  // Line breaks inside the record's quotes.

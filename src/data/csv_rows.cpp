@@ -2,58 +2,70 @@
 
 #include "core/fail.h"
 #include "data/file_rows.h"
+#include "data/notes.h"
 
 namespace tensorlite::detail {
 namespace {
 
-using Cells = std::span<const std::string_view>;
+/// More than this many lines in a row are no notes.
+constexpr std::size_t most_held = 1000;
 
 bool all_empty(Cells cells) { return std::ranges::all_of(cells, &std::string_view::empty); }
 
-bool says_total(std::string_view cell) {
-  static constexpr std::array<std::string_view, 8> words = {
-      "Total", "TOTAL", "Totals", "Total:", "Grand Total", "Grand total", "Sum", "SUM"};
-  return !cell.empty() && (cell[0] == 'T' || cell[0] == 'G' || cell[0] == 'S') &&
-         std::ranges::find(words, cell) != words.end();
-}
-
 class CsvRows {
  public:
-  CsvRows(const CsvLayout& layout, RawBlocks& blocks)
+  /// Without `totals`, it looks for them.
+  CsvRows(const CsvLayout& layout, const CsvSample& sample, const FoundTotals* totals,
+          RawBlocks& blocks)
       : layout_(layout),
         blocks_(blocks),
         options_(blocks.options()),
         indices_(blocks.match(layout.names)),
         has_gaps_(std::ssize(blocks.columns()) +
                       std::ranges::count(indices_, RawBlocks::left_out) !=
-                  std::ssize(indices_)) {
+                  std::ssize(indices_)),
+        notes_(sample),
+        totals_(totals) {
     blocks.require_named_columns();
+    if (totals == nullptr && !options_.keep_totals) {
+      finder_.emplace(sample);
+    }
   }
 
-  void take(Cells cells, std::int64_t line) {
-    if (line < layout_.first_line + (layout_.has_header ? 1 : 0)) {
+  void take(const CsvRecords& records) {
+    const Cells cells = records.cells();
+    const std::int64_t line = records.line();
+    is_near_end_ = records.is_near_end();
+    if (line < layout_.first_row_line()) {
       return;
     }
-    if (cells.size() == 1 && cells[0].empty()) {
-      ++blank_lines_;
-    } else if (!options_.keep_empty_rows && all_empty(cells)) {
-      ++empty_rows_;
+    if (cells[0].empty() && all_empty(cells)) {
+      take_empty(cells, line);
     } else if (layout_.has_header && cells.size() > 1 &&
                std::ranges::equal(cells, layout_.first_cells)) {
       ++repeated_headers_;
+    } else if (totals_ != nullptr && totals_->has(line)) {
+      take_total(cells, line);
+    } else if (rows_ > 0 && notes_.may_be_one(cells, place_of_next()) && held_.size() < most_held) {
+      hold(cells, line);
+      has_notes_ = true;
     } else {
-      add_row_that_was_no_total();
-      add_blank_lines(line);
-      if (may_be_totals(cells)) {
-        total_.assign(cells.begin(), cells.end());
-        total_line_ = line;
-      } else {
-        add_row(cells, line);
-      }
+      add_held_rows();
+      add_row(cells, line);
+      had_gap_ = std::exchange(has_gap_, false);
     }
   }
 
-  void finish() {
+  /// At the end of the file. Returns the totals, if it has looked for them.
+  std::optional<FoundTotals> finish() {
+    const auto is_note = [](const CsvRecord& record) { return record.filled() > 0; };
+    if (const auto first = std::ranges::find_if(held_, is_note); first != held_.end()) {
+      blocks_.warn(text("{}, which starts with {}, and all below it are skipped as notes.",
+                        blocks_.place(first->line),
+                        shown(*std::ranges::find_if_not(first->cells, &std::string::empty))));
+    } else if (!has_ended_) {
+      add_held_rows();
+    }
     const std::string& file = blocks_.file();
     if (empty_rows_ > 0) {
       blocks_.warn(text("{}: skipped {} rows with only empty cells.", file, empty_rows_));
@@ -61,47 +73,104 @@ class CsvRows {
     if (repeated_headers_ > 0) {
       blocks_.warn(text("{}: skipped {} repeats of the header.", file, repeated_headers_));
     }
-    if (!total_.empty()) {
-      blocks_.warn(text("{}: skipped the last row as one of totals, since it starts with {}.",
-                        blocks_.place(total_line_), shown(total_[0])));
-    }
+    warn_of(skipped_totals_, "skipped", "If that is wrong, keep such rows (--keep-totals).");
+    warn_of(kept_totals_, "kept", "It is kept so that the results line up with the file's rows.");
+    return finder_ ? std::optional(finder_->finish()) : std::nullopt;
   }
 
  private:
-  /// A spreadsheet's last row of totals would be learnt from as one huge example.
-  bool may_be_totals(Cells cells) {
-    return says_total(cells[0]) && !std::exchange(has_said_total_, true) && rows_ >= 3 &&
-           cells.size() > 1 && !options_.keep_empty_rows &&
-           std::ranges::find(options_.categorical, layout_.names[0]) == options_.categorical.end();
+  struct Counted {
+    std::int64_t rows = 0;
+    std::int64_t first_line = 0;
+
+    void add(std::int64_t line) { first_line = rows++ == 0 ? line : first_line; }
+  };
+
+  void warn_of(const Counted& totals, std::string_view done, std::string_view advice) {
+    if (totals.rows > 0) {
+      blocks_.warn(text("{}: {} this row{} as totals of the others. {}",
+                        blocks_.place(totals.first_line), done,
+                        totals.rows > 1 ? text(" and {} more", totals.rows - 1) : "", advice));
+    }
   }
 
-  void add_row_that_was_no_total() {
-    if (!total_.empty()) {
-      add_row(std::vector<std::string_view>(total_.begin(), total_.end()), total_line_);
-      total_.clear();
+  [[nodiscard]] Notes::Place place_of_next() const {
+    return has_notes_ || has_ended_ ? Notes::Place::after_end
+           : has_gap_ && !had_gap_  ? Notes::Place::after_gap
+                                    : Notes::Place::after_row;
+  }
+
+  void take_empty(Cells cells, std::int64_t line) {
+    has_gap_ = true;
+    if (cells.size() == 1) {
+      ++blank_lines_;
+    } else if (!options_.keep_empty_rows) {
+      ++empty_rows_;
+    } else if (hold(cells, line); held_.size() > most_held) {
+      add_held_rows();
     }
+  }
+
+  void take_total(Cells cells, std::int64_t line) {
+    has_ended_ = line > totals_->last_other_line;
+    if (has_ended_ || !options_.keep_empty_rows) {
+      skipped_totals_.add(line);
+      return;
+    }
+    kept_totals_.add(line);
+    add_held_rows();
+    std::vector<std::string_view> row(cells.begin(), cells.end());
+    for (std::size_t i = 0; i < std::min(row.size(), indices_.size()); ++i) {
+      const bool needs_value = indices_[i] != RawBlocks::left_out &&
+                               blocks_.columns()[indices_[i]].wanted.value_or(
+                                   ColumnKind::categorical) != ColumnKind::categorical;
+      row[i] = needs_value && !is_value(row[i]) ? "" : row[i];  // Its label may stand there.
+    }
+    add_row(row, line);
+  }
+
+  void hold(Cells cells, std::int64_t line) {
+    held_.push_back({line, {cells.begin(), cells.end()}});
+  }
+
+  /// A row has followed them, so they were not the end of the table.
+  void add_held_rows() {
+    if (held_.empty()) {
+      return;
+    }
+    for (const CsvRecord& record : std::exchange(held_, {})) {
+      add_row(std::vector<std::string_view>(record.cells.begin(), record.cells.end()), record.line);
+    }
+    has_notes_ = false;
   }
 
   /// In a file of one column, a blank line before a row is an empty cell.
   void add_blank_lines(std::int64_t next_line) {
-    for (; blank_lines_ > 0; --blank_lines_) {
+    for (std::int64_t left = std::exchange(blank_lines_, 0); left > 0; --left) {
       if (indices_.size() == 1 && options_.keep_empty_rows) {
-        add_row(std::array{std::string_view()}, next_line - blank_lines_);
+        add_row(std::array{std::string_view()}, next_line - left);
       }
     }
   }
 
   void add_row(Cells cells, std::int64_t line) {
+    if (blank_lines_ > 0) {
+      add_blank_lines(line);
+    }
     if (cells.size() != indices_.size()) {
       check_width(cells, line);
     }
-    const std::vector<std::string>& missing = options_.missing;
     for (std::size_t i = 0; i < std::min(cells.size(), indices_.size()); ++i) {
       if (indices_[i] != RawBlocks::left_out) {
-        const bool is_named =
-            !missing.empty() && std::ranges::find(missing, cells[i]) != missing.end();
-        blocks_.add_cell(indices_[i], is_named ? std::string_view() : cells[i], line);
+        blocks_.add_cell(indices_[i], cells[i]);
       }
+    }
+    if (finder_) {
+      finder_->add(cells, line, is_near_end_, [this](std::size_t i) -> const double* {
+        const RawColumn* const column =
+            indices_[i] == RawBlocks::left_out ? nullptr : &blocks_.columns()[indices_[i]];
+        return column == nullptr || column->is_text ? nullptr : &column->numbers.back();
+      });
     }
     if (rows_++ == 0) {
       first_row_width_ = cells.size();
@@ -141,21 +210,39 @@ class CsvRows {
   std::int64_t empty_rows_ = 0;
   std::int64_t repeated_headers_ = 0;
   std::size_t first_row_width_ = 0;
-  bool has_said_total_ = false;
-  std::vector<std::string> total_;
-  std::int64_t total_line_ = 0;
+  Notes notes_;
+  std::vector<CsvRecord> held_;  // What may be notes, and the empty rows before and among them.
+  bool has_notes_ = false;
+  bool has_gap_ = false;  // Empty lines have come since the last row.
+  bool had_gap_ = false;  // And before it too, as in a file with double spacing.
+  bool has_ended_ = false;
+  bool is_near_end_ = false;
+  const FoundTotals* totals_;
+  std::optional<TotalsFinder> finder_;
+  Counted skipped_totals_;
+  Counted kept_totals_;
 };
 
 }  // namespace
 
 std::int64_t read_csv_rows(const Input& input, const CsvLayout& layout, std::int64_t limit,
-                           RawBlocks& blocks) {
-  CsvRows rows(layout, blocks);
-  CsvRecords records = layout.records(input);
-  while (blocks.rows() < limit && records.next()) {
-    rows.take(records.cells(), records.line());
+                           std::optional<FoundTotals>& totals, RawBlocks& blocks) {
+  const CsvSample sample(layout.first_rows(input), layout, blocks.options());
+  CsvRows rows(layout, sample, totals ? &*totals : nullptr, blocks);
+  CsvRecords records =
+      layout.records(input, [&](const std::string& warning) { blocks.warn(warning); });
+  while (records.next()) {
+    if (blocks.rows() >= limit) {
+      return records.bytes_read();
+    }
+    rows.take(records);
   }
-  rows.finish();
+  if (std::optional<FoundTotals> found = rows.finish()) {
+    totals = std::move(found);
+    if (!totals->lines.empty()) {
+      blocks.require_another_pass();
+    }
+  }
   return records.bytes_read();
 }
 

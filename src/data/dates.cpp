@@ -1,23 +1,21 @@
 #include "data/dates.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <cmath>
 
 #include "core/fail.h"
 #include "data/cells.h"
+#include "data/local_numbers.h"
+#include "data/unicode.h"
+#include "data/world_names.h"
 
 namespace tensorlite::detail {
 namespace {
 
 namespace chrono = std::chrono;
 
-constexpr std::array<std::string_view, 12> month_names = {
-    "january", "february", "march",     "april",   "may",      "june",
-    "july",    "august",   "september", "october", "november", "december"};
-constexpr std::array<std::string_view, 7> weekday_names = {
-    "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"};
+constexpr std::size_t longest_date = 100;
 
 struct Number {
   int value = 0;
@@ -28,17 +26,24 @@ struct Number {
   [[nodiscard]] int year() const {
     return digits == 4 ? value : digits == 2 ? value + (value < 69 ? 2000 : 1900) : -1;
   }
+  /// For forms that other things have too, as a shutter speed has "1/1000".
+  [[nodiscard]] int recent_year() const {
+    return digits == 4 && value >= 1900 && value < 2100 ? value : -1;
+  }
 };
+
+bool is_letter(char c) { return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c & 0x80) != 0; }
 
 class Cursor {
  public:
   explicit Cursor(std::string_view text) : rest_(text) {}
 
   [[nodiscard]] bool has_ended() const { return rest_.empty(); }
+  [[nodiscard]] std::string_view rest() const { return rest_; }
 
   /// The next character if it is one of `characters`, and else 0.
   char take(std::string_view characters) {
-    if (rest_.empty() || characters.find(rest_[0]) == std::string_view::npos) {
+    if (rest_.empty() || std::ranges::find(characters, rest_[0]) == characters.end()) {
       return 0;
     }
     const char taken = rest_[0];
@@ -60,19 +65,30 @@ class Cursor {
     return result;
   }
 
-  /// Takes a word that is one of `names`, or its first three letters or more. Counts from 1.
-  template <std::size_t Count>
-  int name(const std::array<std::string_view, Count>& names) {
-    const auto is_letter = [](char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; };
+  std::string_view word() {
     const std::string_view word(rest_.begin(), std::ranges::find_if_not(rest_, is_letter));
-    for (std::size_t i = 0; i < Count && !word.empty(); ++i) {
-      const std::string_view start = names[i].substr(0, std::max<std::size_t>(word.size(), 3));
-      if (std::ranges::equal(word, start, [](char a, char b) { return (a | 0x20) == b; })) {
-        rest_.remove_prefix(word.size());
-        return static_cast<int>(i) + 1;
-      }
-    }
-    return 0;
+    rest_.remove_prefix(word.size());
+    return word;
+  }
+
+  /// Takes one of `words` in any letter case, unless more letters follow it.
+  bool take_word(std::initializer_list<std::string_view> words) {
+    return std::ranges::any_of(words, [&](std::string_view word) {
+      const auto is_alike = [](char a, char b) { return a == b || (a | 0x20) == b; };
+      const bool is_there = std::ranges::equal(rest_.substr(0, word.size()), word, is_alike) &&
+                            (rest_.size() == word.size() || !is_letter(rest_[word.size()]));
+      rest_.remove_prefix(is_there ? word.size() : 0);
+      return is_there;
+    });
+  }
+
+  /// The last word, which is then left out.
+  Number take_last_number() {
+    const std::size_t space = rest_.rfind(' ');
+    Cursor last(rest_.substr(space + 1));
+    rest_ = rest_.substr(0, space);
+    const Number number = last.number();
+    return last.has_ended() ? number : Number();
   }
 
  private:
@@ -92,42 +108,110 @@ std::optional<double> midnight(int year, int month, int day) {
 
 DateMeanings either_way(std::optional<double> seconds) { return {seconds, seconds}; }
 
-/// "Jan 31, 2024" after its month, or "31 Jan 2024" after its day.
-DateMeanings take_named_day(Cursor& at, int month, Number day) {
-  at.skip(". -/");
-  if (day.digits == 0) {
-    day = at.number();
-    at.skip(", -/");
-  }
-  return either_way(day.is_short() ? midnight(at.number().year(), month, day.value) : std::nullopt);
+/// Nothing may follow a month.
+DateMeanings month_at(const Cursor& at, int year, int month) {
+  DateMeanings date = either_way(at.has_ended() ? midnight(year, month, 1) : std::nullopt);
+  date.is_month = true;
+  return date;
 }
 
-DateMeanings take_day(Cursor& at) {
-  if (at.name(weekday_names) > 0) {
-    at.skip(", ");
-  }
-  if (const int month = at.name(month_names)) {
-    return take_named_day(at, month, {});
-  }
+DateMeanings named_day(int year, std::string_view month, Number day) {
+  return either_way(day.is_short() && year >= 0 ? midnight(year, month_named(month), day.value)
+                                                : std::nullopt);
+}
+
+int first_month_of(Number quarter) {
+  return quarter.digits == 1 && quarter.value >= 1 ? quarter.value * 3 - 2 : 0;
+}
+
+/// "Jan 31, 2024", "Jan 31 12:30:00 2024", "Jan 2024" or "Jan-24", after the month.
+DateMeanings take_after_month(Cursor& at, std::string_view month) {
+  at.take(".");
+  const bool has_dash = at.take("-'") != 0;
+  at.skip(" ,/");
+  at.take_word({"de"});
+  at.skip(" ");
   const Number first = at.number();
-  const char separator = first.digits > 0 ? at.take("-/. ") : 0;
-  if (const int month = first.digits > 0 ? at.name(month_names) : 0) {
-    return take_named_day(at, month, first);
+  if (at.has_ended()) {
+    const int year = has_dash && first.digits == 2 ? first.year() : first.recent_year();
+    return month_at(at, year, year < 0 ? 0 : month_named(month));
   }
-  const Number second = at.number();
-  if (separator == 0 || separator == ' ' || !second.is_short()) {
+  at.take_word({"st", "nd", "rd", "th"});
+  Cursor ahead = at;
+  ahead.skip(", -/");
+  const Number year = ahead.number();
+  if (ahead.rest().starts_with(':')) {
+    return named_day(at.take_last_number().recent_year(), month, first);
+  }
+  at = ahead;
+  return named_day(year.year(), month, first);
+}
+
+/// "31 Jan 2024", "31st January 2024" or "31 de enero de 2024", after the day.
+DateMeanings take_after_day(Cursor& at, Number day) {
+  at.take_word({"st", "nd", "rd", "th", "er"});
+  at.skip(" ");
+  at.take_word({"de", "of"});
+  at.skip(" ");
+  const std::string_view month = at.word();
+  at.skip("., -/");
+  at.take_word({"de"});
+  at.skip(" ");
+  return named_day(at.number().year(), month, day);
+}
+
+/// "2024-01-31", "2024-Jan-31", "2024年1月31日", "2024/01", "2024M01" or "2024-Q1", after the year.
+DateMeanings take_after_year(Cursor& at, Number year) {
+  if (at.take_word({"年", "년"})) {
+    at.skip(" ");
+    const Number month = at.number();
+    const int known = at.take_word({"月", "월"}) ? month.value : 0;
+    at.skip(" ");
+    if (at.has_ended()) {
+      return month_at(at, year.value, known);
+    }
+    const Number day = at.number();
+    return either_way(at.take_word({"日", "일"}) ? midnight(year.value, known, day.value)
+                                                 : std::nullopt);
+  }
+  const char separator = at.take("-/. ");
+  at.skip(separator == '.' ? " " : "");
+  if (at.take_word({"q"})) {
+    const int month = first_month_of(at.number());
+    return month_at(at, year.recent_year(), month);
+  }
+  const bool says_month = at.take_word({"m"});
+  const std::string_view name = year.recent_year() < 0 ? "" : at.word();
+  const Number month = name.empty() ? at.number() : Number{month_named(name), 2};
+  if (at.has_ended()) {
+    const bool is_month = says_month || !name.empty() ||
+                          (month.digits == 2 && (separator == '-' || separator == '/'));
+    return month_at(at, year.recent_year(), is_month ? month.value : 0);
+  }
+  if (separator == 0 || (separator == ' ' && name.empty()) || at.take({&separator, 1}) == 0) {
     return {};
   }
-  if (first.digits == 4 && separator == '-' && second.digits == 2 && at.has_ended()) {
-    return either_way(midnight(first.value, second.value, 1));
+  at.skip(separator == '.' ? " " : "");
+  const Number day = at.number();
+  at.take(separator == '.' ? "." : "");
+  return either_way(month.is_short() && day.is_short()
+                        ? midnight(year.value, month.value, day.value)
+                        : std::nullopt);
+}
+
+/// "31/01/24", "31. 1. 2024" or "01/2024", after the first number and its separator.
+DateMeanings take_numbers(Cursor& at, Number first, char separator) {
+  const Number second = at.number();
+  if (second.digits == 4 && separator != '.') {
+    return month_at(at, second.recent_year(), first.value);
   }
-  const Number third = at.take({&separator, 1}) != 0 ? at.number() : Number();
-  if (first.digits == 4) {
-    return either_way(third.is_short() ? midnight(first.value, second.value, third.value)
-                                       : std::nullopt);
+  if (!second.is_short() || at.take({&separator, 1}) == 0) {
+    return {};
   }
+  at.skip(separator == '.' ? " " : "");
+  const Number third = at.number();
   // "1.2.10" is more likely a version.
-  if (!first.is_short() || (separator != '/' && first.digits + second.digits + third.digits < 6)) {
+  if (separator != '/' && first.digits + second.digits + third.digits < 6) {
     return {};
   }
   const std::optional<double> day_first = midnight(third.year(), second.value, first.value);
@@ -135,45 +219,103 @@ DateMeanings take_day(Cursor& at) {
           separator == '.' ? day_first : midnight(third.year(), first.value, second.value)};
 }
 
-/// Seconds ahead of UTC.
-std::optional<int> take_zone(Cursor& at) {
-  at.skip(" ");
-  at.name(std::array<std::string_view, 3>{"z", "utc", "gmt"});
-  const char sign = at.take("+-");
-  if (sign == 0) {
-    return 0;
+DateMeanings take_day(Cursor& at) {
+  if (at.take_word({"q"})) {
+    const int month = first_month_of(at.number(1));
+    at.take(" -/");
+    const int year = at.number().recent_year();
+    return month_at(at, year, month);
   }
-  const Number hours = at.number(2);
-  at.take(":");
-  const Number minutes = at.number(2);
-  if (hours.digits == 0 || hours.value > 23 || minutes.digits == 1 || minutes.value > 59) {
-    return std::nullopt;
+  if (const std::string_view month = at.word(); !month.empty()) {
+    return take_after_month(at, month);
   }
-  return (sign == '-' ? -60 : 60) * (hours.value * 60 + minutes.value);
+  if (at.rest().find_first_not_of("0123456789") == 8) {  // As in "20240131T1230".
+    const Number year = at.number(4);
+    const Number month = at.number(2);
+    return either_way(midnight(year.recent_year(), month.value, at.number(2).value));
+  }
+  const Number first = at.number();
+  if (!first.is_short()) {
+    return first.digits == 4 ? take_after_year(at, first) : DateMeanings();
+  }
+  const char separator = at.take("-/. ");
+  at.skip(separator == '.' ? " " : "");
+  if (!at.has_ended() && is_letter(at.rest()[0])) {
+    return take_after_day(at, first);
+  }
+  return separator == 0 || separator == ' ' ? DateMeanings() : take_numbers(at, first, separator);
 }
 
-/// What all that is left adds to the day.
-std::optional<double> take_time(Cursor& at) {
-  if (at.has_ended()) {
-    return 0;
-  }
-  const bool is_apart = at.take("Tt ,") != 0;
+/// "12:30:45.5", "1:05 PM" or "9am". After a day, "1230" too.
+std::optional<double> take_clock(Cursor& at, bool follows_day) {
+  const std::size_t digits = std::ranges::find_if_not(at.rest(), is_digit) - at.rest().begin();
+  const bool is_compact = follows_day && (digits == 4 || digits == 6);
+  Number hours = at.number(is_compact ? 2 : 3);
+  const bool has_minutes = is_compact || at.take(":") != 0;
+  const Number minutes = has_minutes ? at.number(2) : Number{0, 2};
+  const bool has_seconds = is_compact ? digits == 6 : has_minutes && at.take(":") != 0;
+  const Number seconds = has_seconds ? at.number(2) : Number{0, 2};
+  const Number fraction = has_seconds && at.take(".,") != 0 ? at.number(9) : Number();
   at.skip(" ");
-  Number hours = at.number();
-  const Number minutes = at.take(":") != 0 ? at.number() : Number();
-  const Number seconds = at.take(":") != 0 ? at.number() : Number{0, 2};
-  const Number fraction = at.take(".,") != 0 ? at.number(9) : Number();
-  at.skip(" ");
-  if (const int half = at.name(std::array<std::string_view, 2>{"am", "pm"})) {
-    hours.value = hours.value > 12 ? 25 : hours.value % 12 + 12 * (half - 1);
-  }
-  const std::optional<int> zone = take_zone(at);
-  if (!is_apart || !hours.is_short() || hours.value > 24 || minutes.digits != 2 ||
-      minutes.value > 59 || seconds.digits != 2 || seconds.value > 60 || !zone || !at.has_ended()) {
+  const bool is_morning = at.take_word({"am", "a.m.", "a. m."});
+  const bool has_half = is_morning || at.take_word({"pm", "p.m.", "p. m."});
+  const int most_hours = has_half ? 12 : follows_day ? 24 : 999;
+  if (hours.digits == 0 || hours.value > most_hours || (!has_minutes && !has_half) ||
+      minutes.digits != 2 || minutes.value > 59 || seconds.digits != 2 || seconds.value > 60) {
     return std::nullopt;
   }
-  return hours.value * 3600 + minutes.value * 60 + seconds.value - *zone +
-         fraction.value / std::pow(10.0, fraction.digits);
+  hours.value = has_half ? hours.value % 12 + (is_morning ? 0 : 12) : hours.value;
+  return hours.value * 3600 + minutes.value * 60 + seconds.value +
+         (fraction.digits == 0 ? 0 : fraction.value / std::pow(10.0, fraction.digits));
+}
+
+/// The offset that all the rest of the cell gives to `clock`. Nothing if that is no zone.
+std::optional<float> take_zone(Cursor& at, double clock) {
+  at.skip(" ");
+  if (at.has_ended()) {
+    return no_offset;
+  }
+  const bool is_utc = at.take_word({"z", "utc", "gmt"});
+  const char sign = at.take("+-");
+  const Number hours = sign != 0 ? at.number(2) : Number{0, 2};
+  at.take(sign != 0 ? ":" : "");
+  const Number minutes = at.number(2);
+  at.skip(" ");
+  const bool is_bracketed = at.take("[(") != 0;
+  const std::string_view name = at.rest().substr(0, at.rest().size() - (is_bracketed ? 1 : 0));
+  if (hours.digits == 0 || hours.value > 23 || minutes.digits == 1 || minutes.value > 59 ||
+      (sign == 0 && minutes.digits > 0)) {
+    return std::nullopt;
+  }
+  if (!is_utc && sign == 0) {
+    return offset_of_zone(name, clock);
+  }
+  // A name may follow the offset, as in "+01:00[Europe/Paris]".
+  const bool has_ended = name.empty() || is_bracketed || offset_of_zone(name, clock);
+  return has_ended ? std::optional((sign == '-' ? -60 : 60) * (hours.value * 60 + minutes.value))
+                   : std::nullopt;
+}
+
+DateMeanings take_date(Cursor at) {
+  DateMeanings date = take_day(at);
+  if (!date.any() || at.has_ended()) {
+    return date;
+  }
+  const bool is_apart = at.take("Tt ,:_") != 0;
+  at.skip(" ");
+  at.take_word({"at"});
+  at.skip(" ");
+  const std::optional<double> time = is_apart ? take_clock(at, true) : std::nullopt;
+  const std::optional<float> offset = time ? take_zone(at, *date.any() + *time) : std::nullopt;
+  if (!offset) {
+    return {};
+  }
+  date.offset = *offset;
+  for (std::optional<double>* const day : {&date.day_first, &date.month_first}) {
+    const double moment = day->value_or(NAN) + *time - (std::isnan(*offset) ? 0 : *offset);
+    *day = is_in_calendar(moment) ? std::optional(moment) : std::nullopt;
+  }
+  return date;
 }
 
 chrono::sys_days day_of(double seconds) {
@@ -184,18 +326,78 @@ double time_of_day(double seconds) {
   return seconds - std::floor(seconds / seconds_per_day) * seconds_per_day;
 }
 
+/// A number without a unit, in which a point or a comma is a decimal mark. Otherwise NaN.
+double bare_number(std::string_view cell) {
+  const NumberMeanings number(cell);
+  return number.any() != nullptr && number.any()->unit.empty()
+             ? number.value(number.doubtful_mark())
+             : NAN;
+}
+
 }  // namespace
 
 DateMeanings parse_date(std::string_view cell) {
-  Cursor at(trimmed(cell));
-  const DateMeanings day = take_day(at);
-  const std::optional<double> time =
-      day.day_first || day.month_first ? take_time(at) : std::nullopt;
-  const auto moment = [&](std::optional<double> start) {
-    return start && time && is_in_calendar(*start + *time) ? std::optional(*start + *time)
-                                                           : std::nullopt;
-  };
-  return {moment(day.day_first), moment(day.month_first)};
+  if (cell.size() > longest_date) {
+    return {};
+  }
+  TextRoom room;
+  Cursor at(trimmed(with_plain_digits(cell, room)));
+  const DateMeanings date = take_date(at);
+  const std::string_view weekday = date.any() ? "" : at.word();
+  if (weekday.empty()) {
+    return date;
+  }
+  at.skip("., ");
+  const DateMeanings after_weekday = take_date(at);
+  return after_weekday.any() && !after_weekday.is_month && is_weekday(weekday) ? after_weekday
+                                                                               : DateMeanings();
+}
+
+DateMeanings parse_compact_date(std::string_view cell) {
+  Cursor at(cell);
+  if (cell.size() == 7 && cell[2] == '.') {
+    const Number month = at.number();
+    at.take(".");
+    const int year = at.number().recent_year();
+    return month_at(at, year, month.value);
+  }
+  if (cell.size() % 2 != 0 || cell.size() < 6 || cell.size() > 14 ||
+      !std::ranges::all_of(cell, is_digit)) {
+    return {};
+  }
+  const Number year = at.number(4);
+  const Number month = at.number(2);
+  if (at.has_ended()) {
+    return month_at(at, year.recent_year(), month.value);
+  }
+  const Number day = at.number(2);
+  if (cell.size() == 8 && month.value > 12) {
+    const int last = Number{month.value * 100 + day.value, 4}.recent_year();
+    return {midnight(last, year.value % 100, year.value / 100),
+            midnight(last, year.value / 100, year.value % 100)};
+  }
+  const std::optional<double> start = midnight(year.recent_year(), month.value, day.value);
+  const std::optional<double> time = at.has_ended() ? 0 : take_clock(at, true);
+  return either_way(start && time ? std::optional(*start + *time) : std::nullopt);
+}
+
+DateMeanings parse_known_date(std::string_view cell) {
+  for (const auto parse : {parse_date, parse_compact_date}) {
+    if (const DateMeanings date = parse(cell); date.any()) {
+      return date;
+    }
+  }
+  constexpr double serial_of_1970 = 25'569;
+  const double number = bare_number(cell);
+  // A smaller number may be a year, and one between the two ranges may be a mistyped 20240131.
+  if (number >= 3000 && number < 110'000) {
+    return either_way(std::round((number - serial_of_1970) * seconds_per_day));
+  }
+  if (number >= 1e8 && number < 1e13) {
+    const double seconds = number < 1e10 ? number : number / 1000;
+    return {seconds, seconds, 0};
+  }
+  return {};
 }
 
 std::optional<double> parse_number_or_date(std::string_view cell) {
@@ -203,14 +405,39 @@ std::optional<double> parse_number_or_date(std::string_view cell) {
     return number;
   }
   const DateMeanings date = parse_date(cell);
-  if (date.day_first && date.month_first && date.day_first != date.month_first) {
-    return std::nullopt;
+  return date.has_two() ? std::nullopt : date.any();
+}
+
+std::optional<double> parse_time(std::string_view cell) {
+  TextRoom room;
+  Cursor at(trimmed(with_plain_digits(cell.substr(0, longest_date), room)));
+  const std::optional<double> time = take_clock(at, false);
+  // "9:00-10:00" is a span, so only a time with seconds may be behind UTC.
+  const bool is_span = at.rest().starts_with('-') && std::ranges::count(cell, ':') < 3;
+  return time && !is_span && take_zone(at, 0) ? time : std::nullopt;
+}
+
+std::optional<double> parse_known_time(std::string_view cell) {
+  if (const std::optional<double> time = parse_time(cell)) {
+    return time;
   }
-  return date.day_first ? date.day_first : date.month_first;
+  const double share = bare_number(cell);
+  return share >= 0 && share < 1 ? std::optional(std::round(share * seconds_per_day))
+                                 : std::nullopt;
 }
 
 bool is_in_calendar(double seconds) {
   return seconds >= -62'167'219'200.0 && seconds < 253'402'300'800.0;
+}
+
+std::string time_text(double seconds) {
+  if (std::isnan(seconds)) {
+    return {};
+  }
+  const std::int64_t micros = std::llround(seconds * 1e6);
+  const std::int64_t whole = micros / 1'000'000;
+  return text("{:02}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60) +
+         (micros % 1'000'000 == 0 ? "" : text(".{:06}", micros % 1'000'000));
 }
 
 std::string date_text(double seconds) {
@@ -218,13 +445,9 @@ std::string date_text(double seconds) {
     return {};
   }
   const chrono::year_month_day date(day_of(seconds));
-  const auto micros =
-      std::min<std::int64_t>(std::llround(time_of_day(seconds) * 1e6), 86'399'999'999);
-  const std::int64_t whole = micros / 1'000'000;
+  const double time = std::min(time_of_day(seconds), seconds_per_day - 1e-6);
   return text("{:04}-{:02}-{:02}", int{date.year()}, unsigned{date.month()}, unsigned{date.day()}) +
-         (micros == 0 ? ""
-                      : text("T{:02}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60)) +
-         (micros % 1'000'000 == 0 ? "" : text(".{:06}", micros % 1'000'000));
+         (time < 5e-7 ? "" : "T" + time_text(time));
 }
 
 double calendar_value(double seconds, Feature::Period period) {

@@ -6,8 +6,10 @@
 
 #include "core/fail.h"
 #include "data/cells.h"
+#include "data/conformed.h"
 #include "data/dates.h"
 #include "data/table_data.h"
+#include "data/unicode.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -18,16 +20,14 @@ using Kind = Feature::Kind;
 template <class Convert>
 std::vector<std::int64_t> map_texts(const Table& table, const std::string& name, Convert convert) {
   const Column column = as_categorical(table, name);
-  std::vector<std::int64_t> by_code{convert("")};
-  std::ranges::transform(column.categories(), std::back_inserter(by_code), convert);
-  std::vector<std::int64_t> result(column.size());
-  std::ranges::transform(column.codes(), result.begin(), [&](auto c) { return by_code[c + 1]; });
-  return result;
+  std::vector<std::int64_t> values{convert("")};
+  std::ranges::transform(column.categories(), std::back_inserter(values), convert);
+  return by_code(column, values);
 }
 
 template <class Result, class Convert>
 std::vector<Result> map_numbers(const Table& table, const std::string& name, Convert convert) {
-  const Column column = as_finite(table, name);
+  const Column column = as_input(table, name);
   std::vector<Result> result(column.size());
   std::ranges::transform(column.numbers(), result.begin(),
                          [&](double x) { return static_cast<Result>(convert(x)); });
@@ -56,14 +56,36 @@ std::int64_t category_of_number(const Feature& feature, double x) {
   return found == feature.boundaries.end() ? -1 : found - feature.boundaries.begin();
 }
 
+/// For a cell that `read_cell` has left. Its column may be a category too.
 double number_in(const Cell& cell, const std::string& column) {
   const std::optional<double> number =
       cell.text().empty() ? cell.number() : parse_number_or_date(cell.text());
-  if (!number || std::isinf(*number)) {
-    fail("Column {}: {} is not a finite number, or a date such as 2024-01-31. Correct or empty it.",
-         shown(column), number ? number_text(*number) : shown(cell.text()));
+  if (!number) {
+    fail("Column {}: {} is not a number. Correct or empty it.", shown(column), shown(cell.text()));
   }
-  return *number;
+  return std::abs(*number) <= largest_number ? *number : NAN;
+}
+
+/// Leaves text only in a column of categories. Returns what a date's clock shows.
+double read_cell(const CellReader& reader, Cell& cell) {
+  const ColumnFormat& format = reader.format();
+  CellReader::Value value{cell.number(), 0};
+  if (cell.text().empty()) {
+    value.number = reader.missing().has(value.number) ? NAN : value.number;
+    if (format.unit == "%") {
+      value.problem = unit_problem(format, "", value.number);
+    }
+  } else if (format.kind != ColumnKind::categorical) {
+    value = reader.read(cell.text());
+  } else if (!reader.missing().has(cell.text())) {
+    return NAN;
+  }
+  if (!value.problem.empty()) {
+    fail("Column {}: {} {}", shown(format.name),
+         shown(cell.text().empty() ? number_text(cell.number()) : cell.text()), value.problem);
+  }
+  cell = value.number;
+  return format.kind == ColumnKind::date ? reader.clock(value.number, value.offset) : NAN;
 }
 
 /// Not counting the one for missing and unlisted values.
@@ -124,19 +146,16 @@ float slot_value(const Slot& slot, std::int64_t category) {
 
 }  // namespace
 
-Encoder::Encoder(std::vector<FittedFeature> features, const std::vector<std::string>& dates)
+Encoder::Encoder(std::vector<FittedFeature> features, const std::vector<ColumnFormat>& formats)
     : features_(std::move(features)) {
   Dictionary names;
   for (std::size_t index = 0; index < features_.size(); ++index) {
-    lookups_.push_back(make_lookup(features_[index].feature, names));
+    lookups_.push_back(
+        make_lookup(features_[index].feature, features_[index].joins_accents, names));
     lookups_.back().takes_alike = !features_[index].has_other;
     add_slots(index);
   }
-  for (const std::string& name : dates) {
-    if (const std::int32_t column = names.find(name); column >= 0) {
-      columns_[column].kind = ColumnKind::date;
-    }
-  }
+  add_columns(names, formats);
   std::ranges::stable_sort(slots_, {}, &Slot::kind);
   std::int64_t bins = 0;
   for (const Slot& slot : slots_) {
@@ -148,19 +167,44 @@ Encoder::Encoder(std::vector<FittedFeature> features, const std::vector<std::str
   width_ = unbinned_ + bins;
 }
 
-Encoder::Lookup Encoder::make_lookup(const Feature& feature, Dictionary& names) {
-  Lookup lookup{.vocabulary = Vocabulary(feature.vocabulary)};
+Encoder::Lookup Encoder::make_lookup(const Feature& feature, bool joins_accents,
+                                     Dictionary& names) {
+  Lookup lookup{.vocabulary = Vocabulary(feature.vocabulary), .joins_accents = joins_accents};
   for (const Feature& part : feature.parts) {
-    lookup.parts.push_back(make_lookup(part, names));
+    lookup.parts.push_back(make_lookup(part, joins_accents, names));
   }
   if (feature.kind != Kind::crossed) {
     lookup.column = names.add(feature.column);
-    columns_.resize(names.size(), {feature.column});
-    if (reads_text(feature)) {
-      columns_[lookup.column].kind = ColumnKind::categorical;
-    }
   }
   return lookup;
+}
+
+void Encoder::add_columns(const Dictionary& names, const std::vector<ColumnFormat>& formats) {
+  std::vector<bool> is_text(names.size());
+  for (const FittedFeature& fitted : features_) {
+    each_leaf(fitted.feature, [&](const Feature& leaf) {
+      if (const std::int32_t column = names.find(leaf.column); column >= 0 && reads_text(leaf)) {
+        is_text[column] = true;
+      }
+    });
+  }
+  std::vector<ColumnFormat> own(names.size());
+  for (const ColumnFormat& format : formats) {
+    if (const std::int32_t column = names.find(format.name); column >= 0) {
+      own[column] = format;
+    }
+  }
+  for (std::size_t c = 0; c < own.size(); ++c) {
+    ColumnFormat& format = own[c];
+    format.name = names.texts()[c];
+    if (format.kind == ColumnKind::categorical && !is_text[c]) {
+      format.kind = ColumnKind::numeric;
+    }
+    const ColumnKind kind =
+        is_text[c] && format.kind != ColumnKind::date ? ColumnKind::categorical : format.kind;
+    columns_.push_back(
+        {format.name, kind, CellReader(is_text[c] ? for_categories(format) : format)});
+  }
 }
 
 std::int64_t Encoder::category(const Feature& feature, const Lookup& lookup,
@@ -168,22 +212,31 @@ std::int64_t Encoder::category(const Feature& feature, const Lookup& lookup,
   if (feature.kind == Kind::vocabulary) {
     return lookup.takes_alike ? lookup.vocabulary.find_alike(text) : lookup.vocabulary.find(text);
   }
-  Digits room;
-  return bucket_of(feature, mix(hash_text(canonical_text(text, room)), 0));
+  Digits digits;
+  TextRoom room;
+  text = canonical_text(text, digits);
+  return bucket_of(feature, mix(hash_text(lookup.joins_accents ? composed(text, room) : text), 0));
 }
 
 std::int64_t Encoder::category(const Feature& feature, const Lookup& lookup,
-                               std::span<const Cell> row) {
+                               std::span<const Cell> row, std::span<const double> clocks) const {
   if (feature.kind == Kind::crossed) {
     std::uint64_t hash = 0;
     for (std::size_t i = 0; i < feature.parts.size(); ++i) {
-      hash = mix(hash, category(feature.parts[i], lookup.parts[i], row));
+      hash = mix(hash, category(feature.parts[i], lookup.parts[i], row, clocks));
     }
     return bucket_of(feature, hash);
   }
   const Cell& cell = row[lookup.column];
+  const ColumnKind kind = columns_[lookup.column].reader.format().kind;
+  if (feature.kind == Kind::calendar && kind == ColumnKind::date) {
+    return category_of_number(feature, clocks[lookup.column]);
+  }
   if (!reads_text(feature)) {
     return category_of_number(feature, number_in(cell, feature.column));
+  }
+  if (kind == ColumnKind::date || kind == ColumnKind::time) {
+    return category(feature, lookup, text_of(kind, number_in(cell, feature.column)));
   }
   Digits room;
   return category(feature, lookup,
@@ -191,10 +244,18 @@ std::int64_t Encoder::category(const Feature& feature, const Lookup& lookup,
 }
 
 std::vector<std::int64_t> Encoder::categories(const Feature& feature, const Lookup& lookup,
-                                              const Table& table) {
+                                              const Table& table) const {
   if (reads_text(feature)) {
     return map_texts(table, feature.column,
                      [&](std::string_view s) { return category(feature, lookup, s); });
+  }
+  if (feature.kind == Kind::calendar) {
+    const std::vector<double> clocks =
+        clocks_of(as_input(table, feature.column), columns_[lookup.column].reader);
+    std::vector<std::int64_t> result(clocks.size());
+    std::ranges::transform(clocks, result.begin(),
+                           [&](double x) { return category_of_number(feature, x); });
+    return result;
   }
   if (feature.kind != Kind::crossed) {
     return map_numbers<std::int64_t>(table, feature.column,
@@ -209,31 +270,6 @@ std::vector<std::int64_t> Encoder::categories(const Feature& feature, const Look
   std::ranges::transform(hashes, result.begin(),
                          [&](std::uint64_t hash) { return bucket_of(feature, hash); });
   return result;
-}
-
-void Encoder::warn_of_unseen(const Table& table, const WarningCallback& warn) const {
-  for (std::size_t index = 0; warn && index < features_.size(); ++index) {
-    const Feature& feature = features_[index].feature;
-    if (feature.kind != Kind::vocabulary || feature.vocabulary.empty()) {
-      continue;
-    }
-    std::string example;
-    const std::vector<std::int64_t> unseen =
-        map_texts(table, feature.column, [&](std::string_view s) {
-          const bool is_unseen = !is_missing(s) && category(feature, lookups_[index], s) < 0;
-          example = is_unseen && example.empty() ? s : example;
-          return is_unseen ? 1 : 0;
-        });
-    // Training's own rare values are unlisted too, so then only a majority is a sign.
-    const std::int64_t count = std::ranges::count(unseen, 1);
-    if (count > table.rows() / (features_[index].has_other ? 2 : 10)) {
-      warn(text(
-          "{}: in column {}, {} of {} values, such as {}, are not among those learnt, such as {}. "
-          "They count as unknown; check their spelling.",
-          source_name(table), shown(feature.column), count, table.rows(), shown(example),
-          shown(feature.vocabulary.back())));
-    }
-  }
 }
 
 void Encoder::add_slots(std::size_t index) {
@@ -275,22 +311,35 @@ std::vector<float> Encoder::encode_slot(const Table& table, const Slot& slot) co
   return result;
 }
 
-void Encoder::encode(std::span<const Cell> row, float* values) const {
+void Encoder::encode(std::span<Cell> row, std::span<double> clocks, float* values) const {
+  for (std::size_t c = 0; c < columns_.size(); ++c) {
+    clocks[c] = read_cell(columns_[c].reader, row[c]);
+  }
   for (const Slot& slot : slots_) {
     const FittedFeature& fitted = features_[slot.feature];
     const Lookup& lookup = lookups_[slot.feature];
     *values++ = holds_number(slot)
                     ? static_cast<float>(slot_value(
                           slot, fitted, number_in(row[lookup.column], fitted.feature.column)))
-                    : slot_value(slot, category(fitted.feature, lookup, row));
+                    : slot_value(slot, category(fitted.feature, lookup, row, clocks));
   }
 }
 
+Table Encoder::inputs(const Table& table) const {
+  std::vector<Column> columns;
+  columns.reserve(columns_.size());
+  for (const InputColumn& column : columns_) {
+    columns.push_back(conformed(table, column.reader));
+  }
+  return TableAccess::make_table(std::move(columns), table.rows(), TableAccess::origin(table));
+}
+
 EncodedRows Encoder::encode(const Table& table) const {
+  const Table read = inputs(table);
   EncodedRows encoded{.rows = table.rows(), .slots = std::ssize(slots_)};
   encoded.values.resize(encoded.rows * encoded.slots);
   for (std::int64_t s = 0; s < encoded.slots; ++s) {
-    const std::vector<float> column = encode_slot(table, slots_[s]);
+    const std::vector<float> column = encode_slot(read, slots_[s]);
     for (std::int64_t row = 0; row < encoded.rows; ++row) {
       encoded.values[row * encoded.slots + s] = column[row];
     }

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "data/cell_reader.h"
 #include "data/feature_fit.h"
 #include "data/vocabulary.h"
 
@@ -27,8 +28,9 @@ inline constexpr double largest_scaled = 1e9;
 /// A column that features read. It is categorical if any takes it as text, from which numbers can
 /// still be had.
 struct InputColumn {
-  std::string name{};
-  ColumnKind kind = ColumnKind::numeric;
+  std::string name;
+  ColumnKind kind;
+  CellReader reader;
 };
 
 /// One number for each row that stands for a run of a network's inputs.
@@ -62,9 +64,9 @@ struct EncodedRows {
 /// Turns tables into inputs with fitted features. It never changes, so threads may share it.
 class Encoder {
  public:
-  /// `dates` names the columns that held dates in training.
+  /// `formats` says how training read the columns. Others are plain numbers or text.
   explicit Encoder(std::vector<FittedFeature> features = {},
-                   const std::vector<std::string>& dates = {});
+                   const std::vector<ColumnFormat>& formats = {});
 
   [[nodiscard]] const std::vector<FittedFeature>& features() const { return features_; }
   /// In the order in which the features name them.
@@ -74,12 +76,22 @@ class Encoder {
   /// The number of inputs that `expand` writes for a row. It is at least 1.
   [[nodiscard]] std::int64_t width(bool with_bins) const { return with_bins ? width_ : unbinned_; }
 
-  /// Throws Error for a column that is absent or a cell that is not the number it should be.
+  /// The position among `columns()` of the one that a feature reads, unless it is crossed.
+  [[nodiscard]] std::size_t column_of(std::size_t feature) const {
+    return lookups_[feature].column;
+  }
+  /// Whether a feature's vocabulary has the text.
+  [[nodiscard]] bool lists(std::size_t feature, std::string_view text) const {
+    return category(features_[feature].feature, lookups_[feature], text) >= 0;
+  }
+
+  /// The table's `columns()`, as training read them. Throws Error for a column that is absent or a
+  /// cell that is not the number it should be, and so does `encode`.
+  [[nodiscard]] Table inputs(const Table& table) const;
   [[nodiscard]] EncodedRows encode(const Table& table) const;
-  /// The same for one row, with a cell for each of `columns()`. It does not allocate.
-  void encode(std::span<const Cell> row, float* values) const;
-  /// Warns of each column in which over a tenth of the cells are categories that training lacked.
-  void warn_of_unseen(const Table& table, const WarningCallback& warn) const;
+  /// The same for one row, with a cell for each of `columns()`. It does not allocate, but
+  /// works in `row` and in `clocks`, which is as long.
+  void encode(std::span<Cell> row, std::span<double> clocks, float* values) const;
   /// Writes `rows` as [rows, width] `inputs`, and each embedded slot's row numbers to its `ids`.
   void expand(const EncodedRows& encoded, std::span<const std::int64_t> rows, bool with_bins,
               float* inputs, std::span<std::int64_t* const> ids) const;
@@ -91,20 +103,23 @@ class Encoder {
     Vocabulary vocabulary;
     /// If training had nothing but the listed texts, another spelling of one is that one.
     bool takes_alike = false;
+    bool joins_accents = true;
     std::vector<Lookup> parts{};
   };
 
-  [[nodiscard]] Lookup make_lookup(const Feature& feature, Dictionary& names);
+  [[nodiscard]] static Lookup make_lookup(const Feature& feature, bool joins_accents,
+                                          Dictionary& names);
+  void add_columns(const Dictionary& names, const std::vector<ColumnFormat>& formats);
   void add_slots(std::size_t index);
   [[nodiscard]] std::vector<float> encode_slot(const Table& table, const Slot& slot) const;
   /// These give -1 for a missing number or an unlisted text.
   [[nodiscard]] static std::int64_t category(const Feature& feature, const Lookup& lookup,
                                              std::string_view text);
-  [[nodiscard]] static std::int64_t category(const Feature& feature, const Lookup& lookup,
-                                             std::span<const Cell> row);
-  [[nodiscard]] static std::vector<std::int64_t> categories(const Feature& feature,
-                                                            const Lookup& lookup,
-                                                            const Table& table);
+  [[nodiscard]] std::int64_t category(const Feature& feature, const Lookup& lookup,
+                                      std::span<const Cell> row,
+                                      std::span<const double> clocks) const;
+  [[nodiscard]] std::vector<std::int64_t> categories(const Feature& feature, const Lookup& lookup,
+                                                     const Table& table) const;
 
   std::vector<FittedFeature> features_;
   std::vector<Lookup> lookups_;

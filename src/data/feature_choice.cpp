@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "core/fail.h"
 #include "data/cells.h"
 #include "data/dates.h"
 #include "data/feature_fit.h"
+#include "data/unicode.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -83,7 +85,8 @@ bool is_identifier(const Column& column, const Survey& survey) {
     return repeats * 10 <= column.size();
   }
   // pandas writes its index as a first column without a name.
-  const bool is_index = column.name() == "column_1" && !survey.sample().has_column("column_2");
+  const bool is_index =
+      column.name() == numbered_column(0) && !survey.sample().has_column(numbered_column(1));
   if (is_index || (!words.empty() && is_among(words.back(), hints))) {
     return repeats == 0;
   }
@@ -167,7 +170,7 @@ std::vector<Feature> infer_features(const Survey& survey, const Survey::Wanted& 
       if (std::optional<Feature> categories = infer_categories(name, survey, is_kept)) {
         features.push_back(std::move(*categories));
       }
-    } else if (column.kind() == ColumnKind::date || is_kept || names.size() == 1 ||
+    } else if (column.kind() != ColumnKind::numeric || is_kept || names.size() == 1 ||
                !is_identifier(column, survey)) {
       features.push_back(feature::numeric(name));
       warn_of_long_numbers(name, survey, warn);
@@ -192,6 +195,18 @@ std::vector<Feature> infer_features(const Survey& survey, const Survey::Wanted& 
     features.push_back(feature::piecewise_linear(binned[i], bins));
   }
   return features;
+}
+
+void sort_by_column(std::vector<Feature>& features) {
+  TextRoom room;
+  std::map<std::string, std::string> keys;
+  for (const Feature& feature : features) {
+    keys.emplace(feature.column, without_case(feature.column, room));
+  }
+  std::ranges::stable_sort(features, {}, [&](const Feature& feature) {
+    return std::tuple<bool, const std::string&, const std::string&>(
+        feature.kind == Feature::Kind::piecewise_linear, keys[feature.column], feature.column);
+  });
 }
 
 }  // namespace tensorlite::detail

@@ -19,5 +19,7 @@ namespace tensorlite::detail {
                                                   const Survey::Wanted& wanted,
                                                   const std::vector<std::string>& kept,
                                                   const WarningCallback& warn);
+/// By their columns' names, so that the order of a table's columns makes no difference to a model.
+void sort_by_column(std::vector<Feature>& features);
 
 }  // namespace tensorlite::detail

@@ -9,7 +9,9 @@
 
 #include "core/fail.h"
 #include "data/cells.h"
+#include "data/conformed.h"
 #include "data/dates.h"
+#include "data/unicode.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -130,19 +132,23 @@ void fit_vocabulary(const Survey::Counts& counts, FittedFeature& fitted) {
     fitted.feature.vocabulary = common_categories(counts, 1, most_categories);
     return;
   }
-  Digits room;
+  Digits digits;
+  TextRoom room;
   Dictionary listed;
+  const auto meaning = [&](const std::string& value) {
+    return composed(canonical_text(value, digits), room);
+  };
   for (const std::string& value : fitted.feature.vocabulary) {
-    listed.add(canonical_text(value, room));
+    listed.add(meaning(value));
   }
   fitted.has_other |= std::ranges::any_of(counts.texts.texts(), [&](const std::string& value) {
-    return listed.find(canonical_text(value, room)) < 0;
+    return listed.find(meaning(value)) < 0;
   });
 }
 
-void fit_calendar(const std::vector<double>& sorted, Feature& feature) {
+void fit_calendar(const std::vector<double>& clocks, Feature& feature) {
   std::set<double> seen;
-  for (const double seconds : sorted) {
+  for (const double seconds : clocks) {
     if (const double value = calendar_value(seconds, feature.period); !std::isnan(value)) {
       seen.insert(value);
     }
@@ -166,7 +172,7 @@ class Fitter {
       const Survey::Counts& counts = survey_.counts(feature.column);
       fitted.scale = counts.texts.size() > 1 || counts.lacks_rare_ones ? 1 : 0;
     } else if (feature.kind == Kind::calendar) {
-      fit_calendar(sorted(feature.column), fitted.feature);
+      fit_calendar(clocks(feature.column), fitted.feature);
     } else {
       fit_number(survey_, sorted(feature.column), fitted);
     }
@@ -178,10 +184,16 @@ class Fitter {
   const std::vector<double>& sorted(const std::string& name) {
     std::vector<double>& sample = samples_[name];
     if (sample.empty()) {
-      const Column column = as_numeric(survey_.sample(), name);
+      const Column column = as_input(survey_.sample(), name);
       sample = sorted_sample(column.numbers(), survey_.range(name));
     }
     return sample;
+  }
+
+  std::vector<double> clocks(const std::string& name) {
+    const Column& column = survey_.sample().column(name);
+    const CellReader reader(column.format());
+    return reader.format().time_zone.empty() ? sorted(name) : clocks_of(column, reader);
   }
 
   const Survey& survey_;
@@ -278,7 +290,7 @@ std::vector<std::string> common_categories(const Survey::Counts& counts, std::in
   }
   std::vector<std::string> values(ranked.size());
   std::ranges::transform(ranked, values.begin(), [](const auto& entry) { return entry.second; });
-  std::ranges::sort(values);
+  sort_texts(values);
   return values;
 }
 

@@ -20,6 +20,8 @@ struct FittedFeature {
   /// Whether training had a missing number or an unlisted category, which then gets an input.
   bool has_other = false;
   std::vector<double> bin_means{};
+  /// Whether a text is hashed with its accents joined. The first release hashed it as it was.
+  bool joins_accents = true;
 };
 
 /// Throws Error for settings that make no sense.
@@ -45,7 +47,7 @@ void each_leaf(const Feature& feature, const Visit& visit) {
 [[nodiscard]] double quantile(const std::vector<double>& sorted, double share);
 
 /// The categories, "" for missing among them, that at least `min_count` rows have; at most
-/// `limit` of the commonest, in alphabetical order.
+/// `limit` of the commonest, in the order of their characters.
 [[nodiscard]] std::vector<std::string> common_categories(const Survey::Counts& counts,
                                                          std::int64_t min_count, std::size_t limit);
 

@@ -1,11 +1,8 @@
 #include "data/raw_blocks.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "core/fail.h"
-#include "data/csv_layout.h"
-#include "io/encodings.h"
 #include "io/limits.h"
 
 namespace tensorlite::detail {
@@ -13,6 +10,8 @@ namespace {
 
 constexpr double missing_number = std::numeric_limits<double>::quiet_NaN();
 constexpr std::int64_t least_block_rows = 32;
+constexpr std::int64_t first_date_credit = 8;
+constexpr std::int32_t most_labels = 10'000;
 
 /// Whether a header is mostly of the `given` names, but not each in its place.
 bool has_them_in_another_order(const std::vector<std::string>& header,
@@ -36,17 +35,26 @@ bool has_them_in_another_order(const std::vector<std::string>& header,
 RawBlocks::RawBlocks(const CsvOptions& options, Origin::Files files,
                      std::optional<std::int64_t> block_bytes)
     : options_(options), files_(std::move(files)), block_bytes_(block_bytes) {
-  const auto wish = [&](const std::vector<std::string>& names, std::optional<ColumnKind> kind) {
+  const auto wish = [&](const std::string& name) -> Wish& {
+    const std::int32_t index = named_.add(name);
+    wishes_.resize(named_.size());
+    return wishes_[index];
+  };
+  const auto wish_all = [&](const std::vector<std::string>& names, std::optional<ColumnKind> kind) {
     for (const std::string& name : names) {
-      const std::int32_t index = named_.add(name);
-      wishes_.resize(named_.size());
-      wishes_[index] = kind;
+      wish(name).kind = kind;
     }
   };
-  wish(options.numeric, ColumnKind::numeric);
-  wish(options.dates, ColumnKind::date);
-  wish(options.categorical, ColumnKind::categorical);
-  wish(options.ignore, std::nullopt);
+  if (options.only_named) {
+    wish_all(options.as_written, ColumnKind::categorical);
+  }
+  for (const ColumnFormat& format : options.formats) {
+    wish(format.name) = {format.kind, &format};
+  }
+  wish_all(options.numeric, ColumnKind::numeric);
+  wish_all(options.dates, ColumnKind::date);
+  wish_all(options.categorical, ColumnKind::categorical);
+  wish_all(options.ignore, std::nullopt);
 }
 
 void RawBlocks::begin_pass(Sink sink, std::int64_t expected_rows) {
@@ -54,7 +62,7 @@ void RawBlocks::begin_pass(Sink sink, std::int64_t expected_rows) {
   origin_ = Origin(files_);
   warnings_.clear();
   rows_ = 0;
-  has_changed_ = has_decoded_ = false;
+  has_changed_ = false;
   // Reserved pages that stay untouched cost nothing, while growing would copy every column.
   for (RawColumn& column : columns_) {
     column.is_text ? column.codes.reserve(expected_rows) : column.numbers.reserve(expected_rows);
@@ -65,9 +73,8 @@ bool RawBlocks::end_pass() {
   for (RawColumn& column : columns_) {
     // "NA" means missing only among numbers. Alone, it may be a name.
     const bool has_only_words = column.has_missing_word && !column.has_number && !column.wanted;
-    const bool has_wrong_point =
-        options_.decimal == "," && (column.has_sure_point || column.has_unsure_point);
-    if (has_only_words || has_wrong_point) {
+    const bool may_be_more = column.has_code || column.date_credit > first_date_credit;
+    if (has_only_words || (may_be_more && !column.wanted)) {
       turn_to_text(column);
     }
   }
@@ -77,13 +84,14 @@ bool RawBlocks::end_pass() {
   return !has_changed_;
 }
 
-bool RawBlocks::reread_unsure_points() {
-  for (RawColumn& column : columns_) {
-    if (column.has_unsure_point && !column.has_sure_point) {
-      turn_to_text(column);
-    }
+void RawBlocks::begin_file(std::int64_t file) {
+  if (block_rows_ > 0) {
+    emit();
   }
-  return has_changed_;
+  file_ = file;
+  for (RawColumn& column : columns_) {
+    column.is_watched = true;
+  }
 }
 
 /// The earlier cells have lost their spelling, so the pass goes on only to find other changes.
@@ -99,22 +107,18 @@ std::string RawBlocks::place(std::int64_t line) const {
 }
 
 void RawBlocks::rename_near_matches(std::vector<std::string>& names) {
-  Dictionary present;
-  std::unordered_multimap<std::uint64_t, std::string*> spare;
-  for (std::string& name : names) {
-    present.add(name);
-    if (named_.find(name) < 0 && !name.empty()) {
-      spare.emplace(folded_hash(name), &name);
-    }
+  std::vector<std::string> wanted = named_.texts();
+  for (const auto* more : {&options_.targets, &options_.as_written, &seen_.texts()}) {
+    wanted.insert(wanted.end(), more->begin(), more->end());
   }
-  for (const std::string& wanted : named_.texts()) {
-    const std::uint64_t hash = folded_hash(wanted);
-    if (present.find(wanted) < 0 && spare.count(hash) == 1) {
-      std::string& name = *spare.extract(hash).mapped();
-      warn(text("{}: the column {} is taken as {}.", file(), shown(name), shown(wanted)));
-      name = wanted;
-    }
+  for (const std::string& sentence : rename_alike(names, wanted)) {
+    warn(text("{}: {}", file(), sentence));
   }
+}
+
+bool RawBlocks::is_read(std::string_view name) const {
+  const std::int32_t wish = named_.find(name);
+  return wish < 0 ? !options_.only_named : wishes_[wish].kind.has_value();
 }
 
 std::vector<std::int32_t> RawBlocks::match(std::vector<std::string> names) {
@@ -128,21 +132,17 @@ std::vector<std::int32_t> RawBlocks::match(std::vector<std::string> names) {
     }
     names = options_.names;
   }
-  if (options_.only_named) {
-    rename_near_matches(names);
-  }
+  rename_near_matches(names);
   Dictionary own;
   std::vector<std::int32_t> indices;
   for (const std::string& given : names) {
     const std::string name = given.empty() ? numbered_column(indices.size()) : given;
-    const bool is_read =
-        named_.find(name) < 0 ? !options_.only_named : wishes_[named_.find(name)].has_value();
-    if (own.find(name) >= 0 && is_read) {
+    if (own.find(name) >= 0 && is_read(name)) {
       fail("{}: two columns are named {}. Rename one, or give all their names (--columns).", file(),
            shown(name));
     }
     own.add(name);
-    if (file_ > 0 && is_read && !given.empty() && seen_.find(name) < 0) {
+    if (file_ > 0 && is_read(name) && !given.empty() && seen_.find(name) < 0) {
       fail(
           "{}: it has a column {}, which {} lacks. Give files with the same columns, or leave it "
           "out (--ignore).",
@@ -161,6 +161,27 @@ std::vector<std::int32_t> RawBlocks::match(std::vector<std::string> names) {
   return indices;
 }
 
+RawColumn RawBlocks::make_column(std::string_view name, bool is_text) const {
+  const Wish wish = named_.find(name) >= 0 ? wishes_[named_.find(name)] : Wish();
+  RawColumn column{.name = std::string(name), .wanted = wish.kind};
+  if (is_text && !wish.kind) {
+    column.wanted = ColumnKind::categorical;
+  }
+  std::vector<std::string> missing = options_.missing;
+  if (wish.format != nullptr) {
+    missing.insert(missing.end(), wish.format->missing.begin(), wish.format->missing.end());
+    column.format = wish.format->kind == wish.kind ? wish.format : nullptr;
+  }
+  column.missing = NamedMissing(std::move(missing));
+  column.is_also_text = std::ranges::count(options_.as_written, name) > 0;
+  column.is_target = column.gathers_labels = std::ranges::count(options_.targets, name) > 0;
+  column.date_credit = column.wanted || column.is_target ? 0 : first_date_credit;
+  column.is_text = column.is_also_text ||
+                   (column.format != nullptr && column.format->unit == "%") ||
+                   column.wanted.value_or(ColumnKind::numeric) != ColumnKind::numeric;
+  return column;
+}
+
 std::int32_t RawBlocks::find_or_add(std::string_view name, bool is_text) {
   if (const std::int32_t known = seen_.find(name); known >= 0) {
     return positions_[known];
@@ -170,66 +191,91 @@ std::int32_t RawBlocks::find_or_add(std::string_view name, bool is_text) {
          file(), shown(name), most_columns);
   }
   seen_.add(name);
-  const std::int32_t wish = named_.find(name);
-  if (wish < 0 ? options_.only_named : !wishes_[wish]) {
+  if (!is_read(name)) {
     return positions_.emplace_back(left_out);
   }
-  RawColumn& column = columns_.emplace_back(RawColumn{.name = std::string(name)});
-  column.wanted = wish >= 0 ? wishes_[wish]
-                  : is_text ? std::optional(ColumnKind::categorical)
-                            : std::nullopt;
-  column.is_also_text = std::ranges::count(options_.as_written, name) > 0;
-  column.is_text =
-      column.is_also_text || column.wanted.value_or(ColumnKind::numeric) != ColumnKind::numeric;
+  RawColumn& column = columns_.emplace_back(make_column(name, is_text));
   column.is_text ? column.codes.assign(block_rows_, -1)
                  : column.numbers.assign(block_rows_, missing_number);
   has_changed_ = has_changed_ || rows_ > block_rows_;
   return positions_.emplace_back(static_cast<std::int32_t>(columns_.size()) - 1);
 }
 
+void RawBlocks::add_absent_columns() {
+  std::vector<std::string> names = seen_.texts();
+  if ((columns_.empty() && rows_ > 0) || !rename_alike(names, named_.texts()).empty()) {
+    return;
+  }
+  for (const ColumnFormat& format : options_.formats) {
+    static_cast<void>(find_or_add(format.name, false));
+  }
+}
+
 void RawBlocks::require_named_columns() const {
   for (std::int32_t i = 0; i < named_.size(); ++i) {
     if (seen_.find(named_.texts()[i]) < 0) {
-      fail_unknown_column(Origin(files_).name(), named_.texts()[i], seen_.texts());
+      fail_unknown_column(source(), named_.texts()[i], seen_.texts());
     }
   }
   for (const std::string& name : options_.as_written) {
     if (seen_.find(name) < 0) {
-      fail_unknown_column(Origin(files_).name(), name, seen_.texts());
+      fail_unknown_column(source(), name, seen_.texts());
     }
   }
 }
 
-void RawBlocks::add_odd_cell(RawColumn& column, std::string_view cell, std::int64_t line) {
-  if (const std::optional<double> number = parse_number(cell)) {
-    column.numbers.back() = *number;
-    column.has_missing_word = column.has_missing_word || (std::isnan(*number) && !cell.empty());
-    if (!std::isnan(*number)) {
-      note_number(column, trimmed(cell));
-    }
+void RawBlocks::note_spelling(RawColumn& column, std::string_view cell) const {
+  if (std::isnan(column.numbers.back()) || column.missing.has(cell)) {
     return;
   }
-  if (column.wanted == ColumnKind::numeric && std::ranges::none_of(cell, is_digit)) {
-    fail(
-        "{}, column {}: {} is not a number. Correct or empty it, or name it as missing "
-        "(--missing).",
-        place(line), shown(column.name), shown(cell));
+  column.has_number = true;
+  if (column.date_credit > 0) {
+    column.date_credit += parse_compact_date(cell).any() ? 1 : -1;
   }
-  turn_to_text(column);
+  if (column.gathers_labels) {
+    column.gathers_labels = column.labels.add(cell) < most_labels;
+  }
+  if (std::ranges::find(cell, '.') == cell.end()) {
+    column.has_code = column.has_code || is_padded(cell) ||
+                      (cell.size() > exact_digits && std::ranges::all_of(cell, is_digit));
+    return;
+  }
+  column.points.resize(std::max<std::size_t>(column.points.size(), file_ + 1));
+  RawColumn::Points& points = column.points[file_];
+  (could_be_thousands(cell) ? points.has_unsure : points.has_sure) = true;
+  // With a format, "1.500" may be read otherwise than "1.5" beside it shows.
+  column.is_watched = !points.has_sure || column.date_credit > 0 || column.gathers_labels ||
+                      (column.format != nullptr && !points.has_unsure);
+}
+
+void RawBlocks::add_odd_cell(RawColumn& column, std::string_view cell) {
+  if (cell.empty() || column.missing.has(cell)) {
+    column.numbers.back() = missing_number;
+  } else if (const std::optional<double> number = parse_number(cell)) {
+    column.numbers.back() = *number;
+    column.has_missing_word = column.has_missing_word || std::isnan(*number);
+    note_spelling(column, trimmed(cell));
+  } else {
+    turn_to_text(column);
+  }
 }
 
 void RawBlocks::add_number(std::int32_t index, double number, std::string_view exact) {
   RawColumn& column = columns_[index];
   Digits room;
-  if (column.is_text || !options_.missing.empty()) {
+  if (column.is_text || column.date_credit > 0) {
     exact = exact.empty() ? number_text(number, room) : exact;
-    if (std::ranges::find(options_.missing, exact) != options_.missing.end()) {
-      exact = {};
-      number = missing_number;
-    }
+  }
+  if (column.date_credit > 0 && !exact.empty() && !column.missing.has(number)) {
+    column.date_credit += number == std::floor(number) && parse_compact_date(exact).any() ? 1 : -1;
   }
   column.has_number = true;
   column.is_text ? add_text(column, exact) : column.numbers.push_back(number);
+}
+
+void RawBlocks::add_float32(std::int32_t index, float number) {
+  columns_[index].is_float32 = true;
+  add_number(index, as_written(number));
 }
 
 void RawBlocks::end_row(std::int64_t line, bool has_gaps) {
@@ -247,42 +293,9 @@ void RawBlocks::end_row(std::int64_t line, bool has_gaps) {
   }
 }
 
-/// Text that is not UTF-8 is taken as Windows-1252, which may make two spellings one.
-void RawBlocks::decode(RawColumn& column) {
-  Dictionary decoded;
-  std::vector<std::int32_t> renumbered{-1};
-  for (const std::string& cell : column.dictionary.texts()) {
-    const std::optional<std::string> converted = is_utf8(cell) ? cell : from_windows_1252(cell);
-    if (!converted || (*converted != cell && !has_decoded_)) {
-      const auto code = static_cast<std::int32_t>(renumbered.size()) - 1;
-      const std::string where =
-          text("{}, column {}: {}",
-               origin_.place(std::ranges::find(column.codes, code) - column.codes.begin()),
-               shown(column.name), shown(cell));
-      if (!converted) {
-        fail("{} is in neither UTF-8 nor Windows-1252. Name the file's encoding (--encoding).",
-             where);
-      }
-      warn(
-          text("{} is not UTF-8, so such text is read as Windows-1252: {}. If that is wrong, name "
-               "the encoding (--encoding).",
-               where, shown(*converted)));
-      has_decoded_ = true;
-    }
-    renumbered.push_back(decoded.add(*converted));
-  }
-  for (std::int32_t& code : column.codes) {
-    code = renumbered[code + 1];
-  }
-  column.dictionary = std::move(decoded);
-}
-
 void RawBlocks::emit() {
   std::vector<Column> block;
   for (RawColumn& column : columns_) {
-    if (!std::ranges::all_of(column.dictionary.texts(), is_utf8)) {
-      decode(column);
-    }
     block.push_back(TableAccess::make_column(
         {.name = column.name,
          .kind = column.is_text ? ColumnKind::categorical : ColumnKind::numeric,

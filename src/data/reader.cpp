@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "data/file_rows.h"
+#include "data/verdict.h"
 
 namespace tensorlite {
 namespace detail {
@@ -25,12 +26,15 @@ void check_options(const CsvOptions& options) {
       fail("The order of dates is {}. Give 'dmy' or 'mdy'.", shown(order));
     }
   }
+  for (const ColumnFormat& format : options.formats) {
+    static_cast<void>(CellReader(format));
+  }
   if (options.skip_lines.value_or(0) < 0) {
     fail("There are {} lines to skip. Give 0 or more.", options.skip_lines.value_or(0));
   }
 }
 
-std::shared_ptr<Origin::Sources> sources_of(const std::vector<Input>& inputs) {
+Origin::Files sources_of(const std::vector<Input>& inputs, const CsvOptions& options) {
   std::vector<Origin::File> files;
   for (const Input& input : inputs) {
     const Input::Format format = input.format();
@@ -38,7 +42,7 @@ std::shared_ptr<Origin::Sources> sources_of(const std::vector<Input>& inputs) {
                                    : format == Input::Format::npy ? "row"
                                                                   : "record"});
   }
-  return std::make_shared<Origin::Sources>(Origin::Sources{std::move(files)});
+  return std::make_shared<Origin::Sources>(Origin::Sources{std::move(files), options.encoding});
 }
 
 class Reader {
@@ -47,40 +51,50 @@ class Reader {
          std::optional<std::int64_t> block_bytes)
       : inputs_(inputs),
         options_(options),
-        sources_(sources_of(inputs)),
-        blocks_(options, sources_, block_bytes) {
+        blocks_(options, sources_of(inputs, options), block_bytes),
+        totals_(inputs.size()) {
     for (const Input& input : inputs) {
       layouts_.push_back(input.format() == Input::Format::text
                              ? std::optional(CsvLayout(input, options))
                              : std::nullopt);
+      delimiters_.push_back(layouts_.back() ? layouts_.back()->delimiter : '\0');
     }
   }
 
   /// Whether the sink got all the rows up to `limit`, with nothing left to change.
   bool pass(const RawBlocks::Sink& sink, std::int64_t limit, std::int64_t expected_rows) {
-    census_.emplace(options_);
+    census_ = Census();
     blocks_.begin_pass(
         [&](const Table& block) {
-          census_->add(block, blocks_.columns());
+          census_.add(block, blocks_.columns());
           sink(block);
         },
         expected_rows);
     for (std::size_t i = 0; i < inputs_.size() && blocks_.rows() < limit; ++i) {
       blocks_.begin_file(static_cast<std::int64_t>(i));
       if (layouts_[i]) {
-        bytes_read_ = read_csv_rows(inputs_[i], *layouts_[i], limit, blocks_);
+        bytes_read_ = read_csv_rows(inputs_[i], *layouts_[i], limit, totals_[i], blocks_);
       } else if (inputs_[i].format() == Input::Format::npy) {
         read_npy_rows(inputs_[i], limit, blocks_);
       } else {
         read_tfrecord_rows(inputs_[i], limit, blocks_);
       }
     }
+    if (limit == INT64_MAX) {
+      blocks_.add_absent_columns();
+    }
     if (!blocks_.end_pass()) {
       return false;
     }
-    const char decimal = census_->decimal(blocks_.columns());
-    const bool may_group = decimal == ',' || (decimal == 0 && uses_delimiter(';'));
-    return !(may_group && blocks_.reread_unsure_points());
+    const Verdict verdict(blocks_, census_, delimiters_);
+    std::vector<std::size_t> doubted;
+    for (std::size_t c = 0; c < blocks_.columns().size(); ++c) {
+      if (verdict.doubts_points(c)) {
+        doubted.push_back(c);
+      }
+    }
+    std::ranges::for_each(doubted, [&](std::size_t c) { blocks_.turn_to_text(c); });
+    return doubted.empty();
   }
 
   /// After a pass over the first rows.
@@ -92,15 +106,10 @@ class Reader {
                : 0;
   }
 
-  [[nodiscard]] std::vector<Reading> conclude() const {
+  [[nodiscard]] Readings conclude() const {
     blocks_.require_named_columns();
     std::vector<std::string> warnings = blocks_.warnings();
-    // Nobody who separates cells with commas also writes decimal commas.
-    const bool has_only_commas =
-        !uses_delimiter(';') && !uses_delimiter('\t') && !uses_delimiter('|');
-    std::vector<Reading> readings =
-        census_->conclude(blocks_.columns(), has_only_commas ? '.' : '\0', warnings);
-    sources_->spellings = {options_.missing, census_->date_order(blocks_.columns())};
+    Readings readings = Verdict(blocks_, census_, delimiters_).readings(warnings);
     if (options_.on_warning) {
       std::ranges::for_each(warnings, options_.on_warning);
     }
@@ -108,34 +117,31 @@ class Reader {
   }
 
  private:
-  [[nodiscard]] bool uses_delimiter(char delimiter) const {
-    return std::ranges::any_of(
-        layouts_, [&](const auto& layout) { return layout && layout->delimiter == delimiter; });
-  }
-
   const std::vector<Input>& inputs_;
   const CsvOptions& options_;
-  std::shared_ptr<Origin::Sources> sources_;
   RawBlocks blocks_;
   std::vector<std::optional<CsvLayout>> layouts_;
-  std::optional<Census> census_;
+  std::vector<char> delimiters_;
+  std::vector<std::optional<FoundTotals>> totals_;
+  Census census_;
   std::int64_t bytes_read_ = 0;
 };
 
 Table read_whole(const std::vector<Input>& inputs, const CsvOptions& options) {
-  Table raw;
-  const std::vector<Reading> readings = read_blocks(inputs, options, std::nullopt, [&] {
-    raw = Table();
-    return [&](const Table& block) { raw = block; };
+  std::vector<Table> raw;  // One for each file.
+  const Readings readings = read_blocks(inputs, options, std::nullopt, [&] {
+    raw.clear();
+    return [&](const Table& block) { raw.push_back(block); };
   });
-  std::vector<Column> columns;
-  for (std::size_t c = 0; c < readings.size(); ++c) {
-    add_interpreted(raw.columns()[c], readings[c], columns);
-  }
-  Table table = TableAccess::make_table(std::move(columns), raw.rows(), TableAccess::origin(raw));
-  if (options.require_finite) {
-    require_finite(table);
-  }
+  std::int64_t rows = 0;
+  std::ranges::for_each(raw, [&](const Table& block) { rows += block.rows(); });
+  const auto parts = [&](const auto& visit) {
+    for (Table& block : raw) {
+      visit(interpreted(std::exchange(block, Table()), readings));
+    }
+  };
+  Table table = raw.size() == 1 ? interpreted(raw[0], readings) : joined(parts, rows);
+  require_finite(table, options);
   return table;
 }
 
@@ -157,9 +163,9 @@ std::vector<Input> open_inputs(const std::vector<std::string>& paths, const std:
   return inputs;
 }
 
-std::vector<Reading> read_blocks(const std::vector<Input>& inputs, const CsvOptions& options,
-                                 std::optional<std::int64_t> block_bytes,
-                                 const std::function<RawBlocks::Sink()>& begin) try {
+Readings read_blocks(const std::vector<Input>& inputs, const CsvOptions& options,
+                     std::optional<std::int64_t> block_bytes,
+                     const std::function<RawBlocks::Sink()>& begin) try {
   check_options(options);
   Reader reader(inputs, options, block_bytes);
   while (!reader.pass([](const Table& /*block*/) {}, sample_rows, 0)) {
@@ -173,9 +179,10 @@ std::vector<Reading> read_blocks(const std::vector<Input>& inputs, const CsvOpti
   throw;
 }
 
-void require_finite(const Table& table) {
+void require_finite(const Table& table, const CsvOptions& options) {
   for (const Column& column : table.columns()) {
-    if (column.kind() == ColumnKind::numeric) {
+    if (column.kind() == ColumnKind::numeric &&
+        (options.require_finite || std::ranges::count(options.targets, column.name()) > 0)) {
       static_cast<void>(as_finite(table, column.name()));
     }
   }

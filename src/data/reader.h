@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "data/census.h"
+#include "data/raw_blocks.h"
+#include "data/reading.h"
 #include "io/input.h"
 
 namespace tensorlite::detail {
@@ -14,12 +15,12 @@ namespace tensorlite::detail {
 
 /// Reads the files into raw blocks, and returns what each of their columns means. A late cell may
 /// change a column, so there may be several passes: each calls `begin` for a sink for its blocks.
-[[nodiscard]] std::vector<Reading> read_blocks(const std::vector<Input>& inputs,
-                                               const CsvOptions& options,
-                                               std::optional<std::int64_t> block_bytes,
-                                               const std::function<RawBlocks::Sink()>& begin);
+[[nodiscard]] Readings read_blocks(const std::vector<Input>& inputs, const CsvOptions& options,
+                                   std::optional<std::int64_t> block_bytes,
+                                   const std::function<RawBlocks::Sink()>& begin);
 
-/// Throws Error at a number that no model can compute with.
-void require_finite(const Table& table);
+/// Throws Error at a number that no model can compute with, in the columns where `options` do not
+/// allow one.
+void require_finite(const Table& table, const CsvOptions& options);
 
 }  // namespace tensorlite::detail

@@ -16,6 +16,8 @@ struct StreamData {
   [[nodiscard]] static const StreamData& of(const TableStream& stream) { return *stream.data_; }
   [[nodiscard]] static TableStream with_all_rows(std::shared_ptr<const BlockCache> cache);
 
+  /// With each part as `as_first_version` gives it.
+  [[nodiscard]] TableStream in_first_version() const;
   /// Those of its own rows whose flag is `wanted`.
   [[nodiscard]] TableStream where(const std::vector<bool>& flags, bool wanted) const;
   /// With the columns that are `named`, or all of them.
@@ -34,6 +36,7 @@ struct StreamData {
   std::vector<bool> is_kept;  ///< For each of the cache's rows.
   std::vector<std::int64_t> part_rows{};
   std::int64_t rows = 0;
+  bool is_first_version = false;
 };
 
 }  // namespace tensorlite::detail

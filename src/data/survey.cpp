@@ -22,11 +22,19 @@ void add_to(Survey::Counts& counts, const Column& column) {
   }
 }
 
-void add_to(Survey::Range& range, const Column& column) {
-  for (const double x : column.numbers()) {
-    range.has_missing = range.has_missing || std::isnan(x);
-    range.minimum = std::min(range.minimum, x);  // These keep their first argument against NaN.
-    range.maximum = std::max(range.maximum, x);
+void add_to(Survey::Range& range, const Table& part, const Column& column) {
+  const std::span<const double> numbers = column.numbers();
+  for (std::int64_t row = 0; row < std::ssize(numbers); ++row) {
+    const double x = numbers[row];
+    if (std::abs(x) <= largest_number) {
+      range.minimum = std::min(range.minimum, x);
+      range.maximum = std::max(range.maximum, x);
+      continue;
+    }
+    range.has_missing = true;
+    if (!std::isnan(x)) {
+      range.too_large.add(part, column, row);
+    }
   }
 }
 
@@ -55,7 +63,7 @@ Survey::Survey(const Table& sample, const EachPart& parts, const Wanted& wanted,
   parts([&](const Table& part) {
     rows_ += part.rows();
     for (auto& entry : ranges_) {
-      add_to(entry.second, as_finite(part, entry.first));
+      add_to(entry.second, part, as_numeric(part, entry.first));
     }
     for (auto& entry : counts_) {
       add_to(entry.second, as_categorical(part, entry.first));

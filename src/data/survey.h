@@ -18,6 +18,7 @@ class Survey {
     double minimum = std::numeric_limits<double>::infinity();
     double maximum = -std::numeric_limits<double>::infinity();
     bool has_missing = false;
+    FoundCells too_large{};  ///< They count as missing.
   };
   struct Counts {
     Dictionary texts{};  ///< With "" for missing.

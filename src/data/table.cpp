@@ -3,12 +3,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
-#include <unordered_map>
 
 #include "core/fail.h"
 #include "data/cells.h"
 #include "data/dates.h"
+#include "data/reading.h"
 #include "data/table_data.h"
 
 namespace tensorlite {
@@ -42,17 +41,23 @@ void require_text(const Column& column, bool is_text) {
   }
 }
 
-std::string text_of(ColumnKind kind, double number) {
-  return kind == ColumnKind::date ? detail::date_text(number) : detail::number_text(number);
+template <class T>
+std::vector<T> take_values(const std::vector<T>& values, const std::vector<std::int64_t>& rows) {
+  std::vector<T> taken(values.empty() ? 0 : rows.size());
+  for (std::size_t i = 0; i < taken.size(); ++i) {
+    taken[i] = values[rows[i]];
+  }
+  return taken;
 }
 
 Column take_rows(const Column& column, const std::vector<std::int64_t>& rows) {
   ColumnData data{.name = column.name(), .kind = column.kind()};
   if (column.kind() != ColumnKind::categorical) {
-    const std::span<const double> numbers = column.numbers();
-    data.numbers.resize(rows.size());
-    std::ranges::transform(rows, data.numbers.begin(), [&](auto row) { return numbers[row]; });
-    return TableAccess::make_column(std::move(data));
+    const ColumnData& all = TableAccess::data(column);
+    data.numbers = take_values(all.numbers, rows);
+    data.offsets = take_values(all.offsets, rows);
+    data.written = all.written ? std::optional(take_rows(*all.written, rows)) : std::nullopt;
+    return TableAccess::make_column(std::move(data), TableAccess::reading(column));
   }
   const std::span<const std::int32_t> codes = column.codes();
   std::vector<std::int32_t> renumbered(column.categories().size(), -1);
@@ -65,8 +70,50 @@ Column take_rows(const Column& column, const std::vector<std::int64_t>& rows) {
     }
     data.codes.push_back(code < 0 ? -1 : renumbered[code]);
   }
-  return TableAccess::make_column(std::move(data));
+  return TableAccess::make_column(std::move(data), TableAccess::reading(column));
 }
+
+/// One column from those of a table's parts.
+class ColumnJoiner {
+ public:
+  void add(const Column& part, std::int64_t rows) {
+    const ColumnData& from = TableAccess::data(part);
+    data_.name = from.name;
+    data_.kind = from.kind;
+    reading_ = TableAccess::reading(part);
+    append(data_.numbers, from.numbers, rows);
+    append(data_.offsets, from.offsets, rows);
+    if (from.kind == ColumnKind::categorical) {
+      std::vector<std::int32_t> renumbered{-1};
+      for (const std::string& category : from.categories) {
+        renumbered.push_back(categories_.add(category));
+      }
+      append(data_.codes, detail::by_code(part, renumbered), rows);
+    }
+    if (from.written) {
+      written_.resize(1);
+      written_[0].add(*from.written, rows);
+    }
+  }
+
+  Column finish() {
+    data_.categories = std::move(categories_).release();
+    data_.written = written_.empty() ? std::nullopt : std::optional(written_[0].finish());
+    return TableAccess::make_column(std::move(data_), reading_);
+  }
+
+ private:
+  template <class T>
+  static void append(std::vector<T>& into, const std::vector<T>& more, std::int64_t rows) {
+    into.reserve(more.empty() ? 0 : rows);
+    into.insert(into.end(), more.begin(), more.end());
+  }
+
+  ColumnData data_;
+  detail::Dictionary categories_;
+  std::shared_ptr<const detail::Reading> reading_;
+  std::vector<ColumnJoiner> written_;  // At most one.
+};
 
 std::shared_ptr<const detail::TableData> checked(detail::TableData data) {
   for (const Column& column : data.columns) {
@@ -103,9 +150,34 @@ Column Column::of_dates(std::string name, std::vector<double> seconds) {
       {.name = std::move(name), .kind = ColumnKind::date, .numbers = std::move(seconds)});
 }
 
+Column Column::of_times(std::string name, std::vector<double> seconds) {
+  constexpr double hours_1000 = 3'600'000;
+  const auto found =
+      std::ranges::find_if(seconds, [](double x) { return x < 0 || x >= hours_1000; });
+  if (found != seconds.end()) {
+    fail("Column {}: row {} holds {}, which is no time. Give seconds since midnight.", shown(name),
+         found - seconds.begin(), *found);
+  }
+  return TableAccess::make_column(
+      {.name = std::move(name), .kind = ColumnKind::time, .numbers = std::move(seconds)});
+}
+
 const std::string& Column::name() const { return data_->name; }
 
 ColumnKind Column::kind() const { return data_->kind; }
+
+ColumnFormat Column::format() const {
+  ColumnFormat format = reading_ ? reading_->format : ColumnFormat{.kind = kind()};
+  format.name = name();
+  bool has_number = false;
+  for (const double x : data_->numbers) {
+    if (std::abs(x) <= detail::largest_number) {
+      format.minimum = has_number ? std::min(format.minimum, x) : x;
+      format.maximum = std::exchange(has_number, true) ? std::max(format.maximum, x) : x;
+    }
+  }
+  return format;
+}
 
 std::int64_t Column::size() const { return std::ssize(data_->numbers) + std::ssize(data_->codes); }
 
@@ -119,7 +191,7 @@ std::string Column::text(std::int64_t row) const {
     fail("Column {}: there is no row {} among {}. Rows count from 0.", shown(name()), row, size());
   }
   if (kind() != ColumnKind::categorical) {
-    return text_of(kind(), data_->numbers[row]);
+    return detail::text_of(kind(), data_->numbers[row]);
   }
   return data_->codes[row] < 0 ? std::string() : data_->categories[data_->codes[row]];
 }
@@ -224,45 +296,25 @@ std::string Origin::place(std::int64_t row) const {
 }
 
 Table joined(const EachPart& parts, std::int64_t rows) {
-  std::vector<ColumnData> columns;
-  std::vector<Dictionary> dictionaries;
+  std::vector<ColumnJoiner> columns;
   Origin origin;
   std::int64_t filled = 0;
   parts([&](const Table& part) {
     columns.resize(part.columns().size());
-    dictionaries.resize(columns.size());
     for (std::size_t c = 0; c < columns.size(); ++c) {
-      const Column& from = part.columns()[c];
-      ColumnData& into = columns[c];
-      into.name = from.name();
-      into.kind = from.kind();
-      if (from.kind() != ColumnKind::categorical) {
-        into.numbers.reserve(rows);
-        into.numbers.insert(into.numbers.end(), from.numbers().begin(), from.numbers().end());
-        continue;
-      }
-      std::vector<std::int32_t> renumbered{-1};
-      for (const std::string& category : from.categories()) {
-        renumbered.push_back(dictionaries[c].add(category));
-      }
-      into.codes.reserve(rows);
-      for (const std::int32_t code : from.codes()) {
-        into.codes.push_back(renumbered[code + 1]);
-      }
+      columns[c].add(part.columns()[c], rows);
     }
     origin.append(filled, TableAccess::origin(part));
     filled += part.rows();
   });
   std::vector<Column> whole;
-  for (std::size_t c = 0; c < columns.size(); ++c) {
-    columns[c].categories = std::move(dictionaries[c]).release();
-    whole.push_back(TableAccess::make_column(std::move(columns[c])));
-  }
+  std::ranges::transform(columns, std::back_inserter(whole), &ColumnJoiner::finish);
   return TableAccess::make_table(std::move(whole), filled, std::move(origin));
 }
 
-Column TableAccess::make_column(ColumnData data) {
-  return Column(std::make_shared<const ColumnData>(std::move(data)));
+Column TableAccess::make_column(ColumnData data, std::shared_ptr<const Reading> reading) {
+  return with_reading(Column(std::make_shared<const ColumnData>(std::move(data))),
+                      std::move(reading));
 }
 
 Table TableAccess::make_table(std::vector<Column> columns, std::int64_t rows, Origin origin) {
@@ -277,57 +329,20 @@ void fail_at_cell(const Table& table, const Column& column, std::int64_t row,
        shown(column.text(row)), problem);
 }
 
-Column as_numeric(const Table& table, std::string_view name) {
-  const Column& column = table.column(name);
-  if (column.kind() != ColumnKind::categorical) {
-    return column;
+void FoundCells::add(const Table& table, const Column& column, std::int64_t row) {
+  if (cells++ == 0) {
+    place = text("{}, column {}", TableAccess::origin(table).place(row), shown(column.name()));
+    first = shown(column.text(row));
   }
-  std::vector<std::optional<double>> parsed(column.categories().size());
-  std::ranges::transform(column.categories(), parsed.begin(), parse_number_or_date);
-  std::vector<double> numbers;
-  numbers.reserve(column.size());
-  for (const std::int32_t code : column.codes()) {
-    if (code >= 0 && !parsed[code]) {
-      fail_at_cell(table, column, std::ssize(numbers), "is not a number. Correct or empty it.");
-    }
-    numbers.push_back(code < 0 ? std::numeric_limits<double>::quiet_NaN() : *parsed[code]);
-  }
-  return {column.name(), std::move(numbers)};
 }
 
-Column as_finite(const Table& table, std::string_view name) {
-  Column column = as_numeric(table, name);
-  const std::span<const double> numbers = column.numbers();
-  // Beyond this, sums of squares overflow.
-  const auto found = std::ranges::find_if(numbers, [](double x) { return std::abs(x) > 1e140; });
-  if (found != numbers.end()) {
-    fail_at_cell(table, column, found - numbers.begin(),
-                 std::isinf(*found) ? "is not a finite number. Correct or empty it."
-                                    : "is too large to compute with. Correct or empty it.");
-  }
-  return column;
+std::string FoundCells::and_more() const {
+  return cells > 1 ? text(" (and {} more)", cells - 1) : "";
 }
 
-Column as_categorical(const Table& table, std::string_view name) {
-  const Column& column = table.column(name);
-  if (column.kind() == ColumnKind::categorical) {
-    return column;
-  }
-  ColumnData data{.name = column.name(), .kind = ColumnKind::categorical};
-  std::unordered_map<double, std::int32_t> codes;
-  data.codes.reserve(column.size());
-  for (const double number : column.numbers()) {
-    if (std::isnan(number)) {
-      data.codes.push_back(-1);
-      continue;
-    }
-    const auto [entry, is_new] = codes.try_emplace(number, data.categories.size());
-    if (is_new) {
-      data.categories.push_back(text_of(column.kind(), number));
-    }
-    data.codes.push_back(entry->second);
-  }
-  return TableAccess::make_column(std::move(data));
+std::string too_large_warning(const FoundCells& found) {
+  return text("{}: {} is too large to compute with, and is read as missing{}.", found.place,
+              found.first, found.and_more());
 }
 
 std::vector<std::int64_t> category_counts(const Column& column) {

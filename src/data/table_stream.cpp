@@ -23,6 +23,12 @@ TableStream StreamData::with_all_rows(std::shared_ptr<const BlockCache> cache) {
   return TableStream(std::make_shared<const StreamData>(std::move(data)));
 }
 
+TableStream StreamData::in_first_version() const {
+  StreamData data = *this;
+  data.is_first_version = true;
+  return TableStream(std::make_shared<const StreamData>(std::move(data)));
+}
+
 TableStream StreamData::where(const std::vector<bool>& flags, bool wanted) const {
   StreamData data = *this;
   auto flag = flags.begin();
@@ -40,6 +46,7 @@ TableStream StreamData::where(const std::vector<bool>& flags, bool wanted) const
 
 Table StreamData::part(std::size_t index, const std::vector<std::string>& named) const {
   Table block = cache->load(index, named);
+  block = is_first_version ? as_first_version(block) : block;
   if (part_rows[index] == block.rows()) {
     return block;
   }
@@ -113,15 +120,24 @@ TableStream stream_table(const std::vector<std::string>& paths, const CsvOptions
   // A shuffle buffer should hold blocks from all over the table.
   const std::int64_t block_bytes = std::min<std::int64_t>(cache.memory_bytes / 256, 1 << 18);
   std::shared_ptr<detail::BlockCache> blocks;
-  std::vector<detail::Reading> readings =
+  detail::Readings readings =
       detail::read_blocks(detail::open_inputs(paths, cache.folder), options, block_bytes, [&] {
         blocks = std::make_shared<detail::BlockCache>(cache);
         return [&](const Table& block) { blocks->add(block); };
       });
   blocks->set_readings(std::move(readings));
   TableStream stream = StreamData::with_all_rows(std::move(blocks));
-  if (options.require_finite) {
-    stream.for_each(detail::require_finite);
+  const Table none = stream.sample(0);
+  std::vector<std::string> checked;
+  for (const Column& column : none.columns()) {
+    if (column.kind() == ColumnKind::numeric &&
+        (options.require_finite || std::ranges::count(options.targets, column.name()) > 0)) {
+      checked.push_back(column.name());
+    }
+  }
+  if (!checked.empty()) {
+    StreamData::of(stream).parts(checked)(
+        [&](const Table& part) { detail::require_finite(part, options); });
   }
   return stream;
 }

@@ -1,15 +1,36 @@
 #include "data/vocabulary.h"
 
+#include <cmath>
+
 #include "data/cells.h"
+#include "data/unicode.h"
 
 namespace tensorlite::detail {
+namespace {
+
+struct Room {
+  Digits digits;
+  TextRoom text;
+};
+
+/// One spelling for all those of a number, whether a float32 held it or not, and for both forms of
+/// an accent.
+std::string_view meaning_of(std::string_view text, Room& room) {
+  const double number = parse_number(text).value_or(NAN);
+  if (std::abs(number) < 0x1p24 && static_cast<float>(number) == number) {
+    return number_text(as_written(static_cast<float>(number)), room.digits);
+  }
+  return composed(canonical_text(text, room.digits), room.text);
+}
+
+}  // namespace
 
 Vocabulary::Vocabulary(const std::vector<std::string>& values) {
-  Digits room;
+  Room room;
   for (const bool exact : {true, false}) {
     for (std::int32_t position = 0; position < std::ssize(values); ++position) {
       const std::string_view value = values[position];
-      if (spellings_.add(exact ? value : canonical_text(value, room)) == std::ssize(positions_)) {
+      if (spellings_.add(exact ? value : meaning_of(value, room)) == std::ssize(positions_)) {
         positions_.push_back(position);
       }
       if (exact && !value.empty()) {
@@ -21,10 +42,10 @@ Vocabulary::Vocabulary(const std::vector<std::string>& values) {
 }
 
 std::int32_t Vocabulary::find(std::string_view text) const {
-  Digits room;
   std::int32_t code = spellings_.find(text);
   if (code < 0) {
-    code = spellings_.find(canonical_text(text, room));
+    Room room;
+    code = spellings_.find(meaning_of(text, room));
   }
   if (code < 0 && is_missing(text)) {
     code = spellings_.find("");

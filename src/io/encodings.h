@@ -1,20 +1,18 @@
 #pragma once
 
-// Other encodings of text, turned into UTF-8 by iconv.
-
-#include <optional>
+#include <functional>
 #include <string>
-#include <string_view>
 
 #include "io/input.h"
 
 namespace tensorlite::detail {
 
+/// The text as UTF-8. Unless ICU finds it to be UTF-8, UTF-16 or UTF-32 it is in `otherwise`. If
+/// that is empty it is in Windows-1252, and `on_default` gets a sample of how that reads.
+///
 /// Throws Error, starting with `name`, for an unknown encoding or bytes that are not in it.
-[[nodiscard]] ByteStream decoded(ByteStream encoded, const std::string& encoding,
-                                 const std::string& name);
-
-/// Nothing if it has one of the five bytes that Windows-1252 leaves out.
-[[nodiscard]] std::optional<std::string> from_windows_1252(std::string_view text);
+[[nodiscard]] ByteStream as_utf8(ByteStream encoded, const std::string& otherwise,
+                                 const std::string& name,
+                                 std::function<void(const std::string& sample)> on_default = {});
 
 }  // namespace tensorlite::detail

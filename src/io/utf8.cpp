@@ -1,7 +1,9 @@
 #include "io/utf8.h"
 
-#include <array>
-#include <bit>
+#include <unicode/uchar.h>
+#include <unicode/utf8.h>
+
+#include <algorithm>
 #include <cstdint>
 
 #include "core/fail.h"
@@ -9,38 +11,38 @@
 namespace tensorlite::detail {
 namespace {
 
-/// The length of the UTF-8 sequence that `text` starts with, or 0 if it is not one.
-std::size_t sequence_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) {
-    return 1;
-  }
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  if (length < 2 || length > 4 || text.size() < length) {
-    return 0;
-  }
-  std::uint32_t point = lead & (0x7FU >> length);
-  for (std::size_t i = 1; i < length; ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    if ((byte & 0xC0U) != 0x80) {
-      return 0;
-    }
-    point = point << 6U | (byte & 0x3FU);
-  }
-  constexpr std::array<std::uint32_t, 5> smallest = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = point >= 0xD800 && point <= 0xDFFF;
-  return point < smallest[length] || point > 0x10FFFF || surrogate ? 0 : length;
+/// Whether it ends or overrides the direction of writing. The marks that only hint at it do not.
+bool turns_writing(UChar32 character) {
+  const UCharDirection direction = u_charDirection(character);
+  return u_hasBinaryProperty(character, UCHAR_BIDI_CONTROL) != 0 && direction != U_LEFT_TO_RIGHT &&
+         direction != U_RIGHT_TO_LEFT && direction != U_RIGHT_TO_LEFT_ARABIC;
 }
 
 }  // namespace
 
+bool is_ascii(std::string_view text) {
+  unsigned char bits = 0;
+  for (const char c : text) {
+    bits |= static_cast<unsigned char>(c);
+  }
+  return bits < 0x80;
+}
+
+std::int32_t take_character(std::string_view& text) {
+  const auto* const bytes = reinterpret_cast<const std::uint8_t*>(text.data());
+  const auto length = static_cast<std::int32_t>(std::min<std::size_t>(text.size(), U8_MAX_LENGTH));
+  std::int32_t taken = 0;
+  UChar32 character = 0;
+  U8_NEXT(bytes, taken, length, character);
+  text.remove_prefix(character < 0 ? 1 : taken);
+  return character;
+}
+
 bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    const std::size_t length = sequence_length(text);
-    if (length == 0) {
+  for (text = is_ascii(text) ? "" : text; !text.empty();) {
+    if (take_character(text) < 0) {
       return false;
     }
-    text.remove_prefix(length);
   }
   return true;
 }
@@ -48,16 +50,14 @@ bool is_utf8(std::string_view text) {
 std::string escaped(std::string_view text, std::size_t most_bytes) {
   std::string result;
   while (!text.empty() && result.size() < most_bytes) {
-    const std::size_t length = sequence_length(text);
-    const auto lead = static_cast<unsigned char>(text[0]);
-    const bool high_control = lead == 0xC2 && length == 2 && (text[1] & 0xE0) == 0x80;
-    const std::string_view character = text.substr(0, length);
-    const bool turns_writing = (character >= "\xE2\x80\xAA" && character <= "\xE2\x80\xAE") ||
-                               (character >= "\xE2\x81\xA6" && character <= "\xE2\x81\xA9");
-    const bool plain =
-        length > 0 && lead >= 0x20 && lead != 0x7F && !high_control && !turns_writing;
-    result += plain ? std::string(character) : detail::text("\\x{:02x}", lead);
-    text.remove_prefix(plain ? length : 1);
+    const char* const start = text.data();
+    const UChar32 character = take_character(text);
+    const bool is_plain =
+        character >= 0 && u_charType(character) != U_CONTROL_CHAR && !turns_writing(character);
+    for (const char byte : std::string_view(start, text.data())) {
+      result += is_plain ? std::string(1, byte)
+                         : detail::text("\\x{:02x}", static_cast<unsigned char>(byte));
+    }
   }
   return text.empty() ? result : result + "...";
 }

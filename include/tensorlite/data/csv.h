@@ -10,7 +10,8 @@
 
 namespace tensorlite {
 
-/// How to read a table's files. Whatever is left open is found out from them.
+/// How to read a table's files. Whatever is left open is found out from them. A column that is
+/// named here is also found under another letter case or spacing.
 struct CsvOptions {
   /// Columns to keep as text, whatever they hold.
   std::vector<std::string> categorical{};
@@ -18,16 +19,17 @@ struct CsvOptions {
   std::vector<std::string> numeric{};
   /// Columns to leave out.
   std::vector<std::string> ignore{};
-  /// Leaves out every column that is not in `categorical`, `numeric` or `dates`. Those are then
-  /// also found under another letter case or spacing.
+  /// Leaves out every column that is not in `categorical`, `numeric`, `dates`, `formats` or
+  /// `as_written`.
   bool only_named = false;
   /// One character. Default: the comma, semicolon, tab or bar that the first lines use.
   std::string delimiter{};
   /// Whether a line names the columns; if none does, they are `column_1`, `column_2` and so on.
   std::optional<bool> header{};
-  /// Keeps a row in which every cell is empty, so that results line up with the file's rows.
+  /// Keeps rows in which every cell is empty, and totals that stand above other rows, so that
+  /// results line up with the file's rows.
   bool keep_empty_rows = false;
-  /// Makes an infinite number an error now, rather than when a model meets it.
+  /// Makes an infinite number an error. Otherwise it is kept, and a model takes it as missing.
   bool require_finite = false;
   WarningCallback on_warning{};
   /// Columns in which a cell that is neither a date nor missing is an error.
@@ -41,7 +43,7 @@ struct CsvOptions {
   std::string decimal{};
   /// "dmy" or "mdy", for dates such as 01/02/2024.
   std::string date_order{};
-  /// As iconv names it. Default: UTF-8, UTF-16, or Windows-1252 for text that is neither.
+  /// Of a file that is neither UTF-8 nor UTF-16, such as "shift_jis". Default: Windows-1252.
   std::string encoding{};
   /// The number of lines above the table.
   std::optional<std::int64_t> skip_lines{};
@@ -49,12 +51,20 @@ struct CsvOptions {
   std::string likely_date_order{};
   /// Columns to give a second time, as the text in the file, named "NAME (as written)".
   std::vector<std::string> as_written{};
+  /// Columns to read as another table had them, as `Estimator::csv_for_predict` gives them. The
+  /// members above come first.
+  std::vector<ColumnFormat> formats{};
+  /// Columns that a model is to predict, if the files have them. An infinite number there is an
+  /// error, and a number such as +1 that becomes a class keeps its spelling.
+  std::vector<std::string> targets{};
+  /// Keeps the rows that would be skipped as totals of the others.
+  bool keep_totals = false;
 };
 
 /// Reads one table from CSV files, TFRecord files of `tf.train.Example` or .npy files, any of which
 /// may be packed with gzip. "-" is standard input. The files must have the same columns, in any
-/// order. A column is numeric or a date if every cell is one or is missing, and otherwise
-/// categorical. The locale plays no part.
+/// order. A column is numeric, of dates or of times if every cell is one or is missing, and
+/// otherwise categorical. The locale plays no part.
 ///
 /// Throws Error, naming the file, line, column and value, for whatever it might misread.
 [[nodiscard]] Table read_table(const std::vector<std::string>& paths,

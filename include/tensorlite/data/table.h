@@ -19,6 +19,7 @@ namespace tensorlite {
 
 namespace detail {
 struct ColumnData;
+struct Reading;
 struct TableData;
 struct TableAccess;
 }  // namespace detail
@@ -26,10 +27,30 @@ struct TableAccess;
 /// Receives each warning as one plain sentence.
 using WarningCallback = std::function<void(const std::string& warning)>;
 
-enum class ColumnKind : std::uint8_t { numeric, categorical, date };
+/// A `time` is one of day, such as 16:45.
+enum class ColumnKind : std::uint8_t { numeric, categorical, date, time };
+
+/// How a column's cells were written. Other files are read by it wherever a cell could mean two
+/// things. What the cells did not show is empty.
+struct ColumnFormat {
+  std::string name{};
+  ColumnKind kind = ColumnKind::numeric;
+  std::string decimal{};    ///< "." or ",".
+  std::string thousands{};  ///< The other of the two, if it separates thousands.
+  std::string unit{};       ///< "%", a currency or a word such as "kg".
+  /// The range of the numbers, which tells 25 from 25%. Both are 0 if it is not known.
+  double minimum = 0;
+  double maximum = 0;
+  std::string date_order{};  ///< "dmy" or "mdy".
+  /// Whose clocks give the dates their hours and days: a zone's name, "local" for the offset that
+  /// each cell has, or nothing for UTC.
+  std::string time_zone{};
+  std::vector<std::string> missing{};  ///< Its spellings of missing, beyond the usual ones.
+};
 
 /// One value of a row, as a number or as text. It refers to the text, so do not store it.
-/// A date is its seconds since 1970 in UTC, or text such as "2024-01-31 12:30".
+/// A date is its seconds since 1970 in UTC, or text such as "2024-01-31 12:30". A time of day
+/// is its seconds since midnight, or text such as "12:30".
 class Cell {
  public:
   /// A missing one, as NaN and "" are too.
@@ -62,19 +83,23 @@ class Column {
   Column(std::string name, const std::vector<std::string>& texts);
   /// A column of dates, as seconds since 1970 in UTC. NaN means missing.
   [[nodiscard]] static Column of_dates(std::string name, std::vector<double> seconds);
+  /// A column of times of day, as seconds since midnight. NaN means missing.
+  [[nodiscard]] static Column of_times(std::string name, std::vector<double> seconds);
   Column(const Column&) = default;
   Column& operator=(const Column&) & = default;
 
   [[nodiscard]] const std::string& name() const;
   [[nodiscard]] ColumnKind kind() const;
+  /// How its file wrote it, with the range of the numbers that it has now.
+  [[nodiscard]] ColumnFormat format() const;
   [[nodiscard]] std::int64_t size() const;
   /// The number of missing cells.
   [[nodiscard]] std::int64_t missing() const;
-  /// Any cell as text: a number in its shortest exact form, a date as ISO 8601 has it, and a
-  /// missing cell as "".
+  /// Any cell as text: a number in its shortest exact form, a date or time as ISO 8601 has it,
+  /// and a missing cell as "".
   [[nodiscard]] std::string text(std::int64_t row) const;
 
-  /// The numbers, or the dates' seconds. Throws Error if the column is categorical.
+  /// The numbers, or the seconds of dates or times. Throws Error if the column is categorical.
   [[nodiscard]] std::span<const double> numbers() const;
   /// The distinct texts, and each row's position among them or -1 if it is missing.
   /// They throw Error unless the column is categorical.
@@ -86,6 +111,7 @@ class Column {
   explicit Column(std::shared_ptr<const detail::ColumnData> data) : data_(std::move(data)) {}
 
   std::shared_ptr<const detail::ColumnData> data_;
+  std::shared_ptr<const detail::Reading> reading_;  // Null unless it is from a file.
 };
 
 /// Which rows are held out. Name one column, or none for a draw at random.

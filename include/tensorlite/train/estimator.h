@@ -121,7 +121,7 @@ struct EvaluateOptions {
 };
 
 struct PredictOptions {
-  /// Told of a column in which many values are ones that training never had.
+  /// Told of each column whose cells are empty, unknown or far outside the range of training's.
   WarningCallback on_warning{};
 };
 
@@ -204,10 +204,12 @@ class Estimator {
   void predict_in_blocks(const Table& table,
                          const std::function<void(std::int64_t first, const Tensor& block)>& take,
                          const PredictOptions& options = {}) const;
+  /// Gives `predict`'s warnings for all of a stream, which is then predicted a part at a time.
+  void warn_of_inputs(const TableStream& table, const PredictOptions& options) const;
 
   [[nodiscard]] bool is_trained() const { return model_ != nullptr; }
-  /// How to read a file for `predict`, and for `evaluate`: only the columns needed, each as the
-  /// kind that it had in training.
+  /// How to read a file for `predict`, and for `evaluate`: only the columns needed, each as
+  /// training read it.
   [[nodiscard]] CsvOptions csv_for_predict() const;
   [[nodiscard]] CsvOptions csv_for_evaluate() const;
 

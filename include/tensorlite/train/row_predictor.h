@@ -22,7 +22,7 @@ struct RowModel;
 ///     const double price = predictor.predict({84.5, "Leeds"})[0];
 class RowPredictor {
  public:
-  /// A row has the columns that the model reads.
+  /// A row has the columns that the model reads, in the order that `columns()` gives.
   explicit RowPredictor(const Estimator& model);
   /// A row has `columns`, in this order. Throws Error if one that the model reads is not there.
   RowPredictor(const Estimator& model, std::vector<std::string> columns);
@@ -30,7 +30,8 @@ class RowPredictor {
   [[nodiscard]] const std::vector<std::string>& columns() const;
 
   /// A regressor's outputs or a classifier's probabilities, valid until the next call.
-  /// Throws Error for a cell that is not the number or date that it should be.
+  /// Text is read as training read its column. Throws Error for a cell that is not the number, date
+  /// or time that it should be.
   [[nodiscard]] std::span<const double> predict(std::span<const Cell> row);
   [[nodiscard]] std::span<const double> predict(std::initializer_list<Cell> row) {
     return predict(std::span(row));
@@ -42,6 +43,7 @@ class RowPredictor {
 
   std::shared_ptr<const detail::RowModel> model_;
   std::vector<Cell> cells_;
+  std::vector<double> clocks_;
   std::vector<float> slots_;
   std::vector<std::int32_t> rows_;
   std::vector<float> scales_;

@@ -8,6 +8,7 @@
 
 #include "core/fail.h"
 #include "data/cells.h"
+#include "data/input_check.h"
 #include "data/stream_data.h"
 #include "train/dnn/evaluation.h"
 #include "train/dnn/model_folder.h"
@@ -36,21 +37,24 @@ Task task_of(const detail::EachPart& parts, const std::string& target) {
   return is_text || values.size() == 2 ? Task::classification : Task::regression;
 }
 
-void warn_of_inputs(const detail::FittedModel& model, const Table& table,
-                    const PredictOptions& options) {
-  model.encoder.warn_of_unseen(table, options.on_warning);
+/// With the model's names for its columns, once the warnings about them are given.
+Table checked_inputs(const detail::FittedModel& model, const Table& table,
+                     const PredictOptions& options) {
+  Table named = model.with_own_names(table, options.on_warning);
+  detail::warn_of_inputs(model.encoder, detail::as_one_part(named), options.on_warning);
+  return named;
 }
 
 Tensor predicted(const detail::FittedModel& model, const Table& table,
                  const PredictOptions& options) {
-  warn_of_inputs(model, table, options);
-  return tensor(model.predict(table), {table.rows(), model.target.outputs()});
+  return tensor(model.predict(checked_inputs(model, table, options)),
+                {table.rows(), model.target.outputs()});
 }
 
 }  // namespace
 
 Task infer_task(const Table& table, const std::string& target) {
-  return task_of(detail::as_one_part(table), target);
+  return task_of(detail::as_one_part(detail::with_names(table, {target}, nullptr)), target);
 }
 
 Task infer_task(const TableStream& table, const std::string& target) {
@@ -107,34 +111,29 @@ void Estimator::predict_in_blocks(const Table& table,
                                   const std::function<void(std::int64_t, const Tensor&)>& take,
                                   const PredictOptions& options) const {
   const detail::FittedModel& fitted = model();
-  warn_of_inputs(fitted, table, options);
-  const detail::EncodedRows encoded = fitted.encoder.encode(table);
+  const detail::EncodedRows encoded = fitted.encoder.encode(checked_inputs(fitted, table, options));
   for (const detail::RowRange block : fitted.blocks(table.rows())) {
     take(block.first,
          tensor(fitted.predict(encoded, block), {block.count, fitted.target.outputs()}));
   }
 }
 
+void Estimator::warn_of_inputs(const TableStream& table, const PredictOptions& options) const {
+  detail::warn_of_inputs(model().encoder, detail::StreamData::of(table).parts(),
+                         options.on_warning);
+}
+
 void Estimator::save(const std::string& model_dir) const { detail::save_model(model(), model_dir); }
 
 CsvOptions Estimator::csv_for_predict() const {
-  CsvOptions options = detail::columns_read(model().encoder);
-  options.keep_empty_rows = true;
-  options.missing = model().spellings.missing;
-  options.likely_date_order = model().spellings.date_order;
-  return options;
+  return {.only_named = true,
+          .keep_empty_rows = true,
+          .encoding = model().encoding,
+          .formats = model().input_formats()};
 }
 
 CsvOptions Estimator::csv_for_evaluate() const {
-  CsvOptions options = csv_for_predict();
-  options.keep_empty_rows = false;
-  std::vector<std::string>& list =
-      task_ == Task::regression ? options.numeric : options.categorical;
-  list.insert(list.end(), options_.targets.begin(), options_.targets.end());
-  if (!options_.weight_column.empty()) {
-    options.numeric.push_back(options_.weight_column);
-  }
-  return options;
+  return {.only_named = true, .encoding = model().encoding, .formats = model().formats};
 }
 
 RegressionMetrics DNNRegressor::evaluate(const Table& table, const EvaluateOptions& options) const {

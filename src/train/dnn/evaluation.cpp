@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "core/fail.h"
+#include "data/conformed.h"
+#include "data/input_check.h"
 #include "data/stream_data.h"
 #include "strategy/peers.h"
 
@@ -49,13 +51,30 @@ void score_baselines(const FittedModel& model, const Examples& examples, const E
   scores.constant.add(examples, answers, some.first);
 }
 
+/// With the targets and the weights as training read them. The encoder does so for the inputs.
+Table with_read_targets(const FittedModel& model, const Table& table) {
+  std::vector<Column> columns = table.columns();
+  for (const ColumnFormat& format : model.formats) {
+    if (format.name == model.options.weight_column ||
+        std::ranges::count(model.options.targets, format.name) > 0) {
+      const Column read = conformed(table, CellReader(format));
+      *std::ranges::find(columns, format.name, &Column::name) = read;
+    }
+  }
+  return TableAccess::make_table(std::move(columns), table.rows(), TableAccess::origin(table));
+}
+
 Scores score_parts(const FittedModel& model, const EachPart& parts, const WarningCallback& warn,
                    Peers* peers) {
   Scores scores{Scorer(model.target), Scorer(model.target), Scorer(model.target)};
   ExampleSelector selector(model.options, model.target.classes);
+  InputCheck check(model.encoder);
   parts([&](const Table& part) {
-    const Examples examples = selector.select(part);
+    const Examples examples = selector.select(with_read_targets(model, part));
     const EncodedRows encoded = model.encoder.encode(examples.table);
+    if (warn) {
+      check.add(examples.table);
+    }
     if (peers != nullptr) {
       peers->require_same(
           "evaluating",
@@ -68,6 +87,9 @@ Scores score_parts(const FittedModel& model, const EachPart& parts, const Warnin
     }
   });
   selector.conclude(warn);
+  if (warn) {
+    check.conclude(warn);
+  }
   scores.facts = selector.facts();
   return scores;
 }
@@ -113,9 +135,7 @@ ClassificationMetrics Scores::classification() const {
 }
 
 Scores evaluate(const FittedModel& model, const Table& table, const EvaluateOptions& options) {
-  Scores scores = evaluate(model, as_one_part(table), options);
-  model.encoder.warn_of_unseen(table, options.on_warning);
-  return scores;
+  return evaluate(model, as_one_part(model.with_own_names(table, options.on_warning)), options);
 }
 
 Scores evaluate(const FittedModel& model, const TableStream& table,
@@ -123,11 +143,7 @@ Scores evaluate(const FittedModel& model, const TableStream& table,
   if (table.fits_in_memory()) {
     return evaluate(model, table.load(), options);
   }
-  Scores scores = evaluate(model, StreamData::of(table).parts(), options);
-  if (options.on_warning) {
-    model.encoder.warn_of_unseen(table.sample(1000), options.on_warning);
-  }
-  return scores;
+  return evaluate(model, StreamData::of(table).parts(), options);
 }
 
 std::vector<ColumnImportance> permutation_importance(const FittedModel& model, const Table& table,
@@ -140,7 +156,8 @@ std::vector<ColumnImportance> permutation_importance(const FittedModel& model, c
   std::vector<std::int64_t> order = all_rows(std::min(table.rows(), options.rows));
   std::ranges::transform(order, order.begin(), Permutation(table.rows(), key));
   ExampleSelector selector(model.options, model.target.classes);
-  const Examples examples = selector.select(table.take(order));
+  const Examples examples =
+      selector.select(with_read_targets(model, model.with_own_names(table.take(order), nullptr)));
   selector.conclude(nullptr);
   const double usual = main_score(model, examples, examples.table);
   std::vector<Column> columns;

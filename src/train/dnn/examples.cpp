@@ -1,16 +1,40 @@
 #include "train/dnn/examples.h"
 
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "core/fail.h"
 #include "data/cells.h"
+#include "data/reading.h"
+#include "data/unicode.h"
 
 namespace tensorlite::detail {
 namespace {
 
 constexpr double no_target = std::numeric_limits<double>::quiet_NaN();
 constexpr std::int64_t most_classes = 10'000;
+
+/// Gives each class, which is a number, the first of the `labels` that spells it.
+void keep_spelling(std::vector<std::string>& classes, const std::vector<std::string>& labels,
+                   const std::string& source) {
+  std::map<double, std::string> spellings;
+  for (const std::string& label : labels) {
+    const double number = parse_number(label).value_or(0);
+    const std::string& first = spellings.emplace(number, label).first->second;
+    // "1" and "1.0" are one class, but "1.1" and "1.10" may be two.
+    if (first != label && number != std::floor(number)) {
+      fail(
+          "{}: the classes {} and {} are the same number. Write them alike, or keep them apart "
+          "(--categorical).",
+          source, shown(first), shown(label));
+    }
+  }
+  for (std::string& name : classes) {
+    const auto found = spellings.find(parse_number(name).value_or(0));
+    name = found == spellings.end() ? name : found->second;
+  }
+}
 
 }  // namespace
 
@@ -30,20 +54,18 @@ ExampleSelector::ExampleSelector(const DNNOptions& options, const std::vector<st
 std::vector<double> ExampleSelector::class_positions(const Table& part) {
   const Column column = as_categorical(part, options_.targets[0]);
   std::vector<std::string>& unknown = facts_.unknown_classes;
-  std::vector<double> by_code{no_target};
+  std::vector<double> positions{no_target};
   for (const std::string& name : column.categories()) {
     const std::int32_t position = vocabulary_.find_alike(name);
-    by_code.push_back(position < 0 && is_missing(name) ? no_target : position);
-    if (by_code.back() < 0 && std::ssize(unknown) < most_classes &&
+    positions.push_back(position < 0 && is_missing(name) ? no_target : position);
+    if (positions.back() < 0 && std::ssize(unknown) < most_classes &&
         std::ranges::find(unknown, name) == unknown.end()) {
       unknown.push_back(name);
     } else if (position >= 0 && respelled_.empty() && vocabulary_.find(name) < 0) {
       respelled_ = text("{} is taken as the class {}", shown(name), shown(classes_[position]));
     }
   }
-  std::vector<double> positions(column.size());
-  std::ranges::transform(column.codes(), positions.begin(), [&](auto c) { return by_code[c + 1]; });
-  return positions;
+  return by_code(column, positions);
 }
 
 std::vector<double> ExampleSelector::numeric_targets(const Table& part) const {
@@ -131,9 +153,11 @@ std::vector<std::string> find_classes(const EachPart& parts, std::int64_t rows,
   bool is_numeric = false;
   std::string source;
   Dictionary seen;
+  std::shared_ptr<const Reading> reading;
   parts([&](const Table& part) {
     source = source_name(part);
     is_numeric = part.column(target).kind() == ColumnKind::numeric;
+    reading = TableAccess::reading(part.column(target));
     const Column column =
         as_categorical(is_numeric ? Table{as_finite(part, target)} : part, target);
     for (const std::string& name : column.categories()) {
@@ -153,8 +177,9 @@ std::vector<std::string> find_classes(const EachPart& parts, std::int64_t rows,
   }
   if (is_numeric) {
     std::ranges::sort(classes, {}, parse_number);
+    keep_spelling(classes, reading ? reading->labels : std::vector<std::string>(), source);
   } else {
-    std::ranges::sort(classes);
+    sort_texts(classes);
   }
   const auto odd = std::ranges::find_if(classes, is_missing);
   if (odd != classes.end() && warn) {

@@ -16,17 +16,6 @@ std::vector<double> as_probabilities(std::vector<double> logits, std::int64_t cl
 
 }  // namespace
 
-CsvOptions columns_read(const Encoder& encoder) {
-  CsvOptions options{.only_named = true};
-  for (const InputColumn& column : encoder.columns()) {
-    (column.kind == ColumnKind::numeric ? options.numeric
-     : column.kind == ColumnKind::date  ? options.dates
-                                        : options.categorical)
-        .push_back(column.name);
-  }
-  return options;
-}
-
 void softmax_in_place(std::span<double> logits) {
   const double largest = *std::ranges::max_element(logits);
   double total = 0;
@@ -63,6 +52,22 @@ std::vector<double> LinearModel::run(const Encoder& encoder, const EncodedRows& 
     add_row(encoder, encoded.row(rows[i]), std::span(result).subspan(i * outputs, outputs));
   }
   return result;
+}
+
+std::vector<ColumnFormat> FittedModel::input_formats() const {
+  Dictionary inputs;
+  for (const InputColumn& column : encoder.columns()) {
+    inputs.add(column.name);
+  }
+  std::vector<ColumnFormat> result = formats;
+  std::erase_if(result, [&](const ColumnFormat& format) { return inputs.find(format.name) < 0; });
+  return result;
+}
+
+Table FittedModel::with_own_names(const Table& table, const WarningCallback& warn) const {
+  std::vector<std::string> names(formats.size());
+  std::ranges::transform(formats, names.begin(), &ColumnFormat::name);
+  return with_names(table, names, warn);
 }
 
 std::vector<RowRange> FittedModel::blocks(std::int64_t rows) const {

@@ -54,7 +54,9 @@ struct FittedModel {
   DNNOptions options{};
   FittedTarget target{};
   Encoder encoder{};
-  Spellings spellings{};
+  /// How training read the encoder's columns, the targets and the weights.
+  std::vector<ColumnFormat> formats{};
+  std::string encoding{};  ///< That was given for training's files.
   std::vector<Member> members{};
   LinearModel linear{};  ///< Also a baseline, whatever its share.
   double linear_share = 0;
@@ -62,6 +64,11 @@ struct FittedModel {
 
   /// Throws Error if it is not trained.
   [[nodiscard]] static const FittedModel& of(const Estimator& model) { return model.model(); }
+
+  /// Those of the encoder's columns alone, in the order of `formats`.
+  [[nodiscard]] std::vector<ColumnFormat> input_formats() const;
+  /// With the model's names for those of its columns that are spelt otherwise.
+  [[nodiscard]] Table with_own_names(const Table& table, const WarningCallback& warn) const;
 
   [[nodiscard]] Network make_network(bool with_bins) const {
     return {encoder, {with_bins, options.hidden_units, target.outputs()}};
@@ -80,9 +87,6 @@ struct FittedModel {
     return predict(encoder.encode(table), {0, table.rows()});
   }
 };
-
-/// Names the columns that `encoder` reads, by their kind, and no others.
-[[nodiscard]] CsvOptions columns_read(const Encoder& encoder);
 
 /// Turns one row's logits into probabilities.
 void softmax_in_place(std::span<double> logits);

@@ -22,6 +22,16 @@ constexpr int format_version = 2;
 /// In the order of Feature::Kind.
 constexpr std::array<std::string_view, 7> kind_names = {
     "numeric", "piecewise_linear", "bucketized", "vocabulary", "hashed", "crossed", "calendar"};
+/// In the order of ColumnKind.
+constexpr std::array<std::string_view, 4> column_kind_names = {"numeric", "categorical", "date",
+                                                               "time"};
+/// The members of a column's format that are text.
+constexpr std::array<std::pair<const char*, std::string ColumnFormat::*>, 5> format_texts = {
+    {{"decimal", &ColumnFormat::decimal},
+     {"thousands", &ColumnFormat::thousands},
+     {"unit", &ColumnFormat::unit},
+     {"date_order", &ColumnFormat::date_order},
+     {"time_zone", &ColumnFormat::time_zone}}};
 constexpr std::array<std::string_view, 2> task_names = {"regression", "classification"};
 constexpr std::array<std::string_view, 4> period_names = {"month", "day_of_month", "weekday",
                                                           "hour"};
@@ -88,6 +98,10 @@ Json fitted_json(const FittedFeature& fitted) {
     json["minimum"] = fitted.minimum;
     json["maximum"] = fitted.maximum;
   }
+  if (fitted.joins_accents &&
+      (fitted.feature.kind == Kind::hashed || fitted.feature.kind == Kind::crossed)) {
+    json["joins_accents"] = true;
+  }
   if (!fitted.bin_means.empty()) {
     json["bin_means"] = fitted.bin_means;
   }
@@ -95,7 +109,9 @@ Json fitted_json(const FittedFeature& fitted) {
 }
 
 FittedFeature parse_fitted(const Json& json) {
-  FittedFeature fitted{.feature = parse_feature(json), .has_other = json.at("has_other")};
+  FittedFeature fitted{.feature = parse_feature(json),
+                       .has_other = json.at("has_other"),
+                       .joins_accents = json.value("joins_accents", false)};
   check_feature(fitted.feature);
   if (is_scaled(fitted.feature)) {
     fitted.median = json.at("median");
@@ -116,6 +132,77 @@ FittedFeature parse_fitted(const Json& json) {
   require(fitted.feature.kind != Kind::calendar || !fitted.feature.boundaries.empty(),
           "a feature's list of periods");
   return fitted;
+}
+
+Json format_json(const ColumnFormat& format) {
+  Json json = {{"name", format.name},
+               {"kind", column_kind_names[static_cast<std::size_t>(format.kind)]}};
+  for (const auto& member : format_texts) {
+    if (!(format.*member.second).empty()) {
+      json[member.first] = format.*member.second;
+    }
+  }
+  if (format.kind == ColumnKind::numeric) {
+    json["minimum"] = format.minimum;
+    json["maximum"] = format.maximum;
+  }
+  if (!format.missing.empty()) {
+    json["missing"] = format.missing;
+  }
+  return json;
+}
+
+ColumnFormat parse_format(const Json& json) {
+  ColumnFormat format{
+      .name = json.at("name"),
+      .kind = named<ColumnKind>(column_kind_names, json.at("kind"), "a column's kind"),
+      .minimum = json.value("minimum", 0.0),
+      .maximum = json.value("maximum", 0.0),
+      .missing = json.value("missing", Texts())};
+  for (const auto& member : format_texts) {
+    format.*member.second = json.value(member.first, "");
+  }
+  return CellReader(format).format();
+}
+
+/// Version 1 named its dates, and had one list of missing and one order of dates for all columns.
+std::vector<ColumnFormat> formats_of_version_1(const Json& json, const FittedModel& model,
+                                               const std::vector<FittedFeature>& features) {
+  std::vector<ColumnFormat> formats;
+  Dictionary names;
+  const ColumnFormat usual{.unit = std::string(unknown_unit),
+                           .date_order = json.at("date_order"),
+                           .missing = json.at("missing").get<Texts>()};
+  const auto format_of = [&](const std::string& name) -> ColumnFormat& {
+    const std::int32_t index = names.add(name);
+    formats.resize(names.size(), usual);
+    formats[index].name = name;
+    return formats[index];
+  };
+  for (const FittedFeature& fitted : features) {
+    each_leaf(fitted.feature, [&](const Feature& leaf) {
+      ColumnFormat& format = format_of(leaf.column);
+      format.kind = reads_text(leaf) ? ColumnKind::categorical : format.kind;
+      format.minimum = is_scaled(fitted.feature) ? fitted.minimum : format.minimum;
+      format.maximum = is_scaled(fitted.feature) ? fitted.maximum : format.maximum;
+    });
+  }
+  for (const std::string& name : json.at("date_columns").get<Texts>()) {
+    format_of(name).kind = ColumnKind::date;
+  }
+  for (std::size_t t = 0; t < model.options.targets.size(); ++t) {
+    ColumnFormat& format = format_of(model.options.targets[t]);
+    if (model.target.is_class()) {
+      format.kind = ColumnKind::categorical;
+    } else {
+      format.minimum = model.target.scales[t].minimum;
+      format.maximum = model.target.scales[t].maximum;
+    }
+  }
+  if (!model.options.weight_column.empty()) {
+    format_of(model.options.weight_column);
+  }
+  return formats;
 }
 
 Json targets_json(const FittedModel& model) {
@@ -175,7 +262,7 @@ DNNOptions parse_options(const Json& json) {
 FittedModel parse_model(const Json& json) {
   const auto task = named<Task>(task_names, json.at("task"), "the task");
   FittedModel model{.options = checked(task, parse_options(json)),
-                    .spellings = {json.at("missing").get<Texts>(), json.at("date_order")},
+                    .encoding = json.value("encoding", ""),
                     .linear_share = json.at("linear_share"),
                     .constant = json.at("constant").get<Numbers>()};
   model.target = parse_target(json.at("targets"), task, model.options);
@@ -184,7 +271,13 @@ FittedModel parse_model(const Json& json) {
   for (const Json& feature : json.at("features")) {
     features.push_back(parse_fitted(feature));
   }
-  model.encoder = Encoder(std::move(features), json.at("date_columns").get<Texts>());
+  if (json.at("version") == 1) {
+    model.formats = formats_of_version_1(json, model, features);
+  } else {
+    std::ranges::transform(json.at("columns"), std::back_inserter(model.formats), parse_format);
+  }
+  model.encoder = Encoder(std::move(features), model.formats);
+  require(model.input_formats().size() == model.encoder.columns().size(), "the list of columns");
   double shares = model.linear_share;
   for (const Json& member : json.at("networks")) {
     model.members.push_back({model.make_network(member.at("bins")), member.at("share")});
@@ -228,15 +321,17 @@ std::string write_description(const FittedModel& model, const std::string& check
       {"huber_delta", model.options.huber_delta ? Json(*model.options.huber_delta) : Json()},
       {"class_weights", model.options.class_weights},
       {"balance_classes", model.options.balance_classes},
-      {"date_columns", columns_read(model.encoder).dates},
-      {"missing", model.spellings.missing},
-      {"date_order", model.spellings.date_order},
+      {"columns", Json::array()},
+      {"encoding", model.encoding},
       {"constant", model.constant},
       {"requested_features", Json::array()},
       {"features", Json::array()},
       {"networks", Json::array()},
       {"linear_share", model.linear_share},
       {"weights_checksum", checksum}};
+  for (const ColumnFormat& format : model.formats) {
+    json["columns"].push_back(format_json(format));
+  }
   for (const Feature& feature : model.options.features) {
     json["requested_features"].push_back(feature_json(feature));
   }

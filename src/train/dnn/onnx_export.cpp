@@ -55,6 +55,11 @@ class Exporter {
       graph_.add_input(column.name,
                        column.kind == ColumnKind::categorical ? Type::string : Type::float64);
     }
+    for (const InputColumn& column : model.encoder.columns()) {
+      if (column.kind != ColumnKind::categorical) {
+        numbers_[column.name] = with_missing(column);
+      }
+    }
     for (const Slot& slot : model.encoder.slots()) {
       add_slot(slot, model.encoder.features()[slot.feature]);
     }
@@ -89,8 +94,17 @@ class Exporter {
     return op("Min", {op("Max", {x, low}), high});
   }
 
+  /// NaN for each number that `predict` takes as missing.
+  Value with_missing(const InputColumn& column) {
+    Value is_missing = op("Greater", {op("Abs", {column.name}), number(largest_number)});
+    for (const double missing : column.reader.missing().numbers()) {
+      is_missing = op("Or", {is_missing, op("Equal", {column.name, number(missing)})});
+    }
+    return op("Where", {is_missing, number(NAN), column.name});
+  }
+
   Value filled(const FittedFeature& fitted) {
-    const Value& x = fitted.feature.column;
+    const Value& x = numbers_[fitted.feature.column];
     return as_column(op("Where", {op("IsNaN", {x}), number(fitted.median), x}));
   }
 
@@ -111,10 +125,10 @@ class Exporter {
   }
 
   Value category(const Slot& slot, const Feature& feature) {
-    const Value& x = feature.column;
     if (feature.kind == Kind::vocabulary) {
-      return graph_.add_lookup(x, feature.vocabulary, slot.other);
+      return graph_.add_lookup(feature.column, feature.vocabulary, slot.other);
     }
+    const Value& x = numbers_[feature.column];
     const Value above = op("GreaterOrEqual", {as_column(x), list(feature.boundaries)});
     const Value passed =
         op("ReduceSum", {cast(above, Type::int64), list<std::int64_t>({1})}, {{"keepdims", 0}});
@@ -132,7 +146,7 @@ class Exporter {
       unbinned_.push_back(op("Div", {z, op("Sqrt", {op("Add", {square, number(1)})})}));
     } else {
       const Value flags = slot.is_missing_flag
-                              ? as_column(op("IsNaN", {fitted.feature.column}))
+                              ? as_column(op("IsNaN", {numbers_[fitted.feature.column]}))
                               : op("Equal", {as_column(category(slot, fitted.feature)),
                                              list(all_rows(slot.width))});
       linear_inputs_.push_back(unbinned_.emplace_back(cast(flags, Type::float64)));
@@ -240,6 +254,7 @@ class Exporter {
 
   const FittedModel& model_;
   OnnxGraph graph_;
+  std::map<std::string, Value> numbers_;  // Of each column that has them.
   Values unbinned_;
   Values linear_inputs_;  // The same, before the numbers are clipped.
   Values bins_;

@@ -84,8 +84,12 @@ RowModel make_row_model(const FittedModel& model, std::vector<std::string> colum
       own.embeddings.push_back(embedding.data<const float>());
     }
   }
+  std::vector<std::string> names = result.columns;
+  std::vector<std::string> own_names(model.formats.size());
+  std::ranges::transform(model.formats, own_names.begin(), &ColumnFormat::name);
+  rename_alike(names, own_names);
   Dictionary given;
-  for (const std::string& name : result.columns) {
+  for (const std::string& name : names) {
     if (given.find(name) >= 0) {
       fail("RowPredictor: the column {} is named twice. Remove one.", shown(name));
     }
@@ -101,7 +105,7 @@ RowModel make_row_model(const FittedModel& model, std::vector<std::string> colum
 
 std::vector<std::string> columns_of(const Estimator& model) {
   std::vector<std::string> names;
-  for (const InputColumn& column : FittedModel::of(model).encoder.columns()) {
+  for (const ColumnFormat& column : FittedModel::of(model).input_formats()) {
     names.push_back(column.name);
   }
   return names;
@@ -147,6 +151,7 @@ RowPredictor::RowPredictor(const Estimator& model, std::vector<std::string> colu
     : model_(std::make_shared<const detail::RowModel>(
           detail::make_row_model(detail::FittedModel::of(model), std::move(columns)))),
       cells_(model_->positions.size()),
+      clocks_(cells_.size()),
       slots_(model_->model.encoder.slots().size()),
       rows_(model_->most_terms),
       scales_(model_->most_terms),
@@ -179,7 +184,7 @@ std::span<const double> RowPredictor::predict(std::span<const Cell> row) {
                  row.size(), model_->columns.size(), detail::shown(model_->columns));
   }
   std::ranges::transform(model_->positions, cells_.begin(), [&](auto at) { return row[at]; });
-  model.encoder.encode(cells_, slots_.data());
+  model.encoder.encode(cells_, clocks_, slots_.data());
   std::ranges::fill(result_, 0);
   const auto blend_in = [&](double share) {
     if (model.target.is_class()) {

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "core/fail.h"
 #include "data/cells.h"
+#include "data/conformed.h"
 #include "data/feature_choice.h"
+#include "data/input_check.h"
 #include "data/split.h"
 #include "data/stream_data.h"
 #include "train/dnn/leaks.h"
@@ -34,14 +37,46 @@ std::vector<std::string> not_features(const Table& table, const DNNOptions& what
   return excluded;
 }
 
-std::vector<std::string> date_columns(const Table& table) {
-  std::vector<std::string> names;
-  for (const Column& column : table.columns()) {
-    if (column.kind() == ColumnKind::date) {
-      names.push_back(column.name());
-    }
+/// With the options' names for those of its columns that are spelt otherwise.
+TrainingRows prepared(const TrainingRows& rows, const DNNOptions& what, const TrainOptions& options,
+                      bool is_first_version) {
+  if (const auto* stream = std::get_if<TableStream>(&rows)) {
+    return is_first_version ? StreamData::of(*stream).in_first_version() : *stream;
   }
-  return names;
+  const Survey::Wanted read = columns_to_fit(what.features);
+  std::vector<std::string> names{what.weight_column, split_column(options.validation_by)};
+  for (const auto* more : {&what.targets, &what.ignore, &what.keep, &read.numbers, &read.texts}) {
+    names.insert(names.end(), more->begin(), more->end());
+  }
+  const Table table = with_names(std::get<Table>(rows), names, options.on_warning);
+  return is_first_version ? as_first_version(table) : table;
+}
+
+/// Of the columns that the model reads. Inferred features leave them in the table's order.
+std::vector<ColumnFormat> formats_of(const FittedModel& model, const Table& table) {
+  std::vector<ColumnFormat> formats;
+  for (const InputColumn& column : model.encoder.columns()) {
+    formats.push_back(column.reader.format());
+  }
+  if (model.options.features.empty()) {
+    std::ranges::sort(formats, {},
+                      [&](const ColumnFormat& each) { return &table.column(each.name); });
+  }
+  std::vector<std::string> others = model.options.targets;
+  others.push_back(model.options.weight_column);
+  for (const std::string& name : others) {
+    if (name.empty() || std::ranges::count(formats, name, &ColumnFormat::name) > 0) {
+      continue;
+    }
+    ColumnFormat format = table.column(name).format();
+    if (model.target.is_class() && name == others[0]) {
+      format = for_categories(format);
+    } else if (format.kind == ColumnKind::categorical) {
+      format.kind = ColumnKind::numeric;
+    }
+    formats.push_back(std::move(format));
+  }
+  return formats;
 }
 
 /// How many of a stream's rows to hold as a Table: a quarter of its memory, within reason.
@@ -75,10 +110,11 @@ void LearningRows::clear() {
   weights.clear();
 }
 
-TrainingSet::TrainingSet(const TrainingRows& table, Task task, const DNNOptions& what,
-                         const TrainOptions& options)
+TrainingSet::TrainingSet(const TrainingRows& given, Task task, const DNNOptions& what,
+                         const TrainOptions& options, bool is_first_version)
     : model{.options = what, .target = {task, what}} {
   const WarningCallback& warn = options.on_warning;
+  const TrainingRows table = prepared(given, what, options, is_first_version);
   if (task == Task::classification) {
     const auto* whole = std::get_if<Table>(&table);
     model.target.classes = find_classes(
@@ -93,8 +129,9 @@ TrainingSet::TrainingSet(const TrainingRows& table, Task task, const DNNOptions&
   model.constant = fit_constant(model.target, examples, selector.facts());
   error_loss = ErrorLoss(what, model.target);
   fit_weights(selector.facts());
-  fit_encoder(examples.table, options);
-  model.spellings = TableAccess::origin(examples.table).spellings();
+  fit_encoder(examples.table, options, is_first_version);
+  model.formats = formats_of(model, examples.table);
+  model.encoding = TableAccess::origin(examples.table).encoding();
   if (!validation && !options.epochs && !options.steps &&
       !split_column(options.validation_by).empty()) {
     split_keys = detail::split_keys(examples.table, options.validation_by, options.seed);
@@ -111,7 +148,7 @@ TrainingSet::TrainingSet(const TrainingRows& table, Task task, const DNNOptions&
     warn_of_leaks(model, held, warn);
   }
   if (validation) {
-    add_validation(*validation, options.validation ? warn : nullptr);
+    add_validation(model.with_own_names(*validation, warn), options.validation ? warn : nullptr);
   }
 }
 
@@ -143,7 +180,8 @@ Examples TrainingSet::select(const TrainingRows& table, const TrainOptions& opti
       .select(training.sample(affordable_rows(training, 200'000), options.seed));
 }
 
-void TrainingSet::fit_encoder(const Table& sample, const TrainOptions& options) {
+void TrainingSet::fit_encoder(const Table& sample, const TrainOptions& options,
+                              bool is_first_version) {
   const DNNOptions& what = model.options;
   const Survey::Wanted wanted =
       what.features.empty()
@@ -155,14 +193,28 @@ void TrainingSet::fit_encoder(const Table& sample, const TrainOptions& options) 
       data != nullptr
           ? std::max<std::int64_t>(data->cache->memory_bytes() / bytes_per_category, 100'000)
           : INT64_MAX);
-  const std::vector<Feature> features =
+  std::vector<Feature> features =
       what.features.empty() ? infer_features(survey, wanted, what.keep, options.on_warning)
                             : what.features;
   if (features.empty()) {
     fail("{}: there is no column to learn {} from. Add one, or ignore fewer.", source_name(sample),
          shown(what.targets));
   }
-  model.encoder = Encoder(fit_features(survey, features), date_columns(sample));
+  if (what.features.empty() && !is_first_version) {
+    sort_by_column(features);
+  }
+  for (const std::string& name : std::set(wanted.numbers.begin(), wanted.numbers.end())) {
+    if (options.on_warning && survey.range(name).too_large.cells > 0) {
+      options.on_warning(too_large_warning(survey.range(name).too_large));
+    }
+  }
+  std::vector<FittedFeature> fitted = fit_features(survey, features);
+  for (FittedFeature& each : fitted) {
+    each.joins_accents = !is_first_version;
+  }
+  std::vector<ColumnFormat> formats(sample.columns().size());
+  std::ranges::transform(sample.columns(), formats.begin(), &Column::format);
+  model.encoder = Encoder(std::move(fitted), formats);
 }
 
 void TrainingSet::fit_weights(const ExampleFacts& facts) {
@@ -195,7 +247,7 @@ void TrainingSet::add_validation(const Table& table, const WarningCallback& warn
   ExampleSelector selector(model.options, model.target.classes);
   const LearningRows rows = learning_rows(selector.select(table));
   selector.conclude(warn);
-  model.encoder.warn_of_unseen(table, warn);
+  warn_of_inputs(model.encoder, as_one_part(table), warn);
   for (std::int64_t row = 0; row < rows.encoded.rows; ++row) {
     // No model could get a class that training lacked, so its rows decide nothing.
     if (!model.target.is_class() || rows.targets[row] >= 0) {

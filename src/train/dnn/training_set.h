@@ -38,8 +38,9 @@ struct LearningRows {
 /// A table made ready to train on.
 class TrainingSet {
  public:
-  TrainingSet(const TrainingRows& table, Task task, const DNNOptions& what,
-              const TrainOptions& options);
+  /// `is_first_version` encodes the rows as the first release did, so that its runs can resume.
+  TrainingSet(const TrainingRows& given, Task task, const DNNOptions& what,
+              const TrainOptions& options, bool is_first_version = false);
 
   FittedModel model;  ///< With its features, target and constant fitted, but no weights.
   ErrorLoss error_loss;
@@ -90,7 +91,7 @@ class TrainingSet {
   /// Returns the examples that are to be held, and sets `stream` and, from it, `validation`.
   Examples select(const TrainingRows& table, const TrainOptions& options, ExampleSelector& selector,
                   std::optional<Table>& validation);
-  void fit_encoder(const Table& sample, const TrainOptions& options);
+  void fit_encoder(const Table& sample, const TrainOptions& options, bool is_first_version);
   void fit_weights(const ExampleFacts& facts);
   void add_validation(const Table& table, const WarningCallback& warn);
   [[nodiscard]] LearningRows learning_rows(Examples examples) const;

@@ -1,0 +1,72 @@
+#include "data/notes.h"
+
+#include <algorithm>
+
+#include "data/totals.h"
+
+namespace tensorlite::detail {
+namespace {
+
+bool has_heading(std::string_view cell) {
+  return cell.ends_with(':') || cell.find(": ") != std::string_view::npos ||
+         cell.find("：") != std::string_view::npos;
+}
+
+/// "Source: ...", "* provisional", "1) estimated", "____", or a sentence.
+bool reads_as_note(std::string_view cell) {
+  const auto starts_with = [&](std::string_view mark) { return cell.starts_with(mark); };
+  constexpr std::array<std::string_view, 15> marks = {"#", "*", "_", "==", "--", "//", "`",   "(",
+                                                      "[", "©", "†", "¹",  "※",  "注", "\x1A"};
+  return has_heading(cell) || std::ranges::any_of(marks, starts_with) ||
+         (cell.size() > 2 && cell[1] == ')') || std::ranges::count(cell, ' ') >= 3;
+}
+
+}  // namespace
+
+Notes::Notes(const CsvSample& sample)
+    : sample_(sample),
+      width_(sample.columns.size()),
+      first_value_(std::ranges::find_if(sample.columns, &CsvSample::Column::has_values) -
+                   sample.columns.begin()) {
+  // The last rows of the sample may be the notes themselves.
+  const auto rows = std::span(sample.rows).first((sample.rows.size() + 1) / 2);
+  rows_read_as_notes_ = first_value_ > 0 && std::ranges::any_of(rows, [&](const CsvRecord& row) {
+                          return row.filled() > 1 && reads_as_note(row.cells[0]);
+                        });
+}
+
+bool Notes::judge(Cells cells, Place place) const {
+  const auto first = std::ranges::find_if_not(cells, &std::string_view::empty);
+  const bool is_odd = cells.size() < width_ ||
+                      !std::ranges::all_of(cells.subspan(width_), &std::string_view::empty);
+  const bool is_apart = place != Place::after_row;
+  const bool is_written_so = reads_as_note(*first) && (is_apart || !rows_read_as_notes_);
+  if (is_odd && (place == Place::after_end || says_total(*first))) {
+    return true;
+  }
+  const bool starts_among_values = first_value_ == 0 && first == cells.begin();
+  if ((!is_written_so && !is_apart && !starts_among_values) || is_missing(*first) ||
+      is_value(*first)) {
+    return false;
+  }
+  std::size_t filled = 0;
+  bool has_values = false;
+  for (std::size_t c = 0; c < cells.size(); ++c) {
+    filled += cells[c].empty() ? 0 : 1;
+    has_values = has_values || (c < width_ && sample_.columns[c].has_values && is_value(cells[c]));
+  }
+  if (has_values) {  // As in "Source: census, 2021".
+    return is_written_so && has_heading(*first) && !rows_read_as_notes_ &&
+           (is_apart || is_odd || starts_among_values);
+  }
+  if (is_odd) {
+    return true;
+  }
+  if (first_value_ == width_) {  // In a table of text alone, any line could be a row.
+    return is_written_so && filled == 1 && width_ > 1;
+  }
+  return (is_written_so && filled <= 2) || place == Place::after_end ||
+         (filled == 1 && width_ > 1 && (starts_among_values || (is_apart && width_ > 2)));
+}
+
+}  // namespace tensorlite::detail

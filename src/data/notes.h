@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+
+#include "data/cells.h"
+#include "data/csv_sample.h"
+
+namespace tensorlite::detail {
+
+/// Tells the lines that people write below a table from its rows, and from a row that is cut short.
+/// It refers to the sample.
+class Notes {
+ public:
+  /// What a line follows: a row, an empty line below the rows, or a note or a last total.
+  enum class Place : std::uint8_t { after_row, after_gap, after_end };
+
+  explicit Notes(const CsvSample& sample);
+
+  /// Whether it is a note, if no row follows it. It has a cell that is not empty.
+  [[nodiscard]] bool may_be_one(Cells cells, Place place) const {
+    const bool is_plain_row = place == Place::after_row && cells.size() >= width_ &&
+                              (width_ == 1 || !cells[1].empty()) &&
+                              (first_value_ == width_ ||
+                               (!cells[first_value_].empty() && is_digit(cells[first_value_][0])));
+    return !is_plain_row && judge(cells, place);
+  }
+
+ private:
+  [[nodiscard]] bool judge(Cells cells, Place place) const;
+
+  const CsvSample& sample_;
+  std::size_t width_;
+  std::size_t first_value_;  // The first column of numbers or dates, or else the width.
+  bool rows_read_as_notes_;
+};
+
+}  // namespace tensorlite::detail
