@@ -7,6 +7,7 @@ target_sources(tensorlite_local PRIVATE
   cpu/kernels/convolution.cpp
   cpu/kernels/ctc.cpp
   cpu/kernels/host.cpp
+  cpu/kernels/indexed_float64.cpp
   cpu/kernels/indexing.cpp
   cpu/kernels/join.cpp
   cpu/kernels/kernel.cpp
@@ -18,10 +19,13 @@ target_sources(tensorlite_local PRIVATE
   cpu/kernels/recurrence.cpp
   cpu/kernels/reduction.cpp
   cpu/kernels/scan.cpp
+  cpu/kernels/weight_gradient.cpp
   cpu/memory_map.cpp
   cpu/simd/dense.cpp
   cpu/simd/elementwise.cpp
+  cpu/simd/indexed.cpp
   cpu/simd/low_rank.cpp
+  cpu/simd/max_pool.cpp
   cpu/simd/peak.cpp
   cpu/simd/reduce.cpp
   cpu/simd/rows.cpp

@@ -6,7 +6,7 @@
 #include <tensorlite/core/random.h>
 
 #include "backends/cpu/kernels/multiplier.h"
-#include "fused_chain.h"
+#include "support/fused_chain.h"
 #include "support/matchers.h"
 
 namespace tensorlite::test {

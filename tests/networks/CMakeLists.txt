@@ -6,6 +6,7 @@ target_link_libraries(tensorlite_golden_cases PUBLIC tensorlite_test_support)
 target_precompile_headers(tensorlite_golden_cases REUSE_FROM tensorlite_test_support)
 
 tensorlite_add_tests(networks
+  convolution_bits_test.cpp
   golden_test.cpp
   layers_test.cpp
   layout_test.cpp

@@ -13,12 +13,17 @@ namespace {
 
 using In = const Tensor&;
 
-// A convolution and its two transposes are each other's derivatives.
+// A convolution and its two transposes are each other's derivatives. They read a weight with its
+// channels last, but its gradient is written as modules store it, [out, in, height, width].
+
+Tensor weight_gradient(In of_output, In x, const Attributes& window) {
+  return apply(Op::conv_weight_back, {of_output, x}, window).permute({0, 2, 3, 1});
+}
 
 Gradients derive_conv(const Saved& saved, In grad) {
   const Attributes& window = saved.attributes();
   Tensor of_weight = if_wanted(saved, 1, [&] {
-    return apply(Op::conv_weight_back, {grad, saved.input(0)}, window);
+    return weight_gradient(grad, saved.input(0), window);
   });
   return {if_wanted(saved, 0,
                     [&] {
@@ -34,18 +39,19 @@ Gradients derive_conv_input_back(const Saved& saved, In grad) {
                       return apply(Op::conv, {grad, saved.input(1)}, window);
                     }),
           if_wanted(saved, 1, [&] {
-            return apply(Op::conv_weight_back, {saved.input(0), grad}, window);
+            return weight_gradient(saved.input(0), grad, window);
           })};
 }
 
 Gradients derive_conv_weight_back(const Saved& saved, In grad) {
+  const Tensor weight = grad.permute({0, 2, 3, 1});
   const Attributes& window = saved.attributes();
   return {if_wanted(saved, 0,
                     [&] {
-                      return apply(Op::conv, {saved.input(1), grad}, window);
+                      return apply(Op::conv, {saved.input(1), weight}, window);
                     }),
           if_wanted(saved, 1, [&] {
-            return apply(Op::conv_input_back, {saved.input(0), grad}, window);
+            return apply(Op::conv_input_back, {saved.input(0), weight}, window);
           })};
 }
 

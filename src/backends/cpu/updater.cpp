@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "backends/cpu/isa.h"
 #include "backends/cpu/simd/simd.h"
@@ -18,7 +19,8 @@ namespace {
 /// Parameters that are worth another thread, which is fewer if it has just computed some of them.
 constexpr std::int64_t size_per_thread = 1 << 13;
 constexpr std::int64_t size_per_replica = 1 << 10;
-constexpr std::int64_t grain = cache_line / sizeof(float);
+/// Threads take whole pieces. The norm adds up the pieces' squares in order, whoever took them.
+constexpr std::int64_t piece = 1 << 10;
 
 template <class T>
 T* elements(std::byte* memory, std::int64_t first) {
@@ -47,9 +49,10 @@ class alignas(cache_line) CpuUpdater final : public Updater {
       if (item.gradient.rows != nullptr) {
         with_real_type(item.dtype, [&]<class T>(T) { merge_rows<T>(item, merged_[index]); });
       }
-      size += item.gradient.rows != nullptr ? item.gradient.row_count * item.width : item.size;
-      const std::int64_t end =
-          starts_[index] + (item.gradient.rows != nullptr ? 0 : round_up(item.size, grain));
+      const std::int64_t own =
+          item.gradient.rows != nullptr ? item.gradient.row_count * item.width : item.size;
+      size += own;
+      const std::int64_t end = starts_[index] + round_up(own, piece);
       if (starts_[index + 1] != end) {
         starts_[index + 1] = end;
       }
@@ -59,8 +62,9 @@ class alignas(cache_line) CpuUpdater final : public Updater {
         threads_for(size, replicas > 1 ? size_per_replica : size_per_thread, update.threads);
     if (threads != threads_) {  // Otherwise left alone, so that other cores keep their copy.
       threads_ = threads;
-      totals_.resize(threads);
     }
+    const std::int64_t pieces = starts_.back() / piece;
+    squares_.resize(pieces + threads * gap);
 
     using Clock = std::chrono::steady_clock;
     const Clock::time_point start = replicas > 1 ? Clock::now() : Clock::time_point();
@@ -71,7 +75,9 @@ class alignas(cache_line) CpuUpdater final : public Updater {
     }
     double squares = 0;
     for (int thread = 0; thread < threads_; ++thread) {
-      squares += totals_[thread].squares;
+      const Range own = share(pieces, threads_, thread);
+      const double* const first = squares_.data() + thread * gap;
+      squares = std::accumulate(first + own.begin, first + own.end, squares);
     }
     result.finite = std::isfinite(squares);
     if (result.finite) {
@@ -90,9 +96,8 @@ class alignas(cache_line) CpuUpdater final : public Updater {
     std::vector<std::int64_t> rows;
     Block values;
   };
-  struct alignas(2 * cache_line) Total {
-    double squares = 0;
-  };
+  /// Keeps the threads' parts of `squares_` out of each other's cache lines.
+  static constexpr std::int64_t gap = 2 * cache_line / sizeof(double);
 
   template <class T>
   static void merge_rows(const UpdateItem& item, MergedRows& merged) {
@@ -125,35 +130,37 @@ class alignas(cache_line) CpuUpdater final : public Updater {
 
   /// A thread's slice of item `index`. The threads share out the parameters as if they lay end to
   /// end, which keeps most of them whole and the threads out of each other's way.
-  [[nodiscard]] Range slice(const UpdateItem& item, std::size_t index, int thread) const {
-    const Range own = share(starts_.back(), threads_, thread, grain);
-    const std::int64_t size = item.gradient.rows != nullptr ? 0 : item.size;
+  [[nodiscard]] Range slice(std::size_t index, std::int64_t size, int thread) const {
+    const Range own = share(starts_.back(), threads_, thread, piece);
     return {std::clamp<std::int64_t>(own.begin - starts_[index], 0, size),
             std::clamp<std::int64_t>(own.end - starts_[index], 0, size)};
   }
 
   /// Each thread leaves its slice of the sum in its own replica's memory.
   void gather(const Update& update, int thread) {
-    double squares = 0;
     for (std::size_t index = 0; index < update.items.size(); ++index) {
       const UpdateItem& item = update.items[index];
       const bool as_rows = item.gradient.rows != nullptr;
       const Addends values = as_rows ? Addends{merged_[index].values.data()} : item.gradient.values;
-      const Range range =
-          as_rows ? share(std::ssize(merged_[index].rows) * item.width, threads_, thread, grain)
-                  : slice(item, index, thread);
+      const std::int64_t size = as_rows ? std::ssize(merged_[index].rows) * item.width : item.size;
+      const Range range = slice(index, starts_[index + 1] - starts_[index], thread);
       with_real_type(item.dtype, [&]<class T>(T) {
-        squares +=
-            simd::gather_gradient(elements<T>(values.data, range.begin), values.count,
-                                  thread % values.count, values.spacing / sizeof(T), range.size());
+        for (std::int64_t first = range.begin; first < range.end; first += piece) {
+          squares_[(starts_[index] + first) / piece + thread * gap] =
+              first < size ? simd::gather_gradient(elements<T>(values.data, first), values.count,
+                                                   thread % values.count, values.spacing / sizeof(T),
+                                                   std::min(piece, size - first))
+                           : 0;
+        }
       });
     }
-    totals_[thread].squares = squares;
   }
 
+  /// Goes backwards, to begin with the gradients that are still in the cache and end with the
+  /// weights that the next step needs first.
   void change(const Update& update, double scale, int thread) const {
     const double limit = update.clip_value.value_or(std::numeric_limits<double>::infinity());
-    for (std::size_t index = 0; index < update.items.size(); ++index) {
+    for (std::size_t index = update.items.size(); index-- > 0;) {
       with_real_type(update.items[index].dtype, [&]<class T>(T) {
         change_item(update.items[index], index, static_cast<T>(scale), static_cast<T>(limit),
                     thread);
@@ -168,7 +175,7 @@ class alignas(cache_line) CpuUpdater final : public Updater {
                       {elements<T>(item.weights, first), gradient, elements<T>(item.first, first),
                        elements<T>(item.second, first), count, scale, limit});
     };
-    Range range = slice(item, index, thread);
+    Range range = slice(index, item.gradient.rows != nullptr ? 0 : item.size, thread);
     if (item.gradient.rows != nullptr && item.width > 0) {
       const Range own = share(item.size / item.width, threads_, thread);
       const std::vector<std::int64_t>& rows = merged_[index].rows;
@@ -194,7 +201,7 @@ class alignas(cache_line) CpuUpdater final : public Updater {
 
   int threads_ = 0;
   std::vector<std::int64_t> starts_;
-  std::vector<Total> totals_;
+  std::vector<double> squares_;  // By piece.
   std::vector<MergedRows> merged_;
 };
 

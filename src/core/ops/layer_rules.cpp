@@ -11,8 +11,8 @@ void shapes::window(Op op, const Attributes& attributes, Layouts inputs, Layout&
   const Window window = Window::from(attributes);
   const Shape& first = inputs[0]->shape;
   if (op == Op::conv_weight_back) {
-    output.shape = {first[3], window.down.taps, window.across.taps,
-                    inputs[1]->shape[3] / window.groups};
+    output.shape = {first[3], inputs[1]->shape[3] / window.groups, window.down.taps,
+                    window.across.taps};
   } else if (op == Op::conv || op == Op::max_pool || op == Op::avg_pool) {
     output.shape = {first[0], window.down.outputs(), window.across.outputs(),
                     op == Op::conv ? inputs[1]->shape[0] : first[3]};

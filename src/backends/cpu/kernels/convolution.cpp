@@ -1,268 +1,360 @@
-// Convolution and its transposes as matrix products. The windows of a run of output pixels are
-// laid out as rows ("patches") that fit the second-level cache, and multiplied there. With the
-// channels last, those are copies of long runs, and the product skips the zeros that ReLU and max
-// pooling leave. Narrow ones go to oneDNN if it is there. Threads take whole images.
+// A convolution, and its gradient for the input, which is one too.
+//
+// The result's pixels fall into classes that use the same taps: the middle of the image, each
+// edge and each corner, and for the gradient each phase of the stride. A class is a product with
+// a row for each of its pixels in every image, and a term for each of its taps and channels. So no
+// windows are laid out, and the padding costs nothing.
+//
+// A sum takes 16 channels through all the taps, then the next 16.
 
-#include "backends/cpu/kernels/kernel.h"
-#include "backends/cpu/kernels/loops.h"
-#include "backends/cpu/kernels/multiplier.h"
-#include "backends/cpu/kernels/taps.h"
-#include "backends/cpu/libraries.h"
+#include "backends/cpu/kernels/convolution.h"
+
+#include <numeric>
+
+#include "backends/cpu/kernels/sum_order.h"
 #include "backends/cpu/thread_pool.h"
 
 namespace tensorlite::detail::cpu {
 namespace {
 
-constexpr std::int64_t patch_bytes = 160 << 10;
+// These two are part of the order of a sum.
+constexpr std::int64_t slice_channels = 16;
+constexpr std::int64_t most_terms = 640;  // Of a block, which is a run if the sum goes in runs.
 
-template <class T>
-void copy_run(const T* from, std::int64_t count, T* to) {
-  if (count > 8) {
-    std::copy_n(from, count, to);
-    return;
+constexpr std::int64_t listed_rows = 96;
+
+struct Progression {
+  std::int64_t first = 0;
+  std::int64_t step = 1;
+
+  [[nodiscard]] std::int64_t operator[](std::int64_t index) const { return first + index * step; }
+};
+
+/// Positions along one axis of the result that use the same taps.
+struct Stretch {
+  std::int64_t positions = 0;
+  Progression to;
+  Progression from;  // What the first tap reads for each.
+  std::int64_t taps = 0;
+  Progression tap;
+  std::int64_t from_per_tap = 0;
+};
+
+/// Cuts `whole` where its taps enter or leave an image of `size`.
+void add_stretches(const Stretch& whole, std::int64_t size, std::vector<Stretch>& stretches) {
+  for (std::int64_t index = 0; index < whole.positions;) {
+    const Inside taps(whole.from[index], whole.from_per_tap, whole.taps, size);
+    Stretch part = whole;
+    part.to.first = whole.to[index];
+    part.from.first = whole.from[index] + taps.begin * whole.from_per_tap;
+    part.taps = taps.end - taps.begin;
+    part.tap.first = whole.tap[taps.begin];
+    const auto is_alike = [&](std::int64_t position) {
+      const Inside other(whole.from[position], whole.from_per_tap, whole.taps, size);
+      return other.begin == taps.begin && other.end == taps.end;
+    };
+    // Both ends move one way only, so the positions that are alike follow each other.
+    std::int64_t end = whole.positions;
+    for (std::int64_t alike = index; alike + 1 < end;) {
+      const std::int64_t middle = std::midpoint(alike, end);
+      (is_alike(middle) ? alike : end) = middle;
+    }
+    part.positions = end - index;
+    stretches.push_back(part);
+    index = end;
   }
-  for (std::int64_t index = 0; index < 8 && index < count; ++index) {  // Unrolled; no call.
-    to[index] = from[index];
+}
+
+std::vector<Stretch> stretches_of(const Slide& s, bool is_back) {
+  std::vector<Stretch> stretches;
+  if (!is_back) {
+    add_stretches({s.outputs(), {}, {-s.padding, s.stride}, s.taps, {}, s.dilation}, s.size,
+                  stretches);
+    return stretches;
   }
+  const std::int64_t tap_step = s.stride / std::gcd(s.stride, s.dilation);
+  for (std::int64_t phase = 0; phase < std::min(s.stride, s.size); ++phase) {
+    std::int64_t tap = 0;
+    while (tap < s.taps && (phase + s.padding - tap * s.dilation) % s.stride != 0) {
+      ++tap;
+    }
+    add_stretches({ceil_div(s.size - phase, s.stride),
+                   {phase, s.stride},
+                   {(phase + s.padding - tap * s.dilation) / s.stride, 1},
+                   ceil_div(s.taps - tap, tap_step),
+                   {tap, tap_step},
+                   -tap_step * s.dilation / s.stride},
+                  s.outputs(), stretches);
+  }
+  return stretches;
 }
 
 template <class T>
 class Convolution final : public Kernel {
  public:
   explicit Convolution(const KernelSpec& spec)
-      : op_(spec.op),
-        window_(Window::from(spec.attributes)),
-        images_(spec.inputs[0].shape[0]),
-        has_bias_(spec.inputs.size() == 3),
-        relu_(spec.epilogue == Epilogue::relu) {
-    const Shape& weight = op_ == Op::conv_weight_back ? spec.output.shape : spec.inputs[1].shape;
-    outputs_ = weight[0] / window_.groups;
-    inputs_ = weight[3];
-    terms_ = window_.taps() * inputs_;
-    const std::int64_t pixels = images_ * window_.output_pixels();
-    threads_ = threads_for(pixels * weight.numel(), products_per_thread,
-                           static_cast<int>(std::clamp<std::int64_t>(images_, 1, spec.threads)));
-    chunk_ = std::clamp<std::int64_t>(patch_bytes / sizeof(T) / terms_ / 6 * 6, 126, 1020);
-    chunk_ = std::clamp<std::int64_t>(pixels, 1, chunk_);
-    multiply_ = op_ == Op::conv              ? Multiplier<T>(chunk_, outputs_, terms_)
-                : op_ == Op::conv_input_back ? Multiplier<T>(chunk_, terms_, outputs_)
-                                             : Multiplier<T>(outputs_, terms_, chunk_);
-    patches_size_ = round_up(std::max(chunk_, all_outputs()) * terms_, cache_line);
-    for (int thread = 0; std::is_same_v<T, float> && thread < threads_; ++thread) {
-      const ConvolutionShape shape{op_,     window_,  share(images_, threads_, thread).size(),
-                                   inputs_, outputs_, has_bias_};
-      library_.push_back(onednn_convolution(shape));
-      if (library_.back()) {
-        patches_size_ =
-            std::max(patches_size_, round_up(library_.back()->scratch_bytes(), 4 * cache_line) / 4);
-      }
-    }
-    const std::int64_t own_sum = op_ == Op::conv_weight_back ? weight.numel() : 0;
-    thread_size_ = patches_size_ + multiply_.scratch() + round_up(own_sum, cache_line);
-    scratch_bytes = threads_ * thread_size_ * sizeof(T);
-    if (op_ == Op::conv_weight_back) {
-      add_threads_ = make_sum_of_parts(spec.output, threads_, thread_size_ * sizeof(T), threads_);
-    }
-  }
+      : Convolution(spec, Window::from(spec.attributes), spec.op == Op::conv_input_back) {}
 
   void run(const Call& call) const override {
-    T* const scratch = reinterpret_cast<T*>(call.scratch);
-    T* const sums = scratch + patches_size_ + multiply_.scratch();
-    parallel(threads_, threads_, [&](int thread) {
-      const Range images = share(images_, threads_, thread);
-      T* const output = (add_threads_ ? sums + thread * thread_size_ : call.output_as<T>());
-      if constexpr (std::is_same_v<T, float>) {
-        if (library_[thread]) {
-          run_library(*library_[thread], call, images, output, scratch + thread * thread_size_);
-          return;
-        }
-      }
-      if (op_ == Op::conv_weight_back) {
-        std::fill_n(output, all_outputs() * terms_, T{0});
-      } else if (op_ == Op::conv_input_back) {
-        const std::int64_t image_size = window_.input_pixels() * all_inputs();
-        std::fill_n(output + images.begin * image_size, images.size() * image_size, T{0});
-      }
-      const Range pixels{images.begin * window_.output_pixels(),
-                         images.end * window_.output_pixels()};
-      if (inputs_ == 1 && outputs_ == 1 && window_.groups > 1) {
-        run_depthwise(call, pixels, output, scratch + thread * thread_size_);
-        return;
-      }
-      for (std::int64_t first = pixels.begin; first < pixels.end; first += chunk_) {
-        for (std::int64_t group = 0; group < window_.groups; ++group) {
-          run_chunk(call, {first, std::min(first + chunk_, pixels.end)}, group, output,
-                    scratch + thread * thread_size_);
-        }
+    parallel(threads_, threads_, [this, &call](int thread) {
+      const std::int64_t blocks = ceil_div(channels_.columns, width_);
+      const int column_parts = threads_ / row_parts_;
+      const Range own = share(channels_.groups * blocks, column_parts, thread % column_parts);
+      const auto block_at = [&](std::int64_t index) {
+        return block_of(index / depth_blocks_ / blocks, index / depth_blocks_ % blocks,
+                        index % depth_blocks_);
+      };
+      const std::int64_t end = own.end * depth_blocks_;
+      for (std::int64_t index = own.begin * depth_blocks_; index < end; ++index) {
+        run_block(call, block_at(index), index + 1 < end ? block_at(index + 1) : Block{},
+                  thread / column_parts, call.scratch + thread * thread_bytes_);
       }
     });
-    if (add_threads_) {
-      auto* const first = reinterpret_cast<std::byte*>(sums);
-      add_threads_->run({&first, call.output, nullptr, nullptr, {}});
-    }
   }
 
  private:
-  [[nodiscard]] std::int64_t all_inputs() const { return inputs_ * window_.groups; }
-  [[nodiscard]] std::int64_t all_outputs() const { return outputs_ * window_.groups; }
+  /// The part of the weight that is packed at a time.
+  struct Block {
+    std::int64_t group = 0;
+    Range columns{};
+    Range channels{};
+    Range taps{};
+    bool is_first = false;
+    bool is_last = false;
+  };
 
-  /// Calls `visit(patch elements, offset in the images or -1 for padding, count)`.
+  Convolution(const KernelSpec& spec, const Window& window, bool is_back)
+      : channels_(window.groups, spec.inputs[0].shape[3] / window.groups,
+                  spec.output.shape[3] / window.groups),
+        from_(spec.inputs[0].shape),
+        to_(spec.output.shape),
+        taps_(window.taps()),
+        taps_across_(window.across.taps),
+        down_(stretches_of(window.down, is_back)),
+        across_(stretches_of(window.across, is_back)),
+        has_bias_(spec.inputs.size() == 3),
+        relu_(spec.epilogue == Epilogue::relu) {
+    const Layout& weight = spec.inputs[1];
+    const Shape strides = *by_taps(weight);
+    group_stride_ = weight.shape[0] / window.groups * strides[0];
+    tap_stride_ = strides[1];
+    channel_stride_ = strides[is_back ? 0 : 2];
+    column_stride_ = channels_.is_columnwise ? strides[0] : strides[is_back ? 2 : 0];
+
+    const std::int64_t slice = std::min(slice_channels, channels_.read);
+    block_taps_ = blocking::even_block(taps_, most_terms / slice);
+    block_channels_ = blocking::even_block(
+        channels_.read, std::max<std::int64_t>(most_terms / (slice * taps_), 1) * slice, slice);
+    depth_blocks_ = ceil_div(channels_.read, block_channels_) * ceil_div(taps_, block_taps_);
+    const std::int64_t depth = block_channels_ * block_taps_;
+
+    // Threads that share the pixels each pack all of the weight, so few pixels are not shared.
+    const std::int64_t pixels = to_[0] * to_[1] * to_[2];
+    threads_ = threads_for(to_[0] * window.output_pixels() * weight.numel(), products_per_thread,
+                           spec.threads);
+    const std::int64_t panels = ceil_div(channels_.columns, blocking::widest_panel);
+    const int column_parts =
+        pixels / threads_ < 4 * listed_rows
+            ? static_cast<int>(std::gcd<std::int64_t>(threads_, channels_.groups * panels))
+            : 1;
+    row_parts_ = threads_ / column_parts;
+    // The next block is fetched while this one is in use.
+    width_ = column_parts > 1 ? blocking::widest_panel
+                              : blocking::even_block(channels_.columns,
+                                                     blocking::block_columns(depth * 3 / 2),
+                                                     blocking::widest_panel);
+    packed_bytes_ = Panels<T>::elements(width_, depth) * sizeof(T);
+    thread_bytes_ = packed_bytes_ + round_up(depth * sizeof(Term<T>), cache_line);
+    scratch_bytes = threads_ * thread_bytes_;
+  }
+
+  [[nodiscard]] Block block_of(std::int64_t group, std::int64_t column_block,
+                               std::int64_t depth_block) const {
+    const auto range = [](std::int64_t index, std::int64_t size, std::int64_t all) {
+      return Range{index * size, std::min((index + 1) * size, all)};
+    };
+    const std::int64_t tap_blocks = ceil_div(taps_, block_taps_);
+    return {group,
+            range(column_block, width_, channels_.columns),
+            range(depth_block / tap_blocks, block_channels_, channels_.read),
+            range(depth_block % tap_blocks, block_taps_, taps_),
+            depth_block == 0,
+            depth_block + 1 == depth_blocks_};
+  }
+
+  [[nodiscard]] const T* weight_of(const Call& call, const Block& block) const {
+    return call.input<T>(1) + block.group * group_stride_ + block.columns.begin * column_stride_ +
+           block.channels.begin * channel_stride_ + block.taps.begin * tap_stride_;
+  }
+
+  /// Calls `visit(first channel, channels, first term)` for each slice of a block.
   template <class Visit>
-  void for_patch_runs(Range pixels, std::int64_t group, T* patches, Visit visit) const {
-    WindowCursor cursor(window_, pixels.begin);
-    const std::int64_t channels = all_inputs();
-    for (std::int64_t pixel = 0; pixel < pixels.size(); ++pixel, cursor.advance()) {
-      cursor.for_runs([&](std::int64_t tap, std::int64_t taps, std::int64_t source) {
-        T* const patch = patches + pixel * terms_ + tap * inputs_;
-        if (source < 0 || channels == inputs_) {
-          visit(patch, source * channels, taps * inputs_);
-          return;
-        }
-        for (std::int64_t index = 0; index < taps; ++index) {
-          visit(patch + index * inputs_, (source + index) * channels + group * inputs_, inputs_);
-        }
-      });
+  static void for_slices(const Block& block, Visit visit) {
+    for (std::int64_t first = 0; first < block.channels.size(); first += slice_channels) {
+      visit(first, std::min(slice_channels, block.channels.size() - first),
+            first * block.taps.size());
     }
   }
 
-  void gather(const T* images, Range pixels, std::int64_t group, T* patches) const {
-    for_patch_runs(pixels, group, patches, [images](T* patch, std::int64_t at, std::int64_t count) {
-      if (at < 0) {
-        std::fill_n(patch, count, T{0});
-      } else {
-        copy_run(images + at, count, patch);
+  void pack(const T* weight, const Block& block, const Panels<T>& panels) const {
+    const std::int64_t taps = block.taps.size();
+    for_slices(block, [&](std::int64_t first, std::int64_t count, std::int64_t term) {
+      const T* const slice = weight + first * channel_stride_;
+      if (tap_stride_ == 1 && taps > 1) {
+        for (std::int64_t channel = 0; channel < count; ++channel) {
+          panels.fill({slice + channel * channel_stride_, 1, column_stride_}, taps, term + channel,
+                      count);
+        }
+        return;
+      }
+      for (std::int64_t tap = 0; tap < taps; ++tap) {
+        panels.fill({slice + tap * tap_stride_, channel_stride_, column_stride_}, count,
+                    term + tap * count, 1);
       }
     });
   }
 
-  void scatter(T* images, Range pixels, std::int64_t group, T* patches) const {
-    for_patch_runs(pixels, group, patches,
-                   [images](const T* __restrict patch, std::int64_t at, std::int64_t count) {
-                     for (std::int64_t index = 0; at >= 0 && index < count; ++index) {
-                       images[at + index] += patch[index];
-                     }
-                   });
-  }
-
-  void run_chunk(const Call& call, Range pixels, std::int64_t group, T* output, T* patches) const {
-    T* const scratch = patches + patches_size_;
-    const std::int64_t at = pixels.begin * all_outputs() + group * outputs_;
-    const std::int64_t weight_at = group * outputs_ * terms_;
-    const std::int64_t count = pixels.size();
-    if (op_ == Op::conv) {
-      gather(call.input<T>(0), pixels, group, patches);
-      multiply_({count,
-                 outputs_,
-                 terms_,
-                 {patches, terms_},
-                 {call.input<T>(1) + weight_at, 1, terms_},
-                 {output + at, all_outputs()},
-                 {has_bias_ ? call.input<T>(2) + group * outputs_ : nullptr},
-                 {},
-                 relu_},
-                scratch);
-    } else if (op_ == Op::conv_input_back) {
-      multiply_({count,
-                 terms_,
-                 outputs_,
-                 {call.input<T>(0) + at, all_outputs()},
-                 {call.input<T>(1) + weight_at, terms_},
-                 {patches, terms_},
-                 {},
-                 {}},
-                scratch);
-      scatter(output, pixels, group, patches);
-    } else {
-      gather(call.input<T>(1), pixels, group, patches);
-      multiply_({outputs_,
-                 terms_,
-                 count,
-                 {call.input<T>(0) + at, 1, all_outputs()},
-                 {patches, terms_},
-                 {output + weight_at, terms_},
-                 {},
-                 {},
-                 false,
-                 true,
-                 true},
-                scratch);
-    }
-  }
-
-  void run_library(const LibraryConvolution& library, const Call& call, Range images, float* output,
-                   float* scratch) const {
-    const std::int64_t x_at = images.begin * window_.input_pixels() * all_inputs();
-    const std::int64_t y_size = window_.output_pixels() * all_outputs();
-    const std::int64_t y_at = images.begin * y_size;
-    const bool is_forward = op_ == Op::conv;
-    output += is_forward ? y_at : op_ == Op::conv_input_back ? x_at : 0;
-    library.run(call.input<float>(0) + (is_forward ? x_at : y_at),
-                call.input<float>(1) + (op_ == Op::conv_weight_back ? x_at : 0),
-                has_bias_ ? call.input<float>(2) : nullptr, output,
-                reinterpret_cast<std::byte*>(scratch));
-    if (relu_) {  // Not oneDNN's, which would turn NaN into 0.
-      loop_for<float>(Op::relu, float32)(output, nullptr, nullptr, output, images.size() * y_size);
-    }
-  }
-
-  /// One channel to a group leaves no product to speak of, so this goes along the channels.
-  void run_depthwise(const Call& call, Range pixels, T* output, T* by_tap) const {
-    const std::int64_t channels = window_.groups;
-    const bool gives_weight = op_ == Op::conv_weight_back;
-    for (std::int64_t index = 0; index < channels * terms_; ++index) {
-      by_tap[index % terms_ * channels + index / terms_] =
-          gives_weight ? 0 : call.input<T>(1)[index];
-    }
-    const auto add_product = [channels](T* __restrict to, const T* a, const T* b) {
-      for (std::int64_t channel = 0; channel < channels; ++channel) {
-        to[channel] += a[channel] * b[channel];
+  /// For a weight that lies as a module stores it, with the taps last.
+  void look_at(const Call& call, const Block& next, Lookahead& lookahead) const {
+    if constexpr (std::is_same_v<T, float>) {
+      const bool by_columns = channel_stride_ == taps_;
+      if (next.taps.size() == taps_ && (by_columns || column_stride_ == taps_)) {
+        lookahead.add({weight_of(call, next), by_columns ? column_stride_ : channel_stride_},
+                      (by_columns ? next.columns : next.channels).size(),
+                      (by_columns ? next.channels : next.columns).size() * taps_);
       }
-    };
-    WindowCursor cursor(window_, pixels.begin);
-    for (std::int64_t at = pixels.begin * channels; at < pixels.end * channels; at += channels) {
-      for (std::int64_t channel = 0; op_ == Op::conv && channel < channels; ++channel) {
-        output[at + channel] = has_bias_ ? call.input<T>(2)[channel] : 0;
-      }
-      cursor.for_taps([&](std::int64_t tap, std::int64_t pixel) {
-        T* const weight = by_tap + tap * channels;
-        if (op_ == Op::conv) {
-          add_product(output + at, call.input<T>(0) + pixel * channels, weight);
-        } else if (gives_weight) {
-          add_product(weight, call.input<T>(0) + at, call.input<T>(1) + pixel * channels);
-        } else {
-          add_product(output + pixel * channels, call.input<T>(0) + at, weight);
+    }
+  }
+
+  /// Returns their number.
+  std::int64_t list_terms(const T* images, const Block& block, const Stretch& down,
+                          const Stretch& across, const Panels<T>& panels, Term<T>* terms) const {
+    Term<T>* next = terms;
+    for_slices(block, [&](std::int64_t first, std::int64_t count, std::int64_t term) {
+      for (std::int64_t i = 0; i < down.taps; ++i) {
+        const Inside inside(down.tap[i] * taps_across_ + across.tap.first - block.taps.begin,
+                            across.tap.step, across.taps, block.taps.size());
+        for (std::int64_t j = inside.begin; j < inside.end; ++j) {
+          const std::int64_t tap = down.tap[i] * taps_across_ + across.tap[j] - block.taps.begin;
+          const std::int64_t pixel = (down.from.first + i * down.from_per_tap) * from_[2] +
+                                     across.from.first + j * across.from_per_tap;
+          const T* const a = images + pixel * channels_.all_read + first;
+          for (std::int64_t channel = 0; channel < count; ++channel) {
+            *next++ = {a + channel, panels.row(term + tap * count + channel)};
+          }
         }
-      });
-      for (std::int64_t index = at; relu_ && index < at + channels; ++index) {
-        output[index] = output[index] < 0 ? 0 : output[index];
       }
-      cursor.advance();
-    }
-    for (std::int64_t index = 0; gives_weight && index < channels * terms_; ++index) {
-      output[index] = by_tap[index % terms_ * channels + index / terms_];
+    });
+    return next - terms;
+  }
+
+  /// Lists some of the pixels of a class, counted through all the images, and multiplies.
+  void run_class(IndexedProduct<T> product, const Stretch& down, const Stretch& across,
+                 Range pixels) const {
+    std::array<RowOffsets, listed_rows + 8> rows;  // NOLINT(*-member-init)
+    product.rows = rows.data();
+    std::int64_t x = pixels.begin % across.positions;
+    std::int64_t y = pixels.begin / across.positions % down.positions;
+    std::int64_t image = pixels.begin / across.positions / down.positions;
+    const RowOffsets step{across.from.step * channels_.all_read,
+                          across.to.step * channels_.all_columns};
+    for (std::int64_t left = pixels.size(); left > 0; left -= product.p.m) {
+      product.p.m = left <= std::ssize(rows) ? left : listed_rows;
+      for (std::int64_t row = 0; row < product.p.m;) {
+        const RowOffsets line{
+            (image * from_[1] + y * down.from.step) * from_[2] * channels_.all_read,
+            ((image * to_[1] + down.to[y]) * to_[2] + across.to.first) * channels_.all_columns};
+        for (const std::int64_t end = std::min(product.p.m, row + across.positions - x); row < end;
+             ++row, ++x) {
+          rows[row] = {line.a + x * step.a, line.c + x * step.c};
+        }
+        if (x == across.positions) {
+          x = 0;
+          y = y + 1 < down.positions ? y + 1 : 0;
+          image += y == 0 ? 1 : 0;
+        }
+      }
+      multiply(product);
     }
   }
 
-  Op op_;
-  Window window_;
-  std::int64_t images_;
+  void run_block(const Call& call, const Block& block, const Block& next, int row_part,
+                 std::byte* scratch) const {
+    const std::int64_t depth = block.channels.size() * block.taps.size();
+    const Panels<T> panels(reinterpret_cast<T*>(scratch), block.columns.size(), depth,
+                           channels_.is_columnwise);
+    pack(weight_of(call, block), block, panels);
+    Lookahead lookahead;
+    look_at(call, next, lookahead);
+    // Counting on half of the terms, since the padding may take the others.
+    lookahead.spread(to_[0] * to_[1] * to_[2] / row_parts_ / 6 *
+                         ceil_div(block.columns.size(), panels.width()) * depth / 2 /
+                         simd::indexed_terms_per_fetch,
+                     32);
+
+    auto* const terms = reinterpret_cast<Term<T>*>(scratch + packed_bytes_);
+    const std::int64_t column = block.group * channels_.columns + block.columns.begin;
+    IndexedProduct<T> product{
+        .p = {.n = block.columns.size(),
+              .c = {call.output_as<T>() + column},
+              .bias = {has_bias_ && block.is_first ? call.input<T>(2) + column : nullptr},
+              .relu = relu_ && block.is_last,
+              .accumulate = !block.is_first,
+              .sums_rows = !sum_order::is_one_chain(taps_ * channels_.read, false)},
+        .terms = terms,
+        .panel_step = depth,
+        .is_columnwise = channels_.is_columnwise,
+        .lookahead = next.taps.size() > 0 ? &lookahead : nullptr};
+    const T* const images =
+        call.input<T>(0) +
+        (channels_.is_columnwise ? column : block.group * channels_.read + block.channels.begin);
+    for (const Stretch& down : down_) {
+      for (const Stretch& across : across_) {
+        const Range pixels =
+            share(to_[0] * down.positions * across.positions, row_parts_, row_part, 6);
+        if (pixels.size() > 0) {
+          product.p.k = list_terms(images, block, down, across, panels, terms);
+          run_class(product, down, across, pixels);
+        }
+      }
+    }
+  }
+
+  Channels channels_;
+  Shape from_;
+  Shape to_;
+  std::int64_t taps_;
+  std::int64_t taps_across_;
+  std::vector<Stretch> down_;
+  std::vector<Stretch> across_;
   bool has_bias_;
   bool relu_;
-  std::int64_t outputs_ = 0;  // Channels of one group.
-  std::int64_t inputs_ = 0;
-  std::int64_t terms_ = 0;
-  std::int64_t chunk_ = 0;
+  // Of the weight.
+  std::int64_t group_stride_ = 0;
+  std::int64_t tap_stride_ = 0;
+  std::int64_t channel_stride_ = 0;
+  std::int64_t column_stride_ = 0;
+
+  std::int64_t block_taps_ = 0;
+  std::int64_t block_channels_ = 0;
+  std::int64_t depth_blocks_ = 0;
+  std::int64_t width_ = 0;
   int threads_ = 1;
-  Multiplier<T> multiply_;
-  std::int64_t patches_size_ = 0;
-  std::int64_t thread_size_ = 0;
-  KernelPtr add_threads_;
-  SmallVector<std::unique_ptr<LibraryConvolution>, 2>
-      library_;  // By thread; null where ours is used.
+  int row_parts_ = 1;
+  std::int64_t packed_bytes_ = 0;
+  std::int64_t thread_bytes_ = 0;
 };
 
 }  // namespace
 
-KernelPtr make_convolution(const KernelSpec& spec) { return make_real<Convolution>(spec); }
+std::optional<Shape> by_taps(const Layout& weight) {
+  const Shape& shape = weight.shape;
+  return reshaped_strides(weight, {shape[0], shape[1] * shape[2], shape[3]});
+}
+
+KernelPtr make_convolution(const KernelSpec& spec) {
+  return spec.op == Op::conv_weight_back ? make_weight_gradient(spec)
+                                         : make_real<Convolution>(spec);
+}
 
 }  // namespace tensorlite::detail::cpu

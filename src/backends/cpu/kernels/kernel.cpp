@@ -2,6 +2,8 @@
 
 #include "backends/cpu/kernels/kernel.h"
 
+#include "backends/cpu/kernels/convolution.h"
+
 namespace tensorlite::detail::cpu {
 namespace {
 
@@ -76,7 +78,11 @@ std::optional<Layout> staged_layout(const KernelSpec& spec, const Layout& layout
   if (family.computes && dtype != float64) {
     dtype = is_floating(dtype) ? float32 : int64;
   }
-  const bool usable = is_factor ? spec.op == Op::bmm || as_matrix(layout) : layout.is_contiguous();
+  const bool is_filter =
+      (spec.op == Op::conv || spec.op == Op::conv_input_back) && &layout == &spec.inputs[1];
+  const bool usable = is_factor   ? spec.op == Op::bmm || as_matrix(layout)
+                      : is_filter ? by_taps(layout).has_value()
+                                  : layout.is_contiguous();
   return usable && dtype == layout.dtype ? std::nullopt
                                          : std::optional(contiguous_layout(layout.shape, dtype));
 }

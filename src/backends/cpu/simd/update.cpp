@@ -71,40 +71,52 @@ template <class T>
 double gather_gradient(T* first, int parts, int own, std::int64_t spacing, std::int64_t size) {
   constexpr hn::ScalableTag<T> tag;
   constexpr auto width = static_cast<std::int64_t>(hn::MaxLanes(tag));
-  constexpr std::int64_t block = 2048;
-  double total = 0;
-  for (std::int64_t begin = 0; begin < size; begin += block) {
-    T* const values = first + own * spacing + begin;
-    const std::int64_t length = std::min(block, size - begin);
-    for (int step = 1; step < parts; ++step) {
-      const T* const other = first + (own + step) % parts * spacing + begin;
-      for_vectors<T>(length, [=](std::int64_t at, std::int64_t count) HWY_ATTR {
-        store(hn::Add(load(values + at, count), load(other + at, count)), values + at, count);
-      });
-    }
-    hn::Vec<decltype(tag)> squares[4] = {hn::Zero(tag), hn::Zero(tag), hn::Zero(tag),
-                                         hn::Zero(tag)};
-    std::int64_t at = 0;
-    for (; at + 4 * width <= length; at += 4 * width) {
-#pragma GCC unroll 4
-      for (int v = 0; v < 4; ++v) {
-        const auto value = load(values + at + v * width);
-        squares[v] = hn::MulAdd(value, value, squares[v]);
+  T* const values = first + own * spacing;
+  if (parts > 1) {
+    for_vectors<T>(size, [=](std::int64_t at, std::int64_t count) HWY_ATTR {
+      auto sum = load(first + at, count);
+      for (int part = 1; part < parts; ++part) {
+        sum = hn::Add(sum, load(first + part * spacing + at, count));
       }
+      store(sum, values + at, count);
+    });
+  }
+
+  // As many sums whatever a vector's width, which are then folded in halves.
+  constexpr std::int64_t sums = 64;
+  constexpr std::int64_t vectors = sums / width;
+  hn::Vec<decltype(tag)> squares[vectors];
+  const auto add_squares = [&](std::int64_t at, std::int64_t left) HWY_ATTR {
+#pragma GCC unroll 16
+    for (std::int64_t v = 0; v < vectors; ++v) {
+      const auto value =
+          left > v * width ? load(values + at + v * width, left - v * width) : hn::Zero(tag);
+      squares[v] = hn::MulAdd(value, value, squares[v]);
     }
-    for (; at < length; at += width) {
-      const auto value = load(values + at, length - at);
-      squares[0] = hn::MulAdd(value, value, squares[0]);
+  };
+  for (auto& square : squares) {
+    square = hn::Zero(tag);
+  }
+  for (std::int64_t at = 0; at + sums <= size; at += sums) {
+    add_squares(at, sums);
+  }
+  add_squares(size / sums * sums, size % sums);
+  std::array<T, sums> folded;  // NOLINT(*-member-init)
+  for (std::int64_t v = 0; v < vectors; ++v) {
+    store(squares[v], folded.data() + v * width);
+  }
+#pragma GCC unroll 6
+  for (std::int64_t half = sums / 2; half > 0; half /= 2) {
+    for (std::int64_t index = 0; index < half; ++index) {
+      folded[index] += folded[index + half];
     }
-    const auto all = hn::Add(hn::Add(squares[0], squares[1]), hn::Add(squares[2], squares[3]));
-    double sum = hn::GetLane(hn::SumOfLanes(tag, all));
-    if (std::isinf(sum)) {  // Finite gradients whose squares overflow can still be clipped.
-      sum = 0;
-      for (at = 0; at < length; ++at) {
-        sum += static_cast<double>(values[at]) * values[at];
-      }
-    }
-    total += sum;
+  }
+  if (!std::isinf(folded[0])) {
+    return folded[0];
+  }
+  double total = 0;  // Finite gradients whose squares overflow can still be clipped.
+  for (std::int64_t at = 0; at < size; ++at) {
+    total += static_cast<double>(values[at]) * values[at];
   }
   return total;
 }

@@ -18,6 +18,12 @@ namespace {
 constexpr std::int64_t few_channels = 3;
 constexpr std::int64_t most_scratch = 256 << 20;
 
+/// The weight's gradient, [out, in, height, width], as it is computed: with its channels last.
+Layout channels_last(const Layout& weight) {
+  const Shape& s = weight.shape;
+  return contiguous_layout({s[0], s[2], s[3], s[1]}, weight.dtype);
+}
+
 /// The three tensors of a convolution, whichever of them is the result.
 struct Shapes {
   explicit Shapes(const KernelSpec& spec)
@@ -25,13 +31,13 @@ struct Shapes {
         x(spec.op == Op::conv              ? spec.inputs[0]
           : spec.op == Op::conv_input_back ? spec.output
                                            : spec.inputs[1]),
-        weight(spec.op == Op::conv_weight_back ? spec.output : spec.inputs[1]),
+        weight(spec.op == Op::conv_weight_back ? channels_last(spec.output) : spec.inputs[1]),
         y(spec.op == Op::conv ? spec.output : spec.inputs[0]),
         images(images_of(spec.op, window, x.shape[0], x.shape[3])) {}
 
   Window window;
   const Layout& x;
-  const Layout& weight;
+  Layout weight;
   const Layout& y;
   Images images;
 };
@@ -251,13 +257,8 @@ KernelPtr as_product(const KernelSpec& spec, const Shapes& shapes) {
   return sequence;
 }
 
-}  // namespace
-
-KernelPtr make_convolution(const KernelSpec& spec) {
+KernelPtr make_channels_last(const KernelSpec& spec) {
   const Shapes shapes(spec);
-  if (shapes.images.rows == 0) {  // The weight's gradient, for which cuDNN takes no empty batch.
-    return make_zeros(*spec.gpu, spec.output);
-  }
   const bool has_tensor_cores = spec.precision != Precision::float32 && shapes.x.dtype == float32;
   const bool gains =
       spec.op != Op::conv_input_back &&
@@ -265,6 +266,22 @@ KernelPtr make_convolution(const KernelSpec& spec) {
   return gains && shapes.window.groups == 1 && patch_bytes(shapes) <= most_scratch
              ? as_product(spec, shapes)
              : on_cudnn(spec);
+}
+
+}  // namespace
+
+KernelPtr make_convolution(const KernelSpec& spec) {
+  if (spec.op != Op::conv_weight_back) {
+    return make_channels_last(spec);
+  }
+  if (spec.inputs[0].shape[0] == 0) {  // cuDNN takes no empty batch.
+    return make_zeros(*spec.gpu, spec.output);
+  }
+  const Shape strides = channels_last(spec.output).strides;
+  KernelSpec wanted = spec;
+  wanted.output.strides = {strides[0], strides[3], strides[1], strides[2]};
+  wanted.output.offset = 0;
+  return make_staged(spec, wanted, make_channels_last);
 }
 
 }  // namespace tensorlite::detail::cuda::layers

@@ -1,0 +1,223 @@
+// A convolution's gradient for its weight: a sum over the output's pixels, in the order of
+// sum_order.h.
+//
+// Each tap is a product with a row for each input channel and a term for each pixel at which the
+// tap is not in the padding. Threads take parts of the weight, never of a sum.
+
+#include "backends/cpu/kernels/convolution.h"
+#include "backends/cpu/kernels/sum_order.h"
+#include "backends/cpu/thread_pool.h"
+
+namespace tensorlite::detail::cpu {
+namespace {
+
+using sum_order::run_terms;
+
+/// With fewer channels than this, neighbouring taps make up the rows of one product.
+constexpr std::int64_t few_channels = 16;
+constexpr std::int64_t most_joined_rows = 48;
+
+template <class T>
+class WeightGradient final : public Kernel {
+ public:
+  explicit WeightGradient(const KernelSpec& spec)
+      : window_(Window::from(spec.attributes)),
+        channels_(window_.groups, spec.output.shape[1], spec.output.shape[0] / window_.groups),
+        height_(window_.down.outputs()),
+        width_(window_.across.outputs()),
+        pixels_(spec.inputs[0].shape[0] * height_ * width_),
+        block_columns_(std::min(channels_.columns, channels_.is_columnwise
+                                                       ? 2 * blocking::widest_panel
+                                                       : blocking::widest_panel)),
+        sum_stride_(round_up(block_columns_, blocking::line_floats)) {
+    const std::int64_t taps = window_.taps();
+    const std::int64_t column_blocks =
+        channels_.groups * ceil_div(channels_.columns, block_columns_);
+    threads_ = threads_for(pixels_ * spec.output.numel(), products_per_thread, spec.threads);
+    // A block's sums take a quarter of the second-level cache.
+    const std::int64_t most = std::min(blocking::block_floats() / 2 / sum_stride_ / taps,
+                                       channels_.read / ceil_div(threads_, column_blocks));
+    block_channels_ = blocking::even_block(
+        channels_.read, std::max<std::int64_t>(most / few_channels, 1) * few_channels, few_channels);
+    blocks_ = column_blocks * ceil_div(channels_.read, block_channels_);
+    threads_ = threads_for(blocks_, 1, threads_);
+    if (channels_.read < few_channels && window_.groups == 1 && window_.across.dilation == 1) {
+      joined_ = blocking::even_block(window_.across.taps, most_joined_rows / channels_.read);
+    }
+
+    const std::int64_t terms = std::min(pixels_, run_terms);
+    const auto reserve = [this](std::int64_t bytes) {
+      return std::exchange(thread_bytes_, thread_bytes_ + round_up(bytes, cache_line));
+    };
+    sum_size_ = block_channels_ * taps * sum_stride_;
+    reserve((1 + sum_order::spare_sums(pixels_)) * sum_size_ * sizeof(T));
+    packed_at_ = reserve(Panels<T>::elements(block_columns_, terms) * sizeof(T));
+    terms_at_ = reserve(terms * sizeof(Term<T>));
+    rows_at_ = reserve(joined_ * block_channels_ * sizeof(RowOffsets));
+    clipped_at_ = reserve(joined_ > 1 ? terms * joined_ * block_channels_ * sizeof(T) : 0);
+    scratch_bytes = threads_ * thread_bytes_;
+  }
+
+  void run(const Call& call) const override {
+    parallel(threads_, threads_, [this, &call](int thread) {
+      const std::int64_t channel_blocks = ceil_div(channels_.read, block_channels_);
+      const std::int64_t column_blocks = ceil_div(channels_.columns, block_columns_);
+      const Range own = share(blocks_, threads_, thread);
+      for (std::int64_t index = own.begin; index < own.end; ++index) {
+        const std::int64_t channel = index % channel_blocks * block_channels_;
+        const std::int64_t column = index / channel_blocks % column_blocks * block_columns_;
+        const std::int64_t group = index / channel_blocks / column_blocks;
+        const std::int64_t output = group * channels_.columns + column;
+        const std::int64_t input =
+            channels_.is_columnwise ? column : group * channels_.read + channel;
+        run_block({call.input<T>(1) + input, call.input<T>(0) + output,
+                   call.output_as<T>() + (output * channels_.read + channel) * window_.taps(),
+                   std::min(block_channels_, channels_.read - channel),
+                   std::min(block_columns_, channels_.columns - column),
+                   call.scratch + thread * thread_bytes_});
+      }
+    });
+  }
+
+ private:
+  /// Some input channels against some output channels, which are the columns.
+  struct Block {
+    const T* images;
+    const T* gradient;
+    T* output;
+    std::int64_t channels;
+    std::int64_t columns;
+    std::byte* scratch;
+  };
+
+  void run_block(const Block& block) const {
+    T* const sums = reinterpret_cast<T*>(block.scratch);
+    const std::int64_t rows = block.channels * window_.taps();
+    const Matrix<T> output{block.output, channels_.read * window_.taps()};
+    if (pixels_ == 0) {
+      std::fill_n(sums, sum_size_, T{0});
+    }
+    Lookahead lookahead;
+    if constexpr (std::is_same_v<T, float>) {
+      lookahead.add({output.data, output.row_stride}, block.columns, rows);
+      lookahead.spread(rows / 6 * ceil_div(pixels_ / 2, simd::indexed_terms_per_fetch), 32);
+    }
+    sum_order::add_runs(
+        pixels_,
+        [&](int sum, std::int64_t first, std::int64_t count, bool adds) {
+          add_run(block, {first, first + count}, sums + sum * sum_size_, adds,
+                  pixels_ <= run_terms ? &lookahead : nullptr);
+        },
+        [&](int sum) {
+          for (std::int64_t row = 0; row < rows; ++row) {
+            T* const to = sums + sum * sum_size_ + row * sum_stride_;
+            std::transform(to, to + block.columns, to + sum_size_, to, std::plus());
+          }
+        });
+    copy_elements<T>({sums, 1, sum_stride_}, output, block.columns, rows);
+  }
+
+  /// The sums are [channel][tap][column].
+  void add_run(const Block& block, Range pixels, T* sums, bool adds, Lookahead* lookahead) const {
+    Matrix<const T> gradient{block.gradient + pixels.begin * channels_.all_columns,
+                             channels_.all_columns};
+    std::int64_t panel_step = 1;
+    const bool lies_well = channels_.all_columns <= blocking::widest_panel &&
+                           block.columns % blocking::line_floats == 0;
+    if (!lies_well && !channels_.is_columnwise) {
+      const Panels<T> panels(reinterpret_cast<T*>(block.scratch + packed_at_), block.columns,
+                             pixels.size(), false);
+      panels.fill(gradient, pixels.size(), 0, 1);
+      gradient = {panels.row(0), panels.width()};
+      panel_step = pixels.size();
+    }
+
+    auto* const rows = reinterpret_cast<RowOffsets*>(block.scratch + rows_at_);
+    for (std::int64_t row = 0; row < joined_ * block.channels; ++row) {
+      const std::int64_t tap = joined_ > 1 ? row / block.channels : 0;
+      rows[row] = {row, ((row - tap * block.channels) * window_.taps() + tap) * sum_stride_};
+    }
+    for (std::int64_t i = 0; i < window_.down.taps; ++i) {
+      for (std::int64_t j = 0; j < window_.across.taps; j += joined_) {
+        const Range taps{j, std::min(j + joined_, window_.across.taps)};
+        multiply(IndexedProduct<T>{
+            .p = {.m = taps.size() * block.channels,
+                  .n = block.columns,
+                  .k = list_terms(block, pixels, i, taps, gradient),
+                  .c = {sums + (i * window_.across.taps + j) * sum_stride_},
+                  .accumulate = adds,
+                  .sums_rows = true},
+            .rows = rows,
+            .terms = reinterpret_cast<Term<T>*>(block.scratch + terms_at_),
+            .panel_step = panel_step,
+            .is_columnwise = channels_.is_columnwise,
+            .lookahead = lookahead});
+      }
+    }
+  }
+
+  /// Lists the pixels at which some of `taps`, in row `i` of the window, lie in the image. Where
+  /// only some do, the term is a copy with zeros for the others. Returns their number.
+  std::int64_t list_terms(const Block& block, Range pixels, std::int64_t i, Range taps,
+                          Matrix<const T> gradient) const {
+    const Slide down = window_.down;
+    const Slide across = window_.across;
+    const std::int64_t channels = channels_.all_read;
+    const std::int64_t left = across.position(0, taps.begin);
+    const std::int64_t extra = taps.size() - 1;
+    const Inside partly(left + extra, across.stride, width_, across.size + extra);
+    auto* const terms = reinterpret_cast<Term<T>*>(block.scratch + terms_at_);
+    T* clipped = reinterpret_cast<T*>(block.scratch + clipped_at_);
+    Term<T>* next = terms;
+    std::int64_t y = pixels.begin / width_ % height_;
+    std::int64_t image = pixels.begin / width_ / height_;
+    for (std::int64_t line = pixels.begin - pixels.begin % width_; line < pixels.end;
+         line += width_) {
+      if (down.contains(down.position(y, i))) {
+        const T* const from =
+            block.images + (image * down.size + down.position(y, i)) * across.size * channels;
+        const std::int64_t end = std::min(partly.end, pixels.end - line);
+        for (std::int64_t x = std::max(partly.begin, pixels.begin - line); x < end; ++x, ++next) {
+          const std::int64_t at = left + x * across.stride;
+          next->b = gradient.data + (line + x - pixels.begin) * gradient.row_stride;
+          if (at >= 0 && at + extra < across.size) {
+            next->a = from + at * channels;
+            continue;
+          }
+          next->a = clipped;
+          for (std::int64_t index = at * channels; index < (at + taps.size()) * channels; ++index) {
+            *clipped++ = index >= 0 && index < across.size * channels ? from[index] : 0;
+          }
+        }
+      }
+      y = y + 1 < height_ ? y + 1 : 0;
+      image += y == 0 ? 1 : 0;
+    }
+    return next - terms;
+  }
+
+  Window window_;
+  Channels channels_;
+  std::int64_t height_;  // Of the convolution's output.
+  std::int64_t width_;
+  std::int64_t pixels_;
+  std::int64_t block_columns_;
+  std::int64_t sum_stride_;
+  std::int64_t block_channels_ = 0;
+  std::int64_t blocks_ = 0;
+  std::int64_t joined_ = 1;  // Taps in one product.
+  int threads_ = 1;
+  // A thread's scratch memory begins with its sums.
+  std::int64_t sum_size_ = 0;
+  std::int64_t packed_at_ = 0;
+  std::int64_t terms_at_ = 0;
+  std::int64_t rows_at_ = 0;
+  std::int64_t clipped_at_ = 0;
+  std::int64_t thread_bytes_ = 0;
+};
+
+}  // namespace
+
+KernelPtr make_weight_gradient(const KernelSpec& spec) { return make_real<WeightGradient>(spec); }
+
+}  // namespace tensorlite::detail::cpu
