@@ -4,6 +4,7 @@
 // asks the trainer, as a Learner, for what happens within the process.
 
 #include <tensorlite/data/batch.h>
+#include <tensorlite/strategy/strategy.h>
 
 #include <span>
 #include <string>

@@ -82,8 +82,9 @@ class Trainer {
   /// between two calls, the trainer goes on with a copy of it as it was at the last step.
   template <class Model, class Loss>
   Trainer(Model&& model, Loss loss, const TrainerOptions& options = {})  // NOLINT(*-value-param)
-      : Trainer(std::make_unique<detail::ObjectiveOf<std::remove_cvref_t<Model>, Loss>>(
-                    std::forward<Model>(model), std::move(loss)),
+      : Trainer(std::unique_ptr<detail::Objective>(
+                    std::make_unique<detail::ObjectiveOf<std::remove_cvref_t<Model>, Loss>>(
+                        std::forward<Model>(model), std::move(loss))),
                 options) {}
   Trainer(Trainer&& other) noexcept;
   Trainer& operator=(Trainer&& other) & noexcept;
