@@ -19,12 +19,14 @@ target_sources(tensorlite_local PRIVATE
   cpu/kernels/recurrence.cpp
   cpu/kernels/reduction.cpp
   cpu/kernels/scan.cpp
+  cpu/kernels/skipping_convolution.cpp
   cpu/kernels/weight_gradient.cpp
   cpu/memory_map.cpp
   cpu/simd/dense.cpp
   cpu/simd/elementwise.cpp
   cpu/simd/indexed.cpp
   cpu/simd/low_rank.cpp
+  cpu/simd/masked.cpp
   cpu/simd/max_pool.cpp
   cpu/simd/peak.cpp
   cpu/simd/reduce.cpp
@@ -35,12 +37,6 @@ target_sources(tensorlite_local PRIVATE
   cpu/updater.cpp
 )
 
-if(TENSORLITE_WITH_ONEDNN)
-  target_sources(tensorlite_local PRIVATE cpu/onednn.cpp)
-  target_link_libraries(tensorlite_local PRIVATE tensorlite::dnnl)
-else()
-  target_sources(tensorlite_local PRIVATE cpu/no_onednn.cpp)
-endif()
 tensorlite_use_headers(tensorlite_local hwy/highway.h libhwy-dev)
 find_path(TENSORLITE_EIGEN_DIR Eigen/Core PATH_SUFFIXES eigen3)
 mark_as_advanced(TENSORLITE_EIGEN_DIR)

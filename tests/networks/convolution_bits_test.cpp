@@ -14,6 +14,10 @@ namespace {
 
 using Index = std::int64_t;
 
+Index draw(std::mt19937& random, Index low, Index high) {
+  return low + static_cast<Index>(random() % (high - low + 1));
+}
+
 struct Axis {
   Index size;
   Index taps = 3;
@@ -42,6 +46,7 @@ struct Case {
   Axis down;
   Axis across;
   Index groups = 1;
+  int zeros = 0;  // A percentage, of the images and of the incoming gradient.
 };
 
 /// The operands have their channels second, as the public functions take them.
@@ -53,8 +58,8 @@ class Reference {
         x_shape{c_.images, c_.groups * c_.inputs, c_.down.size, c_.across.size},
         y_shape{c_.images, c_.groups * c_.outputs, c_.down.outputs(), c_.across.outputs()},
         weight_shape{y_shape[1], c_.inputs, c_.down.taps, c_.across.taps},
-        x(draw_floats(random, x_shape.numel(), 30)),
-        incoming(draw_floats(random, y_shape.numel())),
+        x(draw_floats(random, x_shape.numel(), c_.zeros)),
+        incoming(draw_floats(random, y_shape.numel(), c_.zeros)),
         weight(draw_floats(random, weight_shape.numel())),
         bias(draw_floats(random, y_shape[1])) {}
 
@@ -115,17 +120,17 @@ class Reference {
                     c_.across.input_of(at.x, tap % c_.across.taps)});
   }
 
-  /// Sixteen channels through all the taps, then the next sixteen. Of the long sums, the cases here
+  /// 64 channels through all the taps, then the next 64. Of the long sums, the cases here
   /// have only 3 by 3 taps on a multiple of 64 channels, which are then a run.
   template <class Add>
   [[nodiscard]] float by_slices(Index channels, float sum, Add add) const {
     float total = 0;
-    for (Index first = 0; first < channels; first += 16) {
-      if (channels * taps_ > 4096 && first > 0 && first % 64 == 0) {
+    for (Index first = 0; first < channels; first += 64) {
+      if (channels * taps_ > 4096 && first > 0) {
         total += std::exchange(sum, 0);
       }
       for (Index tap = 0; tap < taps_; ++tap) {
-        for (Index channel = first; channel < std::min(first + 16, channels); ++channel) {
+        for (Index channel = first; channel < std::min(first + 64, channels); ++channel) {
           sum = add(channel, tap, sum);
         }
       }
@@ -181,21 +186,20 @@ void expect_chains(std::mt19937& random, const Case& c) {
 
 TEST(ConvolutionBits, AreChainsForAnyWindow) {
   std::mt19937 random(2);
-  const auto draw = [&](Index low, Index high) {
-    return low + static_cast<Index>(random() % (high - low + 1));
-  };
   const auto axis = [&](Index least_taps) {
-    Axis result{0, draw(least_taps, 5), draw(1, 3), draw(0, 4), draw(0, 3) == 0 ? draw(2, 3) : 1};
+    Axis result{0, draw(random, least_taps, 5), draw(random, 1, 3), draw(random, 0, 4),
+                draw(random, 0, 3) == 0 ? draw(random, 2, 3) : 1};
     const Index reach = result.dilation * (result.taps - 1) + 1;
-    result.size = std::max<Index>(reach - 2 * result.padding, 1) + draw(0, 8);
+    result.size = std::max<Index>(reach - 2 * result.padding, 1) + draw(random, 0, 8);
     return result;
   };
   for (int round = 0; round < 80 && !HasFailure(); ++round) {
     const bool is_depthwise = round % 5 == 0;
     const Index most = round % 2 == 0 ? 6 : 75;
-    expect_chains(random, {draw(1, 4), is_depthwise ? 1 : draw(1, most),
-                           is_depthwise ? 1 : draw(1, round % 3 == 0 ? 6 : 75), axis(1), axis(2),
-                           is_depthwise ? draw(2, 150) : draw(0, 3) / 3 * 2 + 1});
+    expect_chains(random,
+                  {draw(random, 1, 4), is_depthwise ? 1 : draw(random, 1, most),
+                   is_depthwise ? 1 : draw(random, 1, round % 3 == 0 ? 6 : 75), axis(1), axis(2),
+                   is_depthwise ? draw(random, 2, 150) : draw(random, 0, 3) / 3 * 2 + 1});
   }
 }
 
@@ -205,8 +209,43 @@ TEST(ConvolutionBits, AreChainsAcrossBlocks) {
                         Case{3, 3, 40, {60, 7, 2, 3}, {61, 7, 2, 3}},
                         Case{2, 18, 20, {1, 1, 1, 0}, {130, 101, 1, 50}},
                         Case{5, 1, 16, {70}, {70}}, Case{3, 1, 1, {60}, {60}, 20},
-                        Case{2, 700, 20, {5, 1, 2, 0}, {5, 1, 2, 0}}, Case{0, 2, 3, {4}, {4}}}) {
+                        Case{2, 700, 20, {5, 1, 2, 0}, {5, 1, 2, 0}}, Case{0, 2, 3, {4}, {4}},
+                        Case{3, 50, 40, {20}, {23}}, Case{2, 17, 33, {27, 5, 2, 6, 2}, {40}}}) {
     expect_chains(random, c);
+  }
+}
+
+TEST(ConvolutionBits, DoNotShowThatZerosWereSkipped) {
+  std::mt19937 random(4);
+  for (int round = 0; round < 15 && !HasFailure(); ++round) {
+    const auto axis = [&](Index least_taps) {
+      return Axis{draw(random, 9, 16), draw(random, least_taps, 5),
+                  round % 3 == 0 ? draw(random, 1, 3) : 1, draw(random, 0, 5)};
+    };
+    Case c{draw(random, 1, 4), draw(random, 40, 140), draw(random, 40, 140), axis(1), axis(2)};
+    c.down.dilation = draw(random, 1, 2);
+    c.zeros = 92;
+    expect_chains(random, c);
+  }
+  expect_chains(random, {3, 40, 48, {55}, {56}, 1, 92});
+  expect_chains(random, {1, 64, 64, {3}, {300}, 1, 100});
+}
+
+TEST(ConvolutionBits, KeepTheProductOfZeroAndInfinity) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const Shape images{2, 64, 12, 12};
+  const Shape weights{64, 64, 3, 3};
+  const auto results = [&](double x, double weight) {
+    std::vector<Tensor> operands{full(images, x).set_requires_grad(),
+                                 full(weights, weight).set_requires_grad()};
+    const Tensor y = conv2d(operands[0], operands[1], zeros({64}), {.padding = {1, 1}});
+    std::vector<Tensor> all = grad(y, operands, {.grad_output = zeros(images)});
+    all.push_back(y.detach());
+    return all;
+  };
+  const std::vector<Tensor> of_weight = results(0, infinity);
+  for (const Tensor& result : {of_weight[0], of_weight[2], results(infinity, 1)[1]}) {
+    EXPECT_THAT(result.to_vector<float>(), testing::Each(testing::IsNan()));
   }
 }
 

@@ -107,7 +107,6 @@ TEST(Recurrent, DropsOutTheSameHoweverMuchIsPadding) {
   EXPECT_THAT(last_state(x), IsCloseTo(last_state(x.slice(1, 0, 4))));
 }
 
-// These are large enough to go to oneDNN where it is built in; float64 never does.
 TEST(Convolution, WithFewChannelsAgreesWithFloat64) {
   manual_seed(3);
   const auto draw = [](int low, int high) {

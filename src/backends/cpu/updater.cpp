@@ -147,10 +147,11 @@ class alignas(cache_line) CpuUpdater final : public Updater {
       with_real_type(item.dtype, [&]<class T>(T) {
         for (std::int64_t first = range.begin; first < range.end; first += piece) {
           squares_[(starts_[index] + first) / piece + thread * gap] =
-              first < size ? simd::gather_gradient(elements<T>(values.data, first), values.count,
-                                                   thread % values.count, values.spacing / sizeof(T),
-                                                   std::min(piece, size - first))
-                           : 0;
+              first < size
+                  ? simd::gather_gradient(elements<T>(values.data, first), values.count,
+                                          thread % values.count, values.spacing / sizeof(T),
+                                          std::min(piece, size - first))
+                  : 0;
         }
       });
     }

@@ -5,7 +5,7 @@
 // a row for each of its pixels in every image, and a term for each of its taps and channels. So no
 // windows are laid out, and the padding costs nothing.
 //
-// A sum takes 16 channels through all the taps, then the next 16.
+// A sum takes 64 channels through all the taps, then the next 64.
 
 #include "backends/cpu/kernels/convolution.h"
 
@@ -17,28 +17,10 @@
 namespace tensorlite::detail::cpu {
 namespace {
 
-// These two are part of the order of a sum.
-constexpr std::int64_t slice_channels = 16;
-constexpr std::int64_t most_terms = 640;  // Of a block, which is a run if the sum goes in runs.
+/// Of a block, which is a run if the sum goes in runs. So this is part of the order of a sum.
+constexpr std::int64_t most_terms = 640;
 
 constexpr std::int64_t listed_rows = 96;
-
-struct Progression {
-  std::int64_t first = 0;
-  std::int64_t step = 1;
-
-  [[nodiscard]] std::int64_t operator[](std::int64_t index) const { return first + index * step; }
-};
-
-/// Positions along one axis of the result that use the same taps.
-struct Stretch {
-  std::int64_t positions = 0;
-  Progression to;
-  Progression from;  // What the first tap reads for each.
-  std::int64_t taps = 0;
-  Progression tap;
-  std::int64_t from_per_tap = 0;
-};
 
 /// Cuts `whole` where its taps enter or leave an image of `size`.
 void add_stretches(const Stretch& whole, std::int64_t size, std::vector<Stretch>& stretches) {
@@ -63,30 +45,6 @@ void add_stretches(const Stretch& whole, std::int64_t size, std::vector<Stretch>
     stretches.push_back(part);
     index = end;
   }
-}
-
-std::vector<Stretch> stretches_of(const Slide& s, bool is_back) {
-  std::vector<Stretch> stretches;
-  if (!is_back) {
-    add_stretches({s.outputs(), {}, {-s.padding, s.stride}, s.taps, {}, s.dilation}, s.size,
-                  stretches);
-    return stretches;
-  }
-  const std::int64_t tap_step = s.stride / std::gcd(s.stride, s.dilation);
-  for (std::int64_t phase = 0; phase < std::min(s.stride, s.size); ++phase) {
-    std::int64_t tap = 0;
-    while (tap < s.taps && (phase + s.padding - tap * s.dilation) % s.stride != 0) {
-      ++tap;
-    }
-    add_stretches({ceil_div(s.size - phase, s.stride),
-                   {phase, s.stride},
-                   {(phase + s.padding - tap * s.dilation) / s.stride, 1},
-                   ceil_div(s.taps - tap, tap_step),
-                   {tap, tap_step},
-                   -tap_step * s.dilation / s.stride},
-                  s.outputs(), stretches);
-  }
-  return stretches;
 }
 
 template <class T>
@@ -133,13 +91,11 @@ class Convolution final : public Kernel {
         down_(stretches_of(window.down, is_back)),
         across_(stretches_of(window.across, is_back)),
         has_bias_(spec.inputs.size() == 3),
-        relu_(spec.epilogue == Epilogue::relu) {
-    const Layout& weight = spec.inputs[1];
-    const Shape strides = *by_taps(weight);
-    group_stride_ = weight.shape[0] / window.groups * strides[0];
-    tap_stride_ = strides[1];
-    channel_stride_ = strides[is_back ? 0 : 2];
-    column_stride_ = channels_.is_columnwise ? strides[0] : strides[is_back ? 2 : 0];
+        relu_(spec.epilogue == Epilogue::relu),
+        weight_(spec.inputs[1], window.groups, is_back) {
+    if (channels_.is_columnwise) {
+      weight_.column_stride = weight_.group_stride;
+    }
 
     const std::int64_t slice = std::min(slice_channels, channels_.read);
     block_taps_ = blocking::even_block(taps_, most_terms / slice);
@@ -150,19 +106,21 @@ class Convolution final : public Kernel {
 
     // Threads that share the pixels each pack all of the weight, so few pixels are not shared.
     const std::int64_t pixels = to_[0] * to_[1] * to_[2];
-    threads_ = threads_for(to_[0] * window.output_pixels() * weight.numel(), products_per_thread,
-                           spec.threads);
+    threads_ = threads_for(to_[0] * window.output_pixels() * spec.inputs[1].numel(),
+                           products_per_thread, spec.threads);
     const std::int64_t panels = ceil_div(channels_.columns, blocking::widest_panel);
     const int column_parts =
         pixels / threads_ < 4 * listed_rows
             ? static_cast<int>(std::gcd<std::int64_t>(threads_, channels_.groups * panels))
             : 1;
     row_parts_ = threads_ / column_parts;
+    keeps_order_ = pixels / row_parts_ < 2 * listed_rows && block_taps_ == taps_ &&
+                   weight_.channel_stride == taps_ * weight_.tap_stride;
     // The next block is fetched while this one is in use.
-    width_ = column_parts > 1 ? blocking::widest_panel
-                              : blocking::even_block(channels_.columns,
-                                                     blocking::block_columns(depth * 3 / 2),
-                                                     blocking::widest_panel);
+    width_ = column_parts > 1
+                 ? blocking::widest_panel
+                 : blocking::even_block(channels_.columns, blocking::block_columns(depth * 3 / 2),
+                                        blocking::widest_panel);
     packed_bytes_ = Panels<T>::elements(width_, depth) * sizeof(T);
     thread_bytes_ = packed_bytes_ + round_up(depth * sizeof(Term<T>), cache_line);
     scratch_bytes = threads_ * thread_bytes_;
@@ -183,33 +141,39 @@ class Convolution final : public Kernel {
   }
 
   [[nodiscard]] const T* weight_of(const Call& call, const Block& block) const {
-    return call.input<T>(1) + block.group * group_stride_ + block.columns.begin * column_stride_ +
-           block.channels.begin * channel_stride_ + block.taps.begin * tap_stride_;
+    return call.input<T>(1) + block.group * weight_.group_stride +
+           block.columns.begin * weight_.column_stride +
+           block.channels.begin * weight_.channel_stride + block.taps.begin * weight_.tap_stride;
   }
 
-  /// Calls `visit(first channel, channels, first term)` for each slice of a block.
+  /// Calls `visit(first channel, channels)` for each slice of a block.
   template <class Visit>
   static void for_slices(const Block& block, Visit visit) {
     for (std::int64_t first = 0; first < block.channels.size(); first += slice_channels) {
-      visit(first, std::min(slice_channels, block.channels.size() - first),
-            first * block.taps.size());
+      visit(first, std::min(slice_channels, block.channels.size() - first));
     }
   }
 
   void pack(const T* weight, const Block& block, const Panels<T>& panels) const {
     const std::int64_t taps = block.taps.size();
-    for_slices(block, [&](std::int64_t first, std::int64_t count, std::int64_t term) {
-      const T* const slice = weight + first * channel_stride_;
-      if (tap_stride_ == 1 && taps > 1) {
+    if (keeps_order_) {
+      panels.fill({weight, weight_.tap_stride, weight_.column_stride}, block.channels.size() * taps,
+                  0, 1);
+      return;
+    }
+    for_slices(block, [&](std::int64_t first, std::int64_t count) {
+      const T* const slice = weight + first * weight_.channel_stride;
+      if (weight_.tap_stride == 1 && taps > 1) {
         for (std::int64_t channel = 0; channel < count; ++channel) {
-          panels.fill({slice + channel * channel_stride_, 1, column_stride_}, taps, term + channel,
-                      count);
+          panels.fill({slice + channel * weight_.channel_stride, 1, weight_.column_stride}, taps,
+                      first * taps + channel, count);
         }
         return;
       }
       for (std::int64_t tap = 0; tap < taps; ++tap) {
-        panels.fill({slice + tap * tap_stride_, channel_stride_, column_stride_}, count,
-                    term + tap * count, 1);
+        panels.fill(
+            {slice + tap * weight_.tap_stride, weight_.channel_stride, weight_.column_stride},
+            count, first * taps + tap * count, 1);
       }
     });
   }
@@ -217,11 +181,12 @@ class Convolution final : public Kernel {
   /// For a weight that lies as a module stores it, with the taps last.
   void look_at(const Call& call, const Block& next, Lookahead& lookahead) const {
     if constexpr (std::is_same_v<T, float>) {
-      const bool by_columns = channel_stride_ == taps_;
-      if (next.taps.size() == taps_ && (by_columns || column_stride_ == taps_)) {
-        lookahead.add({weight_of(call, next), by_columns ? column_stride_ : channel_stride_},
-                      (by_columns ? next.columns : next.channels).size(),
-                      (by_columns ? next.channels : next.columns).size() * taps_);
+      const bool by_columns = weight_.channel_stride == taps_;
+      if (next.taps.size() == taps_ && (by_columns || weight_.column_stride == taps_)) {
+        lookahead.add(
+            {weight_of(call, next), by_columns ? weight_.column_stride : weight_.channel_stride},
+            (by_columns ? next.columns : next.channels).size(),
+            (by_columns ? next.channels : next.columns).size() * taps_);
       }
     }
   }
@@ -230,7 +195,8 @@ class Convolution final : public Kernel {
   std::int64_t list_terms(const T* images, const Block& block, const Stretch& down,
                           const Stretch& across, const Panels<T>& panels, Term<T>* terms) const {
     Term<T>* next = terms;
-    for_slices(block, [&](std::int64_t first, std::int64_t count, std::int64_t term) {
+    const std::int64_t step = (keeps_order_ ? block.taps.size() : 1) * panels.width();
+    for_slices(block, [&](std::int64_t first, std::int64_t count) {
       for (std::int64_t i = 0; i < down.taps; ++i) {
         const Inside inside(down.tap[i] * taps_across_ + across.tap.first - block.taps.begin,
                             across.tap.step, across.taps, block.taps.size());
@@ -239,8 +205,10 @@ class Convolution final : public Kernel {
           const std::int64_t pixel = (down.from.first + i * down.from_per_tap) * from_[2] +
                                      across.from.first + j * across.from_per_tap;
           const T* const a = images + pixel * channels_.all_read + first;
+          const T* const b =
+              panels.row(first * block.taps.size() + tap * (keeps_order_ ? 1 : count));
           for (std::int64_t channel = 0; channel < count; ++channel) {
-            *next++ = {a + channel, panels.row(term + tap * count + channel)};
+            *next++ = {a + channel, b + channel * step};
           }
         }
       }
@@ -329,16 +297,15 @@ class Convolution final : public Kernel {
   std::vector<Stretch> across_;
   bool has_bias_;
   bool relu_;
-  // Of the weight.
-  std::int64_t group_stride_ = 0;
-  std::int64_t tap_stride_ = 0;
-  std::int64_t channel_stride_ = 0;
-  std::int64_t column_stride_ = 0;
+  WeightStrides weight_;
 
   std::int64_t block_taps_ = 0;
   std::int64_t block_channels_ = 0;
   std::int64_t depth_blocks_ = 0;
   std::int64_t width_ = 0;
+  /// The packed terms are [channel][tap], as in a module. That is faster to pack and slower to
+  /// read.
+  bool keeps_order_ = false;
   int threads_ = 1;
   int row_parts_ = 1;
   std::int64_t packed_bytes_ = 0;
@@ -347,14 +314,46 @@ class Convolution final : public Kernel {
 
 }  // namespace
 
+std::vector<Stretch> stretches_of(const Slide& s, bool is_back) {
+  std::vector<Stretch> stretches;
+  if (!is_back) {
+    add_stretches({s.outputs(), {}, {-s.padding, s.stride}, s.taps, {}, s.dilation}, s.size,
+                  stretches);
+    return stretches;
+  }
+  const std::int64_t tap_step = s.stride / std::gcd(s.stride, s.dilation);
+  for (std::int64_t phase = 0; phase < std::min(s.stride, s.size); ++phase) {
+    std::int64_t tap = 0;
+    while (tap < s.taps && (phase + s.padding - tap * s.dilation) % s.stride != 0) {
+      ++tap;
+    }
+    add_stretches({ceil_div(s.size - phase, s.stride),
+                   {phase, s.stride},
+                   {(phase + s.padding - tap * s.dilation) / s.stride, 1},
+                   ceil_div(s.taps - tap, tap_step),
+                   {tap, tap_step},
+                   -tap_step * s.dilation / s.stride},
+                  s.outputs(), stretches);
+  }
+  return stretches;
+}
+
+WeightStrides::WeightStrides(const Layout& weight, std::int64_t groups, bool is_back) {
+  const Shape strides = *by_taps(weight);
+  group_stride = weight.shape[0] / groups * strides[0];
+  tap_stride = strides[1];
+  channel_stride = strides[is_back ? 0 : 2];
+  column_stride = strides[is_back ? 2 : 0];
+}
+
 std::optional<Shape> by_taps(const Layout& weight) {
   const Shape& shape = weight.shape;
   return reshaped_strides(weight, {shape[0], shape[1] * shape[2], shape[3]});
 }
 
 KernelPtr make_convolution(const KernelSpec& spec) {
-  return spec.op == Op::conv_weight_back ? make_weight_gradient(spec)
-                                         : make_real<Convolution>(spec);
+  return skipping_zeros(spec, spec.op == Op::conv_weight_back ? make_weight_gradient(spec)
+                                                              : make_real<Convolution>(spec));
 }
 
 }  // namespace tensorlite::detail::cpu

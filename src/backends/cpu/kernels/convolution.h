@@ -3,6 +3,8 @@
 // What a convolution and its transposes share. All three are products whose rows and terms come
 // from lists, so they read the images and the weight where they lie.
 
+#include <utility>
+
 #include "backends/cpu/kernels/kernel.h"
 #include "backends/cpu/simd/indexed.h"
 #include "core/ops/windows.h"
@@ -13,6 +15,51 @@ namespace tensorlite::detail::cpu {
 [[nodiscard]] std::optional<Shape> by_taps(const Layout& weight);
 
 [[nodiscard]] KernelPtr make_weight_gradient(const KernelSpec& spec);
+/// A kernel that runs `dense`, or gives the same bits sooner if its first operand has many zeros.
+[[nodiscard]] KernelPtr skipping_zeros(const KernelSpec& spec, KernelPtr dense);
+
+/// A sum takes so many channels through all the taps, and then the next ones.
+inline constexpr std::int64_t slice_channels = 64;
+
+/// A weight's strides. The channels are those that are read, and the columns those of the result.
+struct WeightStrides {
+  WeightStrides(const Layout& weight, std::int64_t groups, bool is_back);
+
+  std::int64_t group_stride = 0;
+  std::int64_t tap_stride = 0;
+  std::int64_t channel_stride = 0;
+  std::int64_t column_stride = 0;
+};
+
+/// A thread's scratch memory, in parts that each begin on a cache line.
+struct ScratchParts {
+  /// Returns where the part begins.
+  std::int64_t reserve(std::int64_t size) {
+    return std::exchange(bytes, bytes + round_up(size, cache_line));
+  }
+
+  std::int64_t bytes = 0;
+};
+
+struct Progression {
+  std::int64_t first = 0;
+  std::int64_t step = 1;
+
+  [[nodiscard]] std::int64_t operator[](std::int64_t index) const { return first + index * step; }
+};
+
+/// Positions along one axis of the result that use the same taps.
+struct Stretch {
+  std::int64_t positions = 0;
+  Progression to;
+  Progression from;  // What the first tap reads for each.
+  std::int64_t taps = 0;
+  Progression tap;
+  std::int64_t from_per_tap = 0;
+};
+
+/// Of a convolution's output, or with `is_back` of its input.
+[[nodiscard]] std::vector<Stretch> stretches_of(const Slide& s, bool is_back);
 
 /// The channels of a convolution. With one to a group there is no product to speak of, so the
 /// groups become the columns of a single columnwise one.

@@ -44,8 +44,8 @@ class Pooling final : public Kernel {
     const T* const in = call.input<T>(0);
     T* const out = call.output_as<T>() + (is_back ? x_at : y_at);
     if (op_ == Op::max_pool) {
-      simd::max_pool(window_, channels_, in + x_at,
-                     has_values_ ? call.input<T>(1) + x_at : nullptr, out);
+      simd::max_pool(window_, channels_, in + x_at, has_values_ ? call.input<T>(1) + x_at : nullptr,
+                     out);
       return;
     }
     std::fill_n(out, is_back ? x_size : y_size, T{0});

@@ -16,6 +16,8 @@ using sum_order::run_terms;
 /// With fewer channels than this, neighbouring taps make up the rows of one product.
 constexpr std::int64_t few_channels = 16;
 constexpr std::int64_t most_joined_rows = 48;
+/// Whole tiles of either height.
+constexpr std::int64_t row_grain = 24;
 
 template <class T>
 class WeightGradient final : public Kernel {
@@ -38,7 +40,7 @@ class WeightGradient final : public Kernel {
     const std::int64_t most = std::min(blocking::block_floats() / 2 / sum_stride_ / taps,
                                        channels_.read / ceil_div(threads_, column_blocks));
     block_channels_ = blocking::even_block(
-        channels_.read, std::max<std::int64_t>(most / few_channels, 1) * few_channels, few_channels);
+        channels_.read, std::max<std::int64_t>(most / row_grain, 1) * row_grain, row_grain);
     blocks_ = column_blocks * ceil_div(channels_.read, block_channels_);
     threads_ = threads_for(blocks_, 1, threads_);
     if (channels_.read < few_channels && window_.groups == 1 && window_.across.dilation == 1) {
@@ -46,16 +48,15 @@ class WeightGradient final : public Kernel {
     }
 
     const std::int64_t terms = std::min(pixels_, run_terms);
-    const auto reserve = [this](std::int64_t bytes) {
-      return std::exchange(thread_bytes_, thread_bytes_ + round_up(bytes, cache_line));
-    };
     sum_size_ = block_channels_ * taps * sum_stride_;
-    reserve((1 + sum_order::spare_sums(pixels_)) * sum_size_ * sizeof(T));
-    packed_at_ = reserve(Panels<T>::elements(block_columns_, terms) * sizeof(T));
-    terms_at_ = reserve(terms * sizeof(Term<T>));
-    rows_at_ = reserve(joined_ * block_channels_ * sizeof(RowOffsets));
-    clipped_at_ = reserve(joined_ > 1 ? terms * joined_ * block_channels_ * sizeof(T) : 0);
-    scratch_bytes = threads_ * thread_bytes_;
+    parts_.reserve((1 + sum_order::spare_sums(pixels_)) * sum_size_ * sizeof(T));
+    packed_at_ = parts_.reserve(Panels<T>::elements(block_columns_, terms) * sizeof(T));
+    terms_at_ = parts_.reserve(terms * sizeof(Term<T>));
+    rows_at_ = parts_.reserve(joined_ * block_channels_ * sizeof(RowOffsets));
+    clipped_at_ = parts_.reserve(joined_ > 1 ? terms * joined_ * block_channels_ * sizeof(T) : 0);
+    turned_stride_ = turned_stride();
+    turned_at_ = parts_.reserve(block_channels_ * turned_stride_ * sizeof(T));
+    scratch_bytes = threads_ * parts_.bytes;
   }
 
   void run(const Call& call) const override {
@@ -74,7 +75,7 @@ class WeightGradient final : public Kernel {
                    call.output_as<T>() + (output * channels_.read + channel) * window_.taps(),
                    std::min(block_channels_, channels_.read - channel),
                    std::min(block_columns_, channels_.columns - column),
-                   call.scratch + thread * thread_bytes_});
+                   call.scratch + thread * parts_.bytes});
       }
     });
   }
@@ -89,6 +90,40 @@ class WeightGradient final : public Kernel {
     std::int64_t columns;
     std::byte* scratch;
   };
+
+  /// Where the images' pixels lie, from `first` on.
+  struct Images {
+    Matrix<const T> by_pixels;
+    std::int64_t first;
+  };
+
+  /// The pixels of the whole lines of the images that some of the output's pixels read.
+  [[nodiscard]] Range read_by(Range pixels) const {
+    const Slide& down = window_.down;
+    const auto line_of = [&](std::int64_t pixel, std::int64_t tap, std::int64_t after) {
+      return pixel / width_ / height_ * down.size +
+             std::clamp<std::int64_t>(down.position(pixel / width_ % height_, tap) + after, 0,
+                                      down.size);
+    };
+    return {line_of(pixels.begin, 0, 0) * window_.across.size,
+            line_of(pixels.end - 1, down.taps - 1, 1) * window_.across.size};
+  }
+
+  /// A tile reads a few channels of many pixels, which is faster from a copy that has each
+  /// channel's pixels adjacent. Returns that copy's stride, or 0 if it would be used too little.
+  [[nodiscard]] std::int64_t turned_stride() const {
+    if (channels_.read < few_channels || block_columns_ < 2 * few_channels) {
+      return 0;
+    }
+    std::int64_t most = 0;
+    for (std::int64_t first = 0; first < pixels_; first += run_terms) {
+      most = std::max(most, read_by({first, std::min(first + run_terms, pixels_)}).size());
+    }
+    const bool repays =
+        most <= std::min(pixels_, run_terms) * std::min<std::int64_t>(window_.taps(), 6);
+    // An odd number of cache lines keeps the channels out of each other's sets.
+    return repays ? (ceil_div(most, blocking::line_floats) | 1) * blocking::line_floats : 0;
+  }
 
   void run_block(const Block& block) const {
     T* const sums = reinterpret_cast<T*>(block.scratch);
@@ -122,8 +157,11 @@ class WeightGradient final : public Kernel {
     Matrix<const T> gradient{block.gradient + pixels.begin * channels_.all_columns,
                              channels_.all_columns};
     std::int64_t panel_step = 1;
-    const bool lies_well = channels_.all_columns <= blocking::widest_panel &&
-                           block.columns % blocking::line_floats == 0;
+    // A gradient that is narrow or serves few rows is read where it lies.
+    const bool lies_well =
+        channels_.all_columns <= blocking::widest_panel &&
+        block.columns % blocking::line_floats == 0 &&
+        (channels_.all_columns == blocking::line_floats || block.channels * window_.taps() < 64);
     if (!lies_well && !channels_.is_columnwise) {
       const Panels<T> panels(reinterpret_cast<T*>(block.scratch + packed_at_), block.columns,
                              pixels.size(), false);
@@ -132,37 +170,46 @@ class WeightGradient final : public Kernel {
       panel_step = pixels.size();
     }
 
+    Images images{{block.images, channels_.all_read}, 0};
+    if (turned_stride_ > 0) {
+      const Range read = read_by(pixels);
+      T* const turned = reinterpret_cast<T*>(block.scratch + turned_at_);
+      copy_elements<T>(images.by_pixels.from(read.begin, 0).transposed(), {turned, turned_stride_},
+                       block.channels, read.size());
+      images = {{turned, 1, turned_stride_}, read.begin};
+    }
+
     auto* const rows = reinterpret_cast<RowOffsets*>(block.scratch + rows_at_);
     for (std::int64_t row = 0; row < joined_ * block.channels; ++row) {
       const std::int64_t tap = joined_ > 1 ? row / block.channels : 0;
-      rows[row] = {row, ((row - tap * block.channels) * window_.taps() + tap) * sum_stride_};
+      rows[row] = {row * images.by_pixels.column_stride,
+                   ((row - tap * block.channels) * window_.taps() + tap) * sum_stride_};
     }
     for (std::int64_t i = 0; i < window_.down.taps; ++i) {
       for (std::int64_t j = 0; j < window_.across.taps; j += joined_) {
         const Range taps{j, std::min(j + joined_, window_.across.taps)};
-        multiply(IndexedProduct<T>{
-            .p = {.m = taps.size() * block.channels,
-                  .n = block.columns,
-                  .k = list_terms(block, pixels, i, taps, gradient),
-                  .c = {sums + (i * window_.across.taps + j) * sum_stride_},
-                  .accumulate = adds,
-                  .sums_rows = true},
-            .rows = rows,
-            .terms = reinterpret_cast<Term<T>*>(block.scratch + terms_at_),
-            .panel_step = panel_step,
-            .is_columnwise = channels_.is_columnwise,
-            .lookahead = lookahead});
+        multiply(IndexedProduct<T>{.p = {.m = taps.size() * block.channels,
+                                         .n = block.columns,
+                                         .k = list_terms(block, images, pixels, i, taps, gradient),
+                                         .c = {sums + (i * window_.across.taps + j) * sum_stride_},
+                                         .accumulate = adds,
+                                         .sums_rows = true},
+                                   .rows = rows,
+                                   .terms = reinterpret_cast<Term<T>*>(block.scratch + terms_at_),
+                                   .panel_step = panel_step,
+                                   .is_columnwise = channels_.is_columnwise,
+                                   .lookahead = lookahead});
       }
     }
   }
 
   /// Lists the pixels at which some of `taps`, in row `i` of the window, lie in the image. Where
   /// only some do, the term is a copy with zeros for the others. Returns their number.
-  std::int64_t list_terms(const Block& block, Range pixels, std::int64_t i, Range taps,
-                          Matrix<const T> gradient) const {
+  std::int64_t list_terms(const Block& block, Images images, Range pixels, std::int64_t i,
+                          Range taps, Matrix<const T> gradient) const {
     const Slide down = window_.down;
     const Slide across = window_.across;
-    const std::int64_t channels = channels_.all_read;
+    const std::int64_t step = images.by_pixels.row_stride;
     const std::int64_t left = across.position(0, taps.begin);
     const std::int64_t extra = taps.size() - 1;
     const Inside partly(left + extra, across.stride, width_, across.size + extra);
@@ -174,19 +221,19 @@ class WeightGradient final : public Kernel {
     for (std::int64_t line = pixels.begin - pixels.begin % width_; line < pixels.end;
          line += width_) {
       if (down.contains(down.position(y, i))) {
-        const T* const from =
-            block.images + (image * down.size + down.position(y, i)) * across.size * channels;
+        const T* const from = images.by_pixels.at(
+            (image * down.size + down.position(y, i)) * across.size - images.first, 0);
         const std::int64_t end = std::min(partly.end, pixels.end - line);
         for (std::int64_t x = std::max(partly.begin, pixels.begin - line); x < end; ++x, ++next) {
           const std::int64_t at = left + x * across.stride;
           next->b = gradient.data + (line + x - pixels.begin) * gradient.row_stride;
           if (at >= 0 && at + extra < across.size) {
-            next->a = from + at * channels;
+            next->a = from + at * step;
             continue;
           }
           next->a = clipped;
-          for (std::int64_t index = at * channels; index < (at + taps.size()) * channels; ++index) {
-            *clipped++ = index >= 0 && index < across.size * channels ? from[index] : 0;
+          for (std::int64_t index = at * step; index < (at + taps.size()) * step; ++index) {
+            *clipped++ = index >= 0 && index < across.size * step ? from[index] : 0;
           }
         }
       }
@@ -206,6 +253,7 @@ class WeightGradient final : public Kernel {
   std::int64_t block_channels_ = 0;
   std::int64_t blocks_ = 0;
   std::int64_t joined_ = 1;  // Taps in one product.
+  std::int64_t turned_stride_ = 0;
   int threads_ = 1;
   // A thread's scratch memory begins with its sums.
   std::int64_t sum_size_ = 0;
@@ -213,7 +261,8 @@ class WeightGradient final : public Kernel {
   std::int64_t terms_at_ = 0;
   std::int64_t rows_at_ = 0;
   std::int64_t clipped_at_ = 0;
-  std::int64_t thread_bytes_ = 0;
+  std::int64_t turned_at_ = 0;
+  ScratchParts parts_;
 };
 
 }  // namespace

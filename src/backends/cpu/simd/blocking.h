@@ -21,7 +21,7 @@ inline constexpr std::int64_t dense_rows = 48;
 
 /// The rows of a transposed a that are packed at a time, if c has more columns than the other.
 inline constexpr std::int64_t packed_rows = 1008;
-inline constexpr std::int64_t columns_without_packing = 256;
+inline constexpr std::int64_t columns_without_packing = 32;
 /// Keeps those rows out of each other's cache sets.
 inline constexpr std::int64_t packed_row_stride = dense_depth + line_floats;
 

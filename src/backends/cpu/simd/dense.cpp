@@ -137,6 +137,9 @@ bool reads_in_place(const Product<float>& p) {
 
 void look_at_rows(Lookahead& lookahead, const Product<float>& p, std::int64_t row) {
   const std::int64_t rows = std::min(blocking::dense_rows, p.m - row);
+  if (rows == 0) {
+    return;
+  }
   lookahead.add(p.a.from(row, 0), rows, p.k);
   if (p.accumulate) {
     lookahead.add({p.c.at(row, 0), p.c.row_stride}, rows, p.n);
@@ -144,14 +147,29 @@ void look_at_rows(Lookahead& lookahead, const Product<float>& p, std::int64_t ro
   lookahead.add(p.gate.from(row, 0), rows, p.n);
 }
 
-/// `next` is the block that follows, if any.
-void multiply_block(Product<float> p, const Product<float>* next, float* scratch) {
+void multiply_band(const Product<float>& p, std::int64_t row, std::int64_t rows,
+                   Lookahead& lookahead) {
+  lookahead.spread(rows / tile_rows * (p.n / panel_width) * ceil_div(p.k, terms_per_fetch), 16);
+  multiply_rows(p, row, rows, &lookahead);
+}
+
+bool is_one_block_of_b(std::int64_t n, std::int64_t k) {
+  return k * round_up(n, blocking::widest_panel) <= blocking::block_floats();
+}
+
+/// Gives `p` a packed b, unless it has one.
+void pack_b(Product<float>& p, float* scratch) {
   if (p.packed.data == nullptr && reads_in_place(p)) {
     p.packed = {p.b.data, p.b.row_stride, 1};
   } else if (p.packed.data == nullptr) {
     pack_panels(p.b, p.n, p.k, scratch);
     p.packed = {scratch, panel_columns(p.n), p.k};
   }
+}
+
+/// `next` is the block that follows, if any.
+void multiply_block(Product<float> p, const Product<float>* next, float* scratch) {
+  pack_b(p, scratch);
   if (next == nullptr && p.m * (p.k + p.n) * 4 <= caches().second / 2) {
     multiply_rows(p, 0, p.m, nullptr);
     return;
@@ -160,17 +178,14 @@ void multiply_block(Product<float> p, const Product<float>* next, float* scratch
     const std::int64_t rows =
         p.m - row < blocking::dense_rows + tile_rows ? p.m - row : blocking::dense_rows;
     Lookahead lookahead;
-    if (row + rows < p.m) {
-      look_at_rows(lookahead, p, row + rows);
-    }
+    look_at_rows(lookahead, p, row + rows);
     if (next != nullptr && row <= std::max<std::int64_t>(p.m - 2 * blocking::dense_rows, 0) &&
         row + rows > p.m - 2 * blocking::dense_rows && next->packed.data == nullptr) {
       lookahead.add(next->b, next->k, next->n);
     } else if (next != nullptr && row + rows == p.m) {
       look_at_rows(lookahead, *next, 0);
     }
-    lookahead.spread(rows / tile_rows * (p.n / panel_width) * ceil_div(p.k, terms_per_fetch), 16);
-    multiply_rows(p, row, rows, &lookahead);
+    multiply_band(p, row, rows, lookahead);
     row += rows;
   }
 }
@@ -182,7 +197,7 @@ void multiply_blocks(const Product<float>& p, float* scratch) {
   const std::int64_t depth =
       is_shallow ? std::min<std::int64_t>(p.k, 32)
                  : blocking::even_block(p.k, blocking::dense_depth, blocking::line_floats);
-  if (depth == p.k && p.k * round_up(p.n, blocking::widest_panel) <= blocking::block_floats()) {
+  if (depth == p.k && is_one_block_of_b(p.n, p.k)) {
     multiply_block(p, nullptr, scratch);
     return;
   }
@@ -257,24 +272,39 @@ HWY_NOINLINE void multiply_few_rows(const Product<float>& p) {
 }
 
 /// A transposed a uses a few floats of many cache lines. If those are too far apart to stay in
-/// the cache and c is wide, a copy repays.
+/// the cache, a copy repays, and the sooner the wider c is.
 bool should_pack_a(const Product<float>& p) {
+  const std::int64_t span = std::min(p.k, blocking::dense_depth) * p.a.column_stride * 4;
   return p.a.row_stride == 1 && p.m > blocking::dense_rows &&
          p.n > blocking::columns_without_packing &&
-         std::min(p.k, blocking::dense_depth) * p.a.column_stride * 4 > caches().second;
+         span > (p.n >= 2 * blocking::widest_panel ? 2 * caches().first : caches().second / 2);
 }
 
 void multiply_packing_a(const Product<float>& p, float* scratch) {
   const std::int64_t depth = blocking::even_block(p.k, blocking::dense_depth);
-  const std::int64_t rows = blocking::even_block(p.m, blocking::packed_rows, tile_rows);
-  for (std::int64_t row = 0; row < p.m; row += rows) {
-    for (std::int64_t term = 0; term < p.k; term += depth) {
-      Product<float> part =
-          p.part(row, std::min(rows, p.m - row), 0, p.n).pass(term, std::min(depth, p.k - term));
-      const Matrix<float> copy{scratch, blocking::packed_row_stride};
+  // If b is one block, it stays packed, and a band of a stays in the cache beside it.
+  const bool is_one_block = is_one_block_of_b(p.n, depth);
+  const std::int64_t rows = is_one_block
+                                ? blocking::dense_rows
+                                : blocking::even_block(p.m, blocking::packed_rows, tile_rows);
+  const Matrix<float> copy{scratch, blocking::packed_row_stride};
+  scratch += rows * copy.row_stride;
+  for (std::int64_t term = 0; term < p.k; term += depth) {
+    Product<float> pass = p.pass(term, std::min(depth, p.k - term));
+    if (is_one_block) {
+      pack_b(pass, scratch);
+    }
+    for (std::int64_t row = 0; row < p.m; row += rows) {
+      Product<float> part = pass.part(row, std::min(rows, p.m - row), 0, p.n);
       copy_matrix(part.a, copy, part.m, part.k);
       part.a = {copy.data, copy.row_stride};
-      multiply_blocks(part, scratch + rows * copy.row_stride);
+      if (is_one_block) {
+        Lookahead lookahead;
+        look_at_rows(lookahead, pass, row + part.m);
+        multiply_band(part, 0, part.m, lookahead);
+      } else {
+        multiply_blocks(part, scratch);
+      }
     }
   }
 }

@@ -108,10 +108,13 @@ void multiply_indexed(const IndexedProduct<float>& product) {
     }
     return;
   }
-  static constexpr std::array by_rows{
-      tiles<1, tile_vectors>, tiles<2, tile_vectors>, tiles<3, tile_vectors>,
-      tiles<4, tile_vectors>, tiles<5, tile_vectors>, tiles<6, tile_vectors>,
-      tiles<narrow_tile_rows, tile_vectors - 1>};
+  static constexpr std::array by_rows{tiles<1, tile_vectors>,
+                                      tiles<2, tile_vectors>,
+                                      tiles<3, tile_vectors>,
+                                      tiles<4, tile_vectors>,
+                                      tiles<5, tile_vectors>,
+                                      tiles<6, tile_vectors>,
+                                      tiles<narrow_tile_rows, tile_vectors - 1>};
   for (std::int64_t column = 0; column < p.n; column += panel_width) {
     for_strips(p.m, p.n - column <= panel_width - lanes ? narrow_tile_rows : tile_rows,
                [&](std::int64_t height, std::int64_t row, std::int64_t end) {

@@ -47,7 +47,8 @@ HWY_INLINE void for_patches(const Window& window, std::int64_t channels, Visit v
       const std::int64_t left = std::max<std::int64_t>(across.position(x, 0), 0);
       const std::int64_t right = std::min(across.position(x, 0) + across.taps, across.size);
       for_vectors<T>(
-          channels, [&](std::int64_t at, std::int64_t count) HWY_ATTR __attribute__((always_inline)) {
+          channels, [&](std::int64_t at, std::int64_t count) HWY_ATTR
+          __attribute__((always_inline)) {
             visit(Patch{(top * across.size + left) * channels + at, bottom - top,
                         (right - left) * channels, across.size * channels, channels, count},
                   out + at);

@@ -73,6 +73,15 @@ HWY_INLINE void copy_square(Matrix<const float> from, Matrix<float> to, std::int
   }
 }
 
+HWY_INLINE void copy_one_by_one(Matrix<const float> from, Matrix<float> to, std::int64_t rows,
+                                std::int64_t columns) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t column = 0; column < columns; ++column) {
+      to.data[row * to.row_stride + column] = *from.at(row, column);
+    }
+  }
+}
+
 /// With `Pads`, each row of `to` gets zeros up to the end of its last vector.
 template <bool Pads>
 void copy_rows(Matrix<const float> from, Matrix<float> to, std::int64_t rows,
@@ -93,21 +102,19 @@ void copy_rows(Matrix<const float> from, Matrix<float> to, std::int64_t rows,
         const Matrix<float> target{to.data + row * to.row_stride + column, to.row_stride};
         if (width == lanes && row + lanes <= rows) {
           copy_square(source, target, lanes, lanes, lanes);
+        } else if (width == lanes &&
+                   (rows - row) * 8 <= lanes) {  // Such as the ninth of nine taps.
+          copy_one_by_one(source, target, rows - row, lanes);
         } else {
           copy_square(source, target, std::min(lanes, rows - row), width, Pads ? lanes : width);
         }
       }
     }
   } else {
-    for (std::int64_t row = 0; row < rows; ++row) {
-      float* const target = to.data + row * to.row_stride;
-      if (Pads) {
-        store(zero(), target + (columns - 1) / lanes * lanes);
-      }
-      for (std::int64_t column = 0; column < columns; ++column) {
-        target[column] = *from.at(row, column);
-      }
+    for (std::int64_t row = 0; Pads && row < rows; ++row) {
+      store(zero(), to.data + row * to.row_stride + (columns - 1) / lanes * lanes);
     }
+    copy_one_by_one(from, to, rows, columns);
   }
 }
 

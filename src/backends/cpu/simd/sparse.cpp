@@ -6,6 +6,7 @@
 
 #include "backends/cpu/simd/blocking.h"
 #include "backends/cpu/simd/lookahead.h"
+#include "backends/cpu/simd/masked.h"
 #include "backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -21,7 +22,6 @@ namespace {
 
 using blocking::line_floats;
 
-constexpr int most_vectors = 12;
 /// A slab's terms: at least this many, and at most one for each bit of a mask.
 constexpr std::int64_t least_depth = 32;
 constexpr std::int64_t most_depth = 64;
@@ -36,9 +36,9 @@ struct Cut {
 
 Cut cut_of(std::int64_t n) {
   // Eight sums keep the multipliers busy. More are better, unless they make a slab shallow.
-  constexpr std::int64_t best_vectors = HWY_TARGET == HWY_AVX3 ? 8 : most_vectors;
+  constexpr std::int64_t best_vectors = HWY_TARGET == HWY_AVX3 ? 8 : row_vectors;
   const std::int64_t vectors = ceil_div(n, lanes);
-  const std::int64_t panels = std::max(ceil_div(vectors, most_vectors), vectors / best_vectors);
+  const std::int64_t panels = std::max(ceil_div(vectors, row_vectors), vectors / best_vectors);
   const std::int64_t depth = caches().first * 3 / 4 / (ceil_div(vectors, panels) * lanes * 4);
   return {panels, std::clamp(depth / 8 * 8, least_depth, most_depth)};
 }
@@ -107,13 +107,27 @@ constexpr auto slab_kernels(std::index_sequence<Index...> /*indices*/) {
   return std::array{multiply_slab<Index + 1>...};
 }
 
-HWY_INLINE std::uint64_t bits_of(hn::Mask<Floats> mask) {
-  std::uint64_t bits = 0;
-  hn::StoreMaskBits(floats, mask, reinterpret_cast<std::uint8_t*>(&bits));
-  return bits;
+/// Moves the lanes in `bits` to the front. Highway's own op copies its table at every call, unless
+/// the instruction set has the op.
+HWY_INLINE Vector compressed(Vector values, [[maybe_unused]] std::uint64_t bits) {
+#if HWY_TARGET == HWY_AVX2
+  static constexpr auto orders = [] {
+    std::array<std::array<std::uint8_t, lanes>, 1 << lanes> all{};
+    for (unsigned kept = 0; kept < all.size(); ++kept) {
+      for (unsigned left = kept, to = 0; left != 0; left &= left - 1, ++to) {
+        all[kept][to] = std::countr_zero(left);
+      }
+    }
+    return all;
+  }();
+  const auto order =
+      hn::PromoteTo(hn::RebindToSigned<Floats>(),
+                    hn::LoadU(hn::Rebind<std::uint8_t, Floats>(), orders[bits].data()));
+  return hn::TableLookupLanes(values, hn::IndicesFromVec(floats, order));
+#else
+  return hn::Compress(values, hn::Not(hn::Eq(values, zero())));
+#endif
 }
-
-HWY_INLINE auto is_nonzero(Vector values) { return hn::Not(hn::Eq(values, zero())); }
 
 /// The room for a slab's values. The last vector stored reaches past them.
 std::int64_t slab_floats(std::int64_t rows, std::int64_t depth) {
@@ -140,9 +154,8 @@ void pack_slabs(const Product<float>& p, std::int64_t depth, float* packed, std:
       std::uint64_t mask = 0;
       for_vectors(terms, [&](std::int64_t at, std::int64_t count) HWY_ATTR {
         const Vector values = load(from.data + row * from.row_stride + at, count);
-        const auto kept = is_nonzero(values);
-        const std::uint64_t bits = bits_of(kept);
-        store(hn::Compress(values, kept), to);
+        const std::uint64_t bits = nonzero_bits(values);
+        store(compressed(values, bits), to);
         to += std::popcount(bits);
         mask |= bits << at;
       });
@@ -158,25 +171,6 @@ void pack_slabs(const Product<float>& p, std::int64_t depth, float* packed, std:
       pack(index % bands * band, index / bands);
     }
   }
-}
-
-/// A sum that overflows counts as not finite, which costs only time.
-bool is_finite(const float* values, std::int64_t count) {
-  Vector a = zero();
-  Vector b = zero();
-  Vector c = zero();
-  Vector d = zero();
-  std::int64_t index = 0;
-  for (; index + 4 * lanes <= count; index += 4 * lanes) {
-    a = hn::Add(a, load(values + index));
-    b = hn::Add(b, load(values + index + lanes));
-    c = hn::Add(c, load(values + index + 2 * lanes));
-    d = hn::Add(d, load(values + index + 3 * lanes));
-  }
-  for (; index < count; index += lanes) {
-    a = hn::Add(a, load(values + index));
-  }
-  return std::isfinite(sum_of(hn::Add(hn::Add(a, b), hn::Add(c, d))));
 }
 
 /// Copies some of b into a panel `width` wide, from its packed form if there is one.
@@ -196,12 +190,12 @@ void fill_panel(const Product<float>& p, std::int64_t term, std::int64_t terms, 
 }
 
 void multiply_pass(const Product<float>& p, float* scratch) {
-  static constexpr auto kernels = slab_kernels(std::make_index_sequence<most_vectors>());
+  static constexpr auto kernels = slab_kernels(std::make_index_sequence<row_vectors>());
   const Cut cut = cut_of(p.n);
   const std::int64_t slabs = ceil_div(p.k, cut.depth);
   float* const panel = scratch;
-  float* const sums = panel + most_depth * most_vectors * lanes;
-  float* const packed = sums + p.m * most_vectors * lanes;
+  float* const sums = panel + most_depth * row_vectors * lanes;
+  float* const packed = sums + p.m * row_vectors * lanes;
   auto* const masks =
       reinterpret_cast<std::uint64_t*>(packed + slabs * slab_floats(p.m, cut.depth));
   float* const for_dense = reinterpret_cast<float*>(masks + round_up(slabs * p.m, line_floats));
@@ -216,7 +210,7 @@ void multiply_pass(const Product<float>& p, float* scratch) {
       const std::int64_t term = slab * cut.depth;
       const std::int64_t terms = std::min(cut.depth, p.k - term);
       fill_panel(p, term, terms, column, width, panel);
-      if (!is_finite(panel, terms * width)) {  // Zero times infinity is NaN. c is untouched so far.
+      if (!simd::are_finite(panel, terms * width)) {  // Zero times infinity is NaN. c is untouched.
         simd::multiply_dense(part, for_dense);
         break;
       }
@@ -245,8 +239,8 @@ std::int64_t sparse_scratch(std::int64_t m, std::int64_t n, std::int64_t k) {
   const std::int64_t terms = std::min(k, most_terms) + most_depth;
   // Each slab has two floats a row for its masks, and up to two lines of slack.
   const std::int64_t beside = terms / least_depth * (2 * rows + 2 * line_floats) + 2 * line_floats;
-  return (most_depth + rows) * most_vectors * lanes + rows * terms + beside +
-         simd::dense_scratch(rows, std::min(n, most_vectors * lanes), k);
+  return (most_depth + rows) * row_vectors * lanes + rows * terms + beside +
+         simd::dense_scratch(rows, std::min(n, row_vectors * lanes), k);
 }
 
 void multiply_sparse(const Product<float>& p, float* scratch) {
@@ -293,10 +287,10 @@ double density(const Product<float>& p) {
   const std::int64_t length = std::min<std::int64_t>(columns, 32);
   std::int64_t nonzero = 0;
   for (std::int64_t run = 0; run < runs; ++run) {
-    const float* const first =
-        a.at(run * rows / runs, (run * 7 % runs) * (columns - length) / (runs - 1));
+    const float* const first = a.at((run * rows / runs + run * 37) % rows,
+                                    (run * 7 % runs) * (columns - length) / (runs - 1));
     for_vectors(length, [&](std::int64_t index, std::int64_t count) HWY_ATTR {
-      nonzero += std::popcount(bits_of(is_nonzero(load(first + index, count))));
+      nonzero += std::popcount(nonzero_bits(load(first + index, count)));
     });
   }
   return static_cast<double>(nonzero) / static_cast<double>(runs * length);

@@ -17,6 +17,16 @@ inline constexpr int tile_vectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;  // 24 of 32
 inline constexpr std::int64_t panel_width = tile_vectors * lanes;
 /// The rows of a tile when c is at least a vector narrower than a panel.
 inline constexpr int narrow_tile_rows = 8;
+/// The most vectors of a tile of one row, as is used to skip zeros.
+inline constexpr int row_vectors = 12;
+
+/// A bit for each lane that is not zero.
+HWY_INLINE std::uint64_t nonzero_bits(Vector values) {
+  std::uint64_t bits = 0;
+  hn::StoreMaskBits(floats, hn::Not(hn::Eq(values, zero())),
+                    reinterpret_cast<std::uint8_t*>(&bits));
+  return bits;
+}
 
 /// Where in c a tile lies. Its last vector has `last` columns.
 template <class RowOffset>
