@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "autograd/tape.h"
+#include "core/journal.h"
 #include "core/recorder.h"
 #include "core/thread_state.h"
 
@@ -60,6 +61,55 @@ std::int64_t shared_mask(const HostOp& op, const std::vector<Tensor>& inputs,
   return mask;
 }
 
+/// A kernel's operands wrap memory that is only lent, so one that it has kept gets a copy.
+void end_loan(const HostOp& op, const Tensor& operand) {
+  detail::TensorImpl& self = detail::impl(operand);
+  if (self.storage->tensors > 1) {
+    fail("{}: the kernel has kept a view of {}, whose memory is lent for the call. Keep a clone().",
+         op.name, operand);
+  }
+  if (!self.is_unique()) {
+    self.set_storage(detail::impl(operand.clone()).storage);
+  }
+}
+
+/// One call of a HostOp. A kernel without a row rule may change what it likes, so it runs once, and
+/// a step that fails undoes its changes.
+class KernelCall {
+ public:
+  explicit KernelCall(const HostOp& op)
+      : op_(&op),
+        journal_(op.rows == RowRule::unknown ? detail::this_thread.journal : nullptr),
+        may_be_repeated_(op.rows == RowRule::unknown && detail::is_gpu(detail::this_thread.gpu)) {}
+
+  void operator()(const std::vector<Tensor>& inputs, const Tensor& output) {
+    if (first_result_.defined()) {
+      output.copy_(first_result_);
+      return;
+    }
+    const auto for_each_operand = [&](const auto& visit) {
+      std::ranges::for_each(inputs, visit);
+      visit(output);
+    };
+    if (journal_ != nullptr) {  // The operands have no earlier values to go back to.
+      for_each_operand(
+          [this](const Tensor& lent) { detail::impl(lent).storage->journal = journal_->id(); });
+    }
+    const detail::Override<detail::Journal*> journalled(detail::this_thread.journal, journal_);
+    op_->kernel(inputs, output);
+    for_each_operand([this](const Tensor& lent) { end_loan(*op_, lent); });
+    if (may_be_repeated_) {
+      first_result_ = output.clone();
+    }
+  }
+
+ private:
+  const HostOp* op_;
+  detail::Journal* journal_;
+  bool may_be_repeated_;  // Each of several GPUs asks for the result in turn.
+  Tensor first_result_;
+};
+
 }  // namespace
 
 Tensor CustomOp::operator()(const std::vector<Tensor>& inputs) const {
@@ -92,11 +142,17 @@ Tensor HostOp::operator()(const std::vector<Tensor>& inputs) const {
   for (const std::int64_t size : spec.shape) {
     attributes.push_back(size);
   }
-  const auto code = std::make_shared<const detail::HostKernel>(detail::HostKernel{name, kernel});
+  // A kernel may read and write any of the caller's variables and tensors, so it cannot be put off,
+  // and nor can the ops before it. One with a row rule writes to nothing that they read.
+  detail::Recorder* const recorder = detail::this_thread.recorder;
+  if (recorder != nullptr && (rows == RowRule::unknown || recorder->has_assignments())) {
+    recorder->flush();
+  }
+  const auto code =
+      std::make_shared<const detail::HostKernel>(detail::HostKernel{name, KernelCall(*this)});
   Tensor output = no_grad([&] { return apply(detail::Op::host, inputs, attributes, code); });
-  // A kernel may read and write any of the caller's variables, so it cannot be put off.
-  if (detail::this_thread.recorder != nullptr) {
-    detail::this_thread.recorder->flush();
+  if (recorder != nullptr) {
+    recorder->flush();
   }
   attach_gradient(name, backward, inputs, output);
   return output;

@@ -219,12 +219,16 @@ Tensor StepRunner::run_eagerly(const Loss& loss, const Batch& batch) {
 
 Tensor StepRunner::run_recorded(const Loss& loss, const Batch& batch) {
   recorder_.begin(Tensors(batch.begin(), batch.size()));
+  lost_changes_ = nullptr;
   Tensor value;
   Entry* entry = nullptr;
   try {
     const Override<Recorder*> recording(this_thread.recorder, &recorder_);
     const Override<Journal*> journalled(this_thread.journal, journal_);
     const Tensor result = loss(batch);
+    if (lost_changes_) {
+      std::rethrow_exception(lost_changes_);
+    }
     check_loss(result);
     value = impl(result).storage->is_pending() ? result.detach() : result.detach().clone();
     entry = &entry_with_backward(result);
@@ -264,7 +268,14 @@ void StepRunner::run_so_far() {
            "place), so each step runs as several programs.");
   start_key(KeyKind::so_far);
   Entry* const entry = find_entry();
-  execute(entry != nullptr ? *entry : add_entry({}), nullptr);
+  try {
+    execute(entry != nullptr ? *entry : add_entry({}), nullptr);
+  } catch (...) {
+    if (recorder_.has_assignments()) {
+      lost_changes_ = std::current_exception();
+    }
+    throw;
+  }
 }
 
 StepRunner::Entry& StepRunner::entry_with_backward(const Tensor& loss) {

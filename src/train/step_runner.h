@@ -3,6 +3,7 @@
 #include <tensorlite/train/trainer.h>
 
 #include <chrono>
+#include <exception>
 #include <list>
 #include <vector>
 
@@ -134,6 +135,8 @@ class StepRunner {
   std::int64_t rows_ = 0;
   bool is_updated_ = false;
   bool has_built_ = false;
+  /// Has ended a program before its changes in place. The step fails even if the loss catches it.
+  std::exception_ptr lost_changes_;
   StepFacts facts_;
   const Variant* variant_ = nullptr;  // Null: it was eager.
   std::vector<GradientView> views_;

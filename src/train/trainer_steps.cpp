@@ -37,8 +37,10 @@ Gradient copy_of(const GradientView& view, const Tensor& parameter) {
   return {total, rows};
 }
 
+constinit thread_local bool is_in_loss = false;
+
 void require_outside_step() {
-  if (this_thread.recorder != nullptr) {
+  if (is_in_loss) {
     fail("Trainer: a step was started inside another step's loss. Take it before or after.");
   }
 }
@@ -164,6 +166,7 @@ Computed TrainerState::compute(const Batch& batch, const Work& work) {
       this_thread.generator, {is_step_ || probes_ == 0 ? seed : derive_key(~seed, probes_), 0});
   const ModeScope mode(true, members_);
   const GradMode gradients(true);
+  const Override<bool> in_loss(is_in_loss, true);
   const bool with_update =
       work.may_update && on_gpu() && !accumulator_.is_in_use() && batch.rows() > 0;
   Objective& objective = model_.objective();
@@ -184,7 +187,7 @@ void TrainerState::inspect(const StepRunner::Reach& reach) {
     fail(
         "Trainer: the loss's gradient reaches none of the model's parameters, so nothing would be "
         "trained. {}",
-        reach.is_cut_off ? "Look for a detach(), no_grad(), item() or argmax on the way."
+        reach.is_cut_off ? "Look for a detach(), no_grad() or argmax on the way."
                          : "Use the model that the loss is called with, and not a clone of it.");
   }
   note("In some steps the loss depended on no trainable parameter.");

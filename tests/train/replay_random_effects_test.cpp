@@ -137,7 +137,7 @@ class World {
 
   Tensor with_memory(const Student& net, const Tensor& x) {
     const float number = 0.1F * static_cast<float>(pick(9) + step);
-    switch (pick(8)) {
+    switch (pick(9)) {
       case 0:
         memory_[pick(width)] = number;
         return x * wrapped_;
@@ -162,9 +162,22 @@ class World {
       case 6:
         wrapped_.copy_(mean(x.detach(), 0));
         return x + memory_[0];
+      case 7: {
+        const Tensor before = x + queue_[0];
+        return before * swapped_into_queue(x) + before;
+      }
       default:
         return scaled_by_own_mean(x);
     }
+  }
+
+  /// The kernel reads and changes a tensor that is none of its operands.
+  [[nodiscard]] Tensor swapped_into_queue(const Tensor& x) const {
+    const HostOp op{.name = "swaps", .kernel = [this](const Tensors& in, const Tensor& out) {
+                      out.copy_(queue_[0]);
+                      queue_[0].copy_(0.5 * queue_[0] + in[0]);
+                    }};
+    return op({mean(x.detach(), 0)});
   }
 
   /// The kernel reads a local variable, and keeps a value for the backward pass and for the loss.

@@ -53,6 +53,70 @@ TEST_P(Effects, AKernelKeepsAValueForItsBackward) {
   }
 }
 
+TEST_P(Effects, AKernelMayKeepItsOperandsButNoViewOfThem) {
+  Tensor kept;
+  bool keeps_view = false;
+  const HostOp square{.name = "square",
+                      .kernel =
+                          [&](const Tensors& in, const Tensor& out) {
+                            kept = keeps_view ? in[0].flatten() : in[0];
+                            out.copy_(in[0] * in[0]);
+                          },
+                      .backward = [&](const Tensors&, const Tensor&,
+                                      const Tensor& g) { return Tensors{2 * g * kept}; }};
+  const auto loss = [&](const Tensor& x) { return mean(square({x.expand({5})})); };
+  EXPECT_NEAR(after_step(loss), 0.8, 1e-6);
+  EXPECT_THAT(kept, IsExactly(ones({5})));
+  keeps_view = true;
+  EXPECT_ERROR(after_step(loss), "square", "clone()");
+}
+
+TEST_P(Effects, AKernelUsesOtherTensorsInItsTurnAndIsUndone) {
+  const Tensor level = ones({1});
+  const HostOp doubles{.name = "doubles", .kernel = [&](const Tensors&, const Tensor& out) {
+                         out.copy_(level);
+                         level *= 2;
+                       }};
+  double factor = NAN;
+  const auto loss = [&](const Tensor& x) {
+    level += 1;
+    const Tensor before = 10 * level;
+    const Tensor seen = doubles({x.detach()});
+    return sum(x * (before + seen + 100 * level)) * factor;
+  };
+  EXPECT_ERROR(after_step(loss), "NaN");
+  EXPECT_EQ(level.item(), 1);
+  factor = 0.01;
+  EXPECT_NEAR(after_step(loss), 1 - 0.422, 1e-6);
+  EXPECT_EQ(level.item(), 4);
+}
+
+TEST_P(Effects, ALossThatCatchesAnErrorLosesNoEarlierChange) {
+  const Tensor count = zeros({1});
+  const auto loss = [&](const Tensor& x) {
+    count += 1;
+    EXPECT_ERROR(index_select(x, 0, arange(1) + 1).item(), "out of range");
+    return sum(x);
+  };
+  if (GetParam() == Mode::eager) {
+    EXPECT_NEAR(after_step(loss), 0.9, 1e-6);
+    EXPECT_EQ(count.item(), 1);
+  } else {
+    EXPECT_ERROR(after_step(loss), "out of range");
+    EXPECT_EQ(count.item(), 0);
+  }
+}
+
+TEST_P(Effects, ALossMayNotStepAnotherTrainer) {
+  Trainer inner(nn::Linear(1, 1), [](auto& net, const Batch& rows) { return sum(net(rows[0])); });
+  const auto loss = [&](const Tensor& x) {
+    inner.step({ones({2, 1})});
+    return sum(x);
+  };
+  EXPECT_ERROR(after_step(loss), "inside another step's loss");
+  EXPECT_EQ(inner.step({ones({2, 1})}).step, 1);
+}
+
 TEST_P(Effects, AKernelRunsThoughNothingUsesItsResult) {
   int calls = 0;
   const HostOp logs{.name = "logs", .kernel = [&](const Tensors&, const Tensor& out) {
@@ -69,8 +133,8 @@ TEST_P(Effects, AKernelRunsThoughNothingUsesItsResult) {
 TEST_P(Effects, EachOpAndItsGradientSeeMemoryAsItWas) {
   std::vector<float> memory(6);
   const Tensor owned = zeros({6});
-  for (const auto& both : {std::pair(from_blob(memory, {6}), memory.data()),
-                           std::pair(owned, owned.data<float>())}) {
+  for (const auto& both :
+       {std::pair(from_blob(memory, {6}), memory.data()), std::pair(owned, owned.data<float>())}) {
     const Tensor column = both.first.reshape({3, 2}).select(1, 1);
     const auto loss = [&](const Tensor& x) {
       both.second[3] = 1;
