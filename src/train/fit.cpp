@@ -11,6 +11,7 @@
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "data/dataset_pipeline.h"
+#include "optim/optimizer_state.h"
 #include "strategy/job/job.h"
 #include "strategy/peers.h"
 #include "strategy/strategy_impl.h"
@@ -133,20 +134,35 @@ class Run {
       trainer_.apply_accumulated();
     }
     peers_.wait_for_all("ending fit");
+    require_trained();
     // Whatever comes before the trainer's next step is not that step's input.
     detail::TrainerAccess::meter(trainer_).count_input(input_kind_, 0);
     return progress();
   }
 
  private:
+  /// A step may skip its batch by returning a constant, but a run that skips all has a fault. With
+  /// parameter servers, one worker does not know what the others have done.
+  void require_trained() const {
+    const detail::OptimizerState& optimizer = detail::OptimizerState::of(trainer_.optimizer());
+    if (progress_.steps > 0 && progress_.steps == progress_.total_steps &&
+        !optimizer.has_updated_any() && trainer_.strategy().name() != "parameter-server" &&
+        std::ranges::any_of(optimizer.parameters(), &Tensor::requires_grad)) {
+      fail(
+          "fit: in none of {} steps did the loss's gradient reach a parameter, so nothing was "
+          "trained. Look for an item(), detach() or no_grad() between the model and the loss.",
+          progress_.steps);
+    }
+  }
+
   void compare_with_peers() {
     std::uint64_t hash = 0;
     for (const Tensor& tensor : detail::Pipeline::of(data_).tensors) {
       hash = detail::hash_of(tensor, hash);
     }
     const std::string facts = detail::text(
-            "the dataset\t{}\nthe fingerprint of the data\t{:016x}\nthe number of steps\t{}\n",
-            detail::Pipeline::of(data_).describe(), hash, progress_.total_steps);
+        "the dataset\t{}\nthe fingerprint of the data\t{:016x}\nthe number of steps\t{}\n",
+        detail::Pipeline::of(data_).describe(), hash, progress_.total_steps);
     peers_.require_same("comparing datasets", facts);
     detail::StrategyImpl::of(trainer_.strategy()).describe_run(facts);
     const std::int64_t every = options_.progress ? options_.progress_every : 0;

@@ -192,8 +192,8 @@ void StepRunner::execute(Entry& entry, const Tensor* loss) {
                     step_.number};
   // A user's gradient that read values has had the loss computed already. And a GPU that finds a
   // fault later holds back only this program's changes, so any others need the outcome now.
-  is_updated_ = loss != nullptr && step_.optimizer != nullptr && impl(*loss).storage->is_pending() &&
-                !journal_->has_saved();
+  is_updated_ = loss != nullptr && step_.optimizer != nullptr &&
+                impl(*loss).storage->is_pending() && !journal_->has_saved();
   if (is_updated_) {
     const PlainOps plain;
     bindings.update = &step_.optimizer->device_update(entry.results);

@@ -7,6 +7,8 @@
 namespace tensorlite::detail {
 namespace {
 
+constexpr std::string_view or_freeze = "or call set_requires_grad(false) if it is not to train.";
+
 MemberList named_members(Objective& objective) {
   MemberList list;
   objective.list(list);
@@ -96,12 +98,14 @@ void TrainedModel::put_back_members() const {
 
 void TrainedModel::require_on_purpose(std::span<const Tensor> leaves, const Journal& journal,
                                       const Batch& batch) {
-  constexpr std::string_view or_freeze = "or call set_requires_grad(false) if it is not to train.";
+  const bool may_be_input =
+      journal.takes_gradients || std::ranges::any_of(batch, &Tensor::requires_grad);
   std::optional<Contents> within;
   for (const Tensor& leaf : leaves) {
     TensorImpl& self = impl(leaf);
     self.add(Mark::passed_over);
-    if (self.has(Mark::optimized) || on_purpose_.contains(&self) || is_among(buffers_, leaf)) {
+    if (self.has(Mark::optimized) || self.has(Mark::differentiated) ||
+        on_purpose_.contains(&self)) {
       continue;
     }
     if (journal.is_new(*self.storage)) {
@@ -116,24 +120,34 @@ void TrainedModel::require_on_purpose(std::span<const Tensor> leaves, const Jour
     if (!within) {
       within = contents();
     }
-    const auto held = std::ranges::find(within->tensors, &self, &CopyWatch::Held::tensor);
-    const bool is_input = self.has(Mark::differentiated);
-    if (held != within->tensors.end()) {
-      const bool is_teacher = self.has(Mark::in_module) && !held->module->training;
-      if (!is_teacher && !is_input) {
-        fail(
-            "Trainer: the model holds a {} that requires a gradient, but no members() lists it, so "
-            "it would be neither trained nor saved. List it or its layer, {}",
-            leaf, or_freeze);
-      }
-    } else if (!self.has(Mark::in_module) && !is_input && !journal.takes_gradients &&
-               std::ranges::none_of(batch, &Tensor::requires_grad)) {
+    require_on_purpose(leaf, *within, may_be_input);
+    on_purpose_.insert(&self);
+  }
+}
+
+void TrainedModel::require_on_purpose(const Tensor& leaf, const Contents& within,
+                                      bool may_be_input) const {
+  if (is_among(buffers_, leaf)) {
+    fail(
+        "Trainer: the model lists a {} that requires a gradient as a buffer, so it would never be "
+        "trained. List it with parameter(), {}",
+        leaf, or_freeze);
+  }
+  const TensorImpl& self = impl(leaf);
+  const auto held = std::ranges::find(within.tensors, &self, &CopyWatch::Held::tensor);
+  if (held != within.tensors.end()) {
+    const bool is_teacher = self.has(Mark::in_module) && !held->module->training;
+    if (!is_teacher) {
       fail(
-          "Trainer: the loss uses a {} that requires a gradient, but belongs to no module and no "
-          "optimizer, so nothing would train it. List it in the model's members(), {}",
+          "Trainer: the model holds a {} that requires a gradient, but no members() lists it, so "
+          "it would be neither trained nor saved. List it or its layer, {}",
           leaf, or_freeze);
     }
-    on_purpose_.insert(&self);
+  } else if (!self.has(Mark::in_module) && !may_be_input) {
+    fail(
+        "Trainer: the loss uses a {} that requires a gradient, but belongs to no module and no "
+        "optimizer, so nothing would train it. List it in the model's members(), {}",
+        leaf, or_freeze);
   }
 }
 

@@ -47,6 +47,7 @@ class TrainedModel {
 
  private:
   TrainedModel(std::unique_ptr<Objective>&& objective, const MemberList& list);
+  void require_on_purpose(const Tensor& leaf, const Contents& within, bool may_be_input) const;
   [[nodiscard]] bool is_as_at_first(const MemberList& list) const;
   /// The name of a member that is not as it was.
   [[nodiscard]] std::optional<std::string> changed_member(MemberList& list) const;

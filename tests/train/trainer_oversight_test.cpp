@@ -1,4 +1,4 @@
-// A parameter that cannot train by oversight is an error, and one that is left out on purpose is not.
+// A parameter that cannot train by oversight is an error. One left out on purpose is not.
 
 #include <tensorlite/tensorlite.h>
 
@@ -47,6 +47,16 @@ TEST_P(Oversight, AParameterNeedsSetRequiresGradEitherWay) {
   train_with(scale);
   train_with(scale.clone());
   EXPECT_THAT(scale.factor, IsExactly(ones({2})));
+}
+
+struct Shift : nn::Module<Shift> {
+  Tensor by = ones({2}).set_requires_grad();
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return x + by; }
+  void members(nn::Members& members) { members.buffer("by", by); }
+};
+
+TEST_P(Oversight, ABufferMayNotRequireAGradient) {
+  EXPECT_ERROR(train_with(Shift()), "as a buffer", "parameter()");
 }
 
 struct WithoutMembers : nn::Module<WithoutMembers> {
@@ -134,6 +144,19 @@ TEST_P(Oversight, ALossHasToReachItsModel) {
   }
   const auto skips = [](auto&, const Batch&) { return zeros({}); };
   EXPECT_EQ(make_trainer(GetParam(), model, skips, {}).step({ones({6, 2})}).step, 1);
+}
+
+TEST_P(Oversight, AFitMaySkipSomeBatchesButNotAll) {
+  std::int64_t skipped = 3;
+  const auto loss = [&](auto& net, const Batch& batch) {
+    const Tensor value = plain_loss(net, batch);
+    return skipped-- > 0 ? tensor(value.item()) : value;
+  };
+  const Dataset data = Dataset::from_tensors({ones({6, 2})}).batch(2);
+  Trainer trainer = make_trainer(GetParam(), nn::Sequential{nn::Linear(2, 1)}, loss, {});
+  EXPECT_ERROR(fit(trainer, data), "none of 3 steps", "item()");
+  skipped = 2;
+  EXPECT_EQ(fit(trainer, data).steps, 3);
 }
 
 }  // namespace
