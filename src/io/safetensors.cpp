@@ -42,7 +42,7 @@ template <class Stored, class Wide, auto widen = [](Stored x) { return static_ca
 void read_widened(InputFile& file, const Tensor& tensor) {
   std::vector<Stored> values(tensor.numel());
   file.read(std::as_writable_bytes(std::span(values)));
-  std::transform(values.begin(), values.end(), tensor.data<Wide>(), widen);
+  std::transform(values.begin(), values.end(), detail::elements_to_fill<Wide>(tensor), widen);
 }
 
 struct StoredType {

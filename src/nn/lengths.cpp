@@ -31,7 +31,7 @@ Tensor within_lengths(const Tensor& x, const Tensor& lengths) {
   by_row.resize(x.shape().size(), 1);
   // Made with a leading axis, so that a strategy never takes the steps for the batch's rows.
   const Tensor steps = empty({1, x.size(-1)}, int64);
-  auto* first = steps.data<std::int64_t>();
+  auto* first = elements_to_fill<std::int64_t>(steps);
   std::iota(first, first + steps.numel(), 0);
   return steps.to(x.device()) < lengths.reshape(by_row);
 }

@@ -250,10 +250,15 @@ Members Members::within(std::string_view name) const {
 }
 
 void Members::add(std::string_view name, Tensor& tensor, bool is_parameter) {
-  if (tensor.defined()) {
-    detail::impl(tensor).add(detail::Mark::in_module);
-    list_->tensors.push_back(
-        {list_->has_names ? prefix_ + std::string(name) : std::string(), &tensor, is_parameter});
+  if (!tensor.defined()) {
+    return;
+  }
+  detail::impl(tensor).add(detail::Mark::in_module);
+  detail::MemberList::Entry& entry = list_->tensors.emplace_back();
+  entry.tensor = &tensor;
+  entry.is_parameter = is_parameter;
+  if (list_->has_names) {
+    entry.name.append(prefix_).append(name);
   }
 }
 

@@ -1,6 +1,7 @@
 #include <tensorlite/nn/sequential.h>
 
-#include <string>
+#include <array>
+#include <charconv>
 
 #include "core/fail.h"
 
@@ -15,7 +16,9 @@ Sequential::Sequential(std::initializer_list<detail::AnyLayer> layers) : layers_
 
 void Sequential::members(Members& members) {
   for (std::size_t index = 0; index < size(); ++index) {
-    layers_[index].list(std::to_string(index), members);
+    std::array<char, 20> digits{};  // A trainer lists at every step, and a string costs more.
+    const char* const end = std::to_chars(digits.data(), digits.data() + digits.size(), index).ptr;
+    layers_[index].list({digits.data(), end}, members);
   }
 }
 
