@@ -1,3 +1,4 @@
+#include <tensorlite/autograd/autograd.h>
 #include <tensorlite/autograd/gradcheck.h>
 #include <tensorlite/core/creation.h>
 #include <tensorlite/core/ops.h>

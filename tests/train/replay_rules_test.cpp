@@ -364,7 +364,8 @@ TEST_P(Step, AccumulatesGradientsByTheirRows) {
     targets.push_back(batch[1]);
     if (i % 3 == 0) {
       optimizer.zero_grad();
-      plain_loss(twin, {cat(std::exchange(inputs, {})), cat(std::exchange(targets, {}))}).backward();
+      plain_loss(twin, {cat(std::exchange(inputs, {})), cat(std::exchange(targets, {}))})
+          .backward();
       optimizer.step();
     }
     expect_close(net.state_dict(), twin.state_dict());
@@ -382,7 +383,8 @@ TEST_P(Step, ResumesFromItsStateToTheSameBits) {
     return fused.state_dict();
   };
   use_stateful_layers();
-  Trainer unbroken = trainer(plain_loss, options);
+  const Net first = net;
+  Trainer unbroken = make_trainer(GetParam(), first, plain_loss, options);
   const StateDict midway = advance(unbroken);
   use_stateful_layers();
   Trainer resumed = trainer(plain_loss, options);

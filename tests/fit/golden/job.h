@@ -31,8 +31,8 @@ inline Trainer trainer_for(const Strategy& strategy, std::int64_t accumulate_ste
 /// Returns the model's part of the state then.
 inline StateDict train_until(Trainer& trainer, std::int64_t steps) {
   while (trainer.steps() < steps) {
-    trainer.step({(arange(6) + trainer.steps()) % 9,
-                  sin(arange(72).reshape({6, 12}) + trainer.steps())});
+    trainer.step(
+        {(arange(6) + trainer.steps()) % 9, sin(arange(72).reshape({6, 12}) + trainer.steps())});
   }
   StateDict state = trainer.state_dict();
   std::erase_if(state, [](const auto& entry) { return !entry.first.starts_with("model."); });
