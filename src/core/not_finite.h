@@ -10,8 +10,7 @@ enum class NotFinite : std::uint8_t { nan_loss, infinite_loss, gradient };
                                          std::string_view culprit = "a gradient") {
   fail(
       "Trainer: {} is {} at step {}, so nothing was updated. Look for NaN or inf in the batch, or "
-      "lower "
-      "the learning rate.",
+      "lower the learning rate.",
       what == NotFinite::gradient ? culprit : "the loss",
       what == NotFinite::gradient   ? "not finite"
       : what == NotFinite::nan_loss ? "NaN"

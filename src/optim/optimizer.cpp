@@ -413,8 +413,7 @@ void Optimizer::step() const {
   if (!has_gradient && was_passed_over && !state_->has_updated_any()) {
     detail::fail(
         "Optimizer: no parameter has a gradient. A Trainer's loss uses them, but a Trainer "
-        "computes "
-        "gradients only for its own model. List them in that model's members().");
+        "computes gradients only for its own model. List them in that model's members().");
   }
   if (!state_->update(gradients, detail::op_threads()).finite) {
     detail::fail(
