@@ -209,7 +209,8 @@ void add_results(CLI::App& app, Arguments& arguments) {
       ->transform(whole_number(1))
       ->needs(folder)
       ->type_name("STEPS");
-  CLI::Option* resume = app.add_flag("--resume", arguments.training.resume, "Go on from the checkpoint, if there is one");
+  CLI::Option* resume = app.add_flag("--resume", arguments.training.resume,
+                                     "Go on from the checkpoint, if there is one");
   resume->needs(folder);
   app.add_flag("--overwrite", arguments.training.overwrite, "Or replace that of an unfinished run")
       ->needs(folder)
@@ -283,7 +284,7 @@ void train_or_serve(Flags& flags) {
   arguments.training.strategy = flags.strategy.make();
   arguments.threads = flags.strategy.options.threads;
   if (arguments.training.strategy.is_server()) {
-    arguments.training.strategy.serve();
+    serve(arguments.training.strategy);
   } else {
     require_data(arguments);
     train(arguments);

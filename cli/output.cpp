@@ -28,11 +28,10 @@ bool is_formula(std::string_view text) {
   }
   const std::string_view rest = text.substr(1);
   double number = 0;
-  const bool is_number =
-      rest.find_first_of("0123456789.") == 0 &&
-      (rest.find_first_not_of("0123456789., ()") == std::string_view::npos ||
-       std::from_chars(rest.data(), rest.data() + rest.size(), number).ptr ==
-           rest.data() + rest.size());
+  const bool is_number = rest.find_first_of("0123456789.") == 0 &&
+                         (rest.find_first_not_of("0123456789., ()") == std::string_view::npos ||
+                          std::from_chars(rest.data(), rest.data() + rest.size(), number).ptr ==
+                              rest.data() + rest.size());
   return !(is_number && text.find_first_of("+-") == 0);
 }
 

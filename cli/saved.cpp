@@ -120,8 +120,9 @@ void print_predictions(const Model& model, const Arguments& arguments) {
     print_rows(model, table.load(), arguments, options, cell);
     return;
   }
-  table.for_each(
-      [&](const Table& part) { print_rows(model, part, arguments, std::exchange(options, {}), cell); });
+  table.for_each([&](const Table& part) {
+    print_rows(model, part, arguments, std::exchange(options, {}), cell);
+  });
 }
 
 }  // namespace

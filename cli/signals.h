@@ -3,6 +3,7 @@
 // How a program that trains ends: the same in the command and the examples.
 
 #include <fcntl.h>
+#include <tensorlite/detail/serving.h>
 #include <unistd.h>
 
 #include <array>
@@ -30,7 +31,7 @@ class StopSignals {
  public:
   StopSignals() {
     struct sigaction action {};
-    action.sa_handler = [](int /*signal*/) { has_come() = true; };
+    action.sa_handler = [](int signal) { latest() = signal; };
     action.sa_flags = SA_RESTART;
     for (std::size_t index = 0; index < signals.size(); ++index) {
       sigaction(signals[index], nullptr, &before_[index]);
@@ -48,17 +49,32 @@ class StopSignals {
     }
   }
 
-  [[nodiscard]] static bool ask_to_stop() { return has_come(); }
+  [[nodiscard]] static bool ask_to_stop() { return latest() != 0; }
+  /// Does what the signal that has come, if one has, would have done without them.
+  static void raise_again() {
+    if (ask_to_stop()) {
+      std::raise(latest());
+    }
+  }
 
  private:
   static constexpr std::array signals = {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU};
 
-  static std::atomic<bool>& has_come() {
-    static constinit std::atomic<bool> flag = false;
-    return flag;
+  static std::atomic<int>& latest() {
+    static constinit std::atomic<int> signal = 0;
+    return signal;
   }
 
   std::array<struct sigaction, signals.size()> before_{};
 };
+
+/// Schedulers signal every process of a job at once, so a server waits for the chief's checkpoint.
+inline void serve(const Strategy& strategy) {
+  {
+    const StopSignals signals;
+    detail::serve_until(strategy, StopSignals::ask_to_stop);
+  }
+  StopSignals::raise_again();
+}
 
 }  // namespace tensorlite::cli

@@ -122,7 +122,8 @@ void challenge(const std::string& line, Call& caller, Guard& guard) {
   if (!(words >> first >> their_version >> theirs) || first != greeting) {
     caller = {};
   } else if (their_version != version) {
-    refuse(caller, "the nodes run different releases of tensorlite. Install the same on all.", guard);
+    refuse(caller, "the nodes run different releases of tensorlite. Install the same on all.",
+           guard);
   } else {
     const std::string own = fresh_token();
     caller.nonces = theirs + ' ' + own + ' ';
@@ -151,7 +152,8 @@ void admit(const std::optional<std::string>& line, Call& caller, std::vector<Nod
              node.workers < 0 || node.workers > std::ssize(node.ports)) {
     caller = {};
   } else if (nodes[rank].link.is_open()) {
-    refuse(caller, "two nodes have --node-rank " + std::to_string(rank) + ". Give each its own.", guard);
+    refuse(caller, "two nodes have --node-rank " + std::to_string(rank) + ". Give each its own.",
+           guard);
   } else {
     static_cast<Call&>(node) = std::exchange(caller, {});
     nodes[rank] = std::move(node);
@@ -170,7 +172,8 @@ std::string absent(std::vector<Node>& nodes) {
   return ranks;
 }
 
-void gather(const LaunchOptions& options, std::vector<Node>& nodes, Patience& patience, Guard& guard) {
+void gather(const LaunchOptions& options, std::vector<Node>& nodes, Patience& patience,
+            Guard& guard) {
   const Endpoint chief = Endpoint::parse(options.chief, default_port);
   Descriptor listener;
   for (std::string cause; !(listener = listen_at(chief, may_leave_host(options), cause));) {

@@ -27,8 +27,10 @@ struct Endpoint {
 // throw Error if they would have to leave loopback, and `may_leave_host` is false.
 
 /// Throws Error if the port is in use, or the address is another machine's.
-[[nodiscard]] Descriptor listen_at(const Endpoint& endpoint, bool may_leave_host, std::string& cause);
-[[nodiscard]] Descriptor connect_to(const Endpoint& endpoint, bool may_leave_host, std::string& cause);
+[[nodiscard]] Descriptor listen_at(const Endpoint& endpoint, bool may_leave_host,
+                                   std::string& cause);
+[[nodiscard]] Descriptor connect_to(const Endpoint& endpoint, bool may_leave_host,
+                                    std::string& cause);
 
 /// Lines between two launchers. It closes when the other has been out of reach for a minute.
 class Link : public LineReader {

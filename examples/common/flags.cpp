@@ -54,7 +54,7 @@ int run_program(const Program& program, int argc, char** argv) {
     app.parse(argc, argv);
     flags.strategy = strategy.make();
     if (flags.strategy.is_server()) {
-      flags.strategy.serve();
+      tl::cli::serve(flags.strategy);
     } else {
       tl::manual_seed(flags.seed);
       program.run(flags);

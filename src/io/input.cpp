@@ -179,7 +179,9 @@ Input Input::of_file(const std::string& path, const std::string& folder) {
       };
     };
   }
-  Input input(name, open, is_regular ? std::optional(std::max<off_t>(status.st_size - start, 0)) : std::nullopt);
+  Input input(
+      name, open,
+      is_regular ? std::optional(std::max<off_t>(status.st_size - start, 0)) : std::nullopt);
   input.path_ = is_regular && start == 0 ? (is_standard ? "/dev/stdin" : path) : "";
   input.folder_ = folder;
   return input;

@@ -31,7 +31,8 @@ class Input {
  public:
   enum class Format : std::uint8_t { text, tfrecord, npy };
 
-  /// "-" is standard input, from where it stands. What has come out of a pipe is kept in a Scratch in `folder`.
+  /// "-" is standard input, from where it stands. What has come out of a pipe is kept in a Scratch
+  /// in `folder`.
   [[nodiscard]] static Input of_file(const std::string& path, const std::string& folder = {});
   /// The caller keeps `bytes` alive.
   [[nodiscard]] static Input of_bytes(std::string_view bytes, std::string name);

@@ -36,13 +36,16 @@ void require_replaceable(const fs::path& path, Output output) {
   const Kind& kind = kinds.at(static_cast<std::size_t>(output));
   std::error_code error;
   if (!fs::is_regular_file(path, error) ||
-      (path.has_extension() && std::ranges::count(kind.extensions, path.extension().string()) > 0)) {
+      (path.has_extension() &&
+       std::ranges::count(kind.extensions, path.extension().string()) > 0)) {
     return;
   }
   const std::string start = read_start(path, kind.offset + kind.mark.size());
   if (!start.empty() && start.substr(std::min(kind.offset, start.size())) != kind.mark) {
-    fail("{}: the file exists and is no {}, so it is left as it is. Give another path, or remove it.",
-         path.string(), kind.name);
+    fail(
+        "{}: the file exists and is no {}, so it is left as it is. Give another path, or remove "
+        "it.",
+        path.string(), kind.name);
   }
 }
 

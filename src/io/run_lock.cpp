@@ -35,7 +35,8 @@ RunLock::RunLock(std::filesystem::path file, const std::filesystem::path& place)
 }
 
 RunLock::~RunLock() {
-  if (holds()) {
+  // One with contents is somebody's own, that happens to have the name.
+  if (holds() && lseek(file_.get(), 0, SEEK_END) == 0) {
     unlink(path_.c_str());
   }
   // Closing is not enough: a child forked meanwhile shares the lock.

@@ -13,19 +13,35 @@ namespace {
 
 namespace fs = std::filesystem;
 using nlohmann::json;
+using Event = json::parse_event_t;
+
+[[noreturn]] void fail_for_other_json(const fs::path& index) {
+  fail(
+      "{}: this is JSON text, but no index of safetensors files, as it has no valid weight_map. "
+      "Give a .safetensors file, or its .safetensors.index.json.",
+      index.string());
+}
 
 /// The tensors' names, by file.
 std::map<std::string, std::vector<std::string>> read_weight_map(const fs::path& index) {
   if (InputFile(index).size() > most_index_bytes) {
-    fail("{}: this is JSON, and too large for an index of safetensors files, which may have {} MiB.",
-         index.string(), most_index_bytes >> 20);
-  }
-  json parsed = json::parse(read_whole_file(index), nullptr, /*allow_exceptions=*/false);
-  if (!parsed.is_object() || !parsed["weight_map"].is_object()) {
     fail(
-        "{}: this is JSON text, but no index of safetensors files, as it has no valid weight_map. "
-        "Give a .safetensors file, or its .safetensors.index.json.",
-        index.string());
+        "{}: this is JSON, and too large for an index of safetensors files, which may have {} MiB.",
+        index.string(), most_index_bytes >> 20);
+  }
+  // Nothing else is kept, since parsed JSON can take fifty times the memory of its text.
+  const auto is_kept = [&, is_in_map = false](int depth, Event event, const json& value) mutable {
+    constexpr int deepest_nesting = 32;
+    is_in_map = depth == 1 && event == Event::key ? value == "weight_map" : is_in_map;
+    if ((event == Event::object_start || event == Event::array_start) &&
+        (depth > deepest_nesting || (is_in_map && (depth > 1 || event == Event::array_start)))) {
+      fail_for_other_json(index);
+    }
+    return depth == 0 || is_in_map;
+  };
+  json parsed = json::parse(read_whole_file(index), is_kept, /*allow_exceptions=*/false);
+  if (!parsed.is_object() || !parsed["weight_map"].is_object()) {
+    fail_for_other_json(index);
   }
   std::map<std::string, std::vector<std::string>> names;
   for (const auto& entry : parsed["weight_map"].items()) {

@@ -95,7 +95,8 @@ class Shards final : public Source, public std::enable_shared_from_this<Shards> 
 
 }  // namespace
 
-ShardWriter::ShardWriter(const fs::path& checkpoint) : checkpoint_(checkpoint), folder_(folder_of(checkpoint)) {
+ShardWriter::ShardWriter(const fs::path& checkpoint)
+    : checkpoint_(checkpoint), folder_(folder_of(checkpoint)) {
   for (const fs::path& file : files_in(folder_)) {
     generation_ = std::max(generation_, generation_of(file) + 1);
   }

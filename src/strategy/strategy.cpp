@@ -1,5 +1,7 @@
 // The strategies of one process.
 
+#include <tensorlite/detail/serving.h>
+
 #include <algorithm>
 
 #include "core/backend.h"
@@ -154,8 +156,12 @@ std::shared_ptr<const StrategyImpl> make_local_strategy(const StrategyOptions& o
 
 std::unique_ptr<Team> StrategyImpl::make_team(Learner& /*learner*/) const { return nullptr; }
 
-void StrategyImpl::serve() const {
+void StrategyImpl::serve(const std::function<bool()>& /*asks_to_stop*/) const {
   fail("serve: this process, under '{}', is no server. Check is_server() first.", name());
+}
+
+void serve_until(const Strategy& strategy, const std::function<bool()>& asks_to_stop) {
+  StrategyImpl::of(strategy).serve(asks_to_stop);
 }
 
 }  // namespace detail
@@ -167,7 +173,9 @@ std::string Strategy::name() const { return impl_->name(); }
 std::int64_t Strategy::threads() const { return impl_->threads(); }
 bool Strategy::is_chief() const { return !is_server() && worker_index() == 0; }
 bool Strategy::is_server() const { return impl_->is_server(); }
-void Strategy::serve() const { impl_->serve(); }
+void Strategy::serve() const {
+  impl_->serve([] { return false; });
+}
 std::int64_t Strategy::worker_index() const { return impl_->worker_index(); }
 std::int64_t Strategy::worker_count() const { return impl_->worker_count(); }
 

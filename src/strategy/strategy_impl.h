@@ -2,6 +2,7 @@
 
 #include <tensorlite/strategy/strategy.h>
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -44,13 +45,14 @@ class StrategyImpl {
   [[nodiscard]] virtual int worker_index() const { return 0; }
   [[nodiscard]] virtual int worker_count() const { return 1; }
   [[nodiscard]] virtual bool is_server() const { return false; }
-  virtual void serve() const;
+  virtual void serve(const std::function<bool()>& asks_to_stop) const;  // As in serve_until.
   virtual void sum_over_workers(std::span<double> /*values*/) const {}
   /// For workers whose weights differ a little, but who must decide alike: the `value` of the first
   /// that came to this point of the program.
   [[nodiscard]] virtual double agreed(double value) const { return value; }
-  /// For workers that come and go: what one must share with the chief, as Peers::require_same takes
-  /// it, to step the trainers that start from now on.
+  /// What a worker must share with the chief, as Peers::require_same takes it, to be let in: to a
+  /// job that has yet to meet or, where workers come and go, to the trainers that start from now
+  /// on.
   virtual void describe_run(std::string_view /*facts*/) const {}
   /// Whether the last step changed nothing, nor will later ones, as the chief's trainer has ended.
   [[nodiscard]] virtual bool chief_has_stopped() const { return false; }

@@ -65,6 +65,36 @@ std::int64_t total_steps(const FitOptions& options, std::int64_t batches_per_epo
                                 batches_per_epoch);
 }
 
+/// What the workers of a job must share, as Peers::require_same takes it.
+std::string facts_of(const Dataset& data, std::int64_t steps) {
+  std::uint64_t hash = 0;
+  for (const Tensor& tensor : detail::Pipeline::of(data).tensors) {
+    hash = detail::hash_of(tensor, hash);
+  }
+  return detail::text(
+      "the dataset\t{}\nthe fingerprint of the data\t{:016x}\nthe number of steps\t{}\n",
+      detail::Pipeline::of(data).describe(), hash, steps);
+}
+
+/// Lets the chief of workers that have yet to meet refuse this one alone, if it differs.
+void introduce(const Trainer& trainer, const Dataset& data, const FitOptions& options) {
+  const Strategy& strategy = trainer.strategy();
+  if (strategy.name() != "multi-worker" || strategy.worker_count() == 1 || trainer.steps() > 0 ||
+      data.batches_per_epoch() == 0) {
+    return;
+  }
+  std::string shapes;
+  std::string values;
+  for (const auto& entry : trainer.state_dict()) {
+    shapes += detail::text("'{}'\t{}\n", entry.first, entry.second);
+    values += detail::text("the fingerprint of '{}'\t{:016x}\n", entry.first,
+                           detail::hash_of(entry.second, 0));
+  }
+  detail::StrategyImpl::of(strategy).describe_run(
+      facts_of(data, total_steps(options, data.batches_per_epoch())) + shapes +
+      detail::text("the learning rate\t{}\n", trainer.optimizer().learning_rate()) + values);
+}
+
 /// Adds the file's name to what `load` throws.
 template <class Load>
 void load_from(const fs::path& path, const Load& load) {
@@ -156,13 +186,7 @@ class Run {
   }
 
   void compare_with_peers() {
-    std::uint64_t hash = 0;
-    for (const Tensor& tensor : detail::Pipeline::of(data_).tensors) {
-      hash = detail::hash_of(tensor, hash);
-    }
-    const std::string facts = detail::text(
-        "the dataset\t{}\nthe fingerprint of the data\t{:016x}\nthe number of steps\t{}\n",
-        detail::Pipeline::of(data_).describe(), hash, progress_.total_steps);
+    const std::string facts = facts_of(data_, progress_.total_steps);
     peers_.require_same("comparing datasets", facts);
     detail::StrategyImpl::of(trainer_.strategy()).describe_run(facts);
     const std::int64_t every = options_.progress ? options_.progress_every : 0;
@@ -271,6 +295,7 @@ class Run {
 
 FitProgress fit(Trainer& trainer, const Dataset& data, const FitOptions& options) {
   FitProgress done;
+  introduce(trainer, data, options);
   detail::Peers::of(trainer.strategy()).guard([&] {
     check(options);
     done = Run(trainer, data, options).finish();

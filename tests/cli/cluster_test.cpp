@@ -123,6 +123,38 @@ TEST_F(Started, WorkersWhoseTestRowsDifferAreRefused) {
   EXPECT_THAT(outcome.err, HasSubstr("test data"));
 }
 
+TEST_F(Started, AWorkerThatDiffersIsRefusedAndTheRightOneTakesItsPlace) {
+  const auto as_rank = [&](int rank) {
+    return "export WORLD_SIZE=2 MASTER_PORT=" + ports[0].number() + " RANK=" + std::to_string(rank);
+  };
+  const std::string command = fit + "--strategy multi-worker ";
+  folder.write("other.csv", read_file(folder / "line.csv") + "1,4\n");
+  Command chief(folder.path(), command, as_rank(0));
+  for (const auto& [stray, cause] : std::vector<std::pair<std::string, std::string>>{
+           {command + "--seed 1", "the seed is 0 on worker 0 and 1"},
+           {command + "--learning-rate 0.1", "the learning rate"},
+           {command + "--compression bfloat16", "the compression"},
+           {command + "--ignore x", "column"},
+           {"train other.csv" + command.substr(command.find(" --test")), "training rows"}}) {
+    const Outcome outcome = run(stray, as_rank(1));
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.err, HasSubstr(cause));
+  }
+  EXPECT_EQ(run(command, as_rank(1)).status, 0);
+  const Outcome outcome = chief.wait();
+  EXPECT_THAT(outcome.err, HasSubstr("refused a worker: the seed"));
+  expect_as_alone(result(outcome), "multi-worker");
+}
+
+TEST_F(Started, AChiefThatCannotStartTellsItsWorkers) {
+  folder.write("full", "");
+  const std::string job = "export WORLD_SIZE=2 MASTER_PORT=" + ports[0].number();
+  const std::string command = fit + "--strategy multi-worker --model-dir full";
+  Command chief(folder.path(), command, job + " RANK=0");
+  EXPECT_THAT(run(command, job + " RANK=1").err, HasSubstr("cannot save a model there"));
+  EXPECT_THAT(chief.wait().err, HasSubstr("cannot save a model there"));
+}
+
 TEST_F(Started, ByLaunchEachTestRowCountsOnce) {
   const Json report = result(run("launch --workers 3 -- tensorlite " + fit + "--model-dir M"));
   expect_as_alone(report, "multi-worker");
@@ -173,9 +205,10 @@ TEST_F(Started, OnTwoNodesOnlyALauncherWithTheTokenGetsIn) {
 
 TEST_F(Started, ALauncherGivesAFalseNodeZeroNeitherItsTokenNorItsWorkers) {
   script("echo >started");
-  Command node(folder.path(),
-               "launch --nodes 2 --node-rank 1 --workers 1 --chief " + ports[0].text() + " -- sh job",
-               "export TENSORLITE_TOKEN=the-secret");
+  Command node(
+      folder.path(),
+      "launch --nodes 2 --node-rank 1 --workers 1 --chief " + ports[0].text() + " -- sh job",
+      "export TENSORLITE_TOKEN=the-secret");
   cli::LineReader call(ports[0].answer());
   std::string heard;
   for (const std::string_view line :

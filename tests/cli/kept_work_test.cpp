@@ -33,7 +33,9 @@ TEST_F(Cli, NothingIsLostWhenNobodyReads) {
     SCOPED_TRACE(streams);
     const std::string flags =
         " gaps.csv --target price --test-fraction 0 --hidden 4 --steps 30 --report page " + streams;
-    EXPECT_EQ(Command(folder.path(), "train --model-dir M --trace trace" + flags, setup).wait().status, 1);
+    EXPECT_EQ(
+        Command(folder.path(), "train --model-dir M --trace trace" + flags, setup).wait().status,
+        1);
     EXPECT_EQ(predictions("houses.csv").size(), 400);
     EXPECT_THAT(read_file(folder / "page"), EndsWith("</html>\n"));
     EXPECT_FALSE(Json::parse(read_file(folder / "trace")).empty());
@@ -65,7 +67,8 @@ TEST_F(Cli, PredictChangesOnlyTextThatCouldHarmAndNothingIfExact) {
     folder.write("new.csv", "size,age,town,id\n1,1,west,\"" + id + "\"\n");
     const Outcome outcome = run("predict M new.csv --id id" + flags);
     const std::string row = outcome.out.substr(outcome.out.find('\n'));
-    return std::pair(row.substr(row.find(',') + 1), outcome.err.find("--exact") != std::string::npos);
+    return std::pair(row.substr(row.find(',') + 1),
+                     outcome.err.find("--exact") != std::string::npos);
   };
   for (const std::string id : {"+44 20", "+1 (555) 0100", "-1e-3", "a=b"}) {
     EXPECT_EQ(printed(id, ""), std::pair(id + '\n', false));

@@ -248,7 +248,8 @@ TEST_F(Nodes, NeedATokenBeyondLoopback) {
   port.occupy();  // So that nothing listens even once it may.
   const std::string launch = "launch --nodes 2 --workers 1 --chief ";
   const auto error_of = [&](const std::string& host, const std::string& flags) {
-    return run(launch + host + ':' + port.number() + flags + " -- true", "unset TENSORLITE_TOKEN").err;
+    return run(launch + host + ':' + port.number() + flags + " -- true", "unset TENSORLITE_TOKEN")
+        .err;
   };
   EXPECT_THAT(error_of("0.0.0.0", ""), HasSubstr("TENSORLITE_TOKEN"));
   EXPECT_THAT(error_of("0.0.0.0", " --node-rank 1"), HasSubstr("TENSORLITE_TOKEN"));

@@ -1,8 +1,8 @@
 #include <tensorlite/tensorlite.h>
 #include <zlib.h>
 
-#include <random>
 #include <csignal>
+#include <random>
 #include <thread>
 
 #include "examples/running.h"
@@ -147,7 +147,8 @@ TEST(ImagesProgram, WritesItsCheckpointWhenItIsAskedToStop) {
   ASSERT_EQ(stopped.status, 1);
   const std::string step =
       std::to_string(std::stol(stopped.err.substr(stopped.err.rfind("at step ") + 8)));
-  EXPECT_THAT(run_example(folder, flags + step).err, HasSubstr("resumed after step " + step + '\n'));
+  EXPECT_THAT(run_example(folder, flags + step).err,
+              HasSubstr("resumed after step " + step + '\n'));
 }
 
 TEST(ImagesProgram, SaysHowToGetItsData) {

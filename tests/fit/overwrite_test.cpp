@@ -16,7 +16,8 @@ namespace {
 class FitCheckpoint : public ::testing::Test {
  protected:
   static Trainer fresh() {
-    return {nn::Linear(2, 1), [](const nn::Linear& net, const Batch& b) { return mean(net(b[0])); }};
+    return {nn::Linear(2, 1),
+            [](const nn::Linear& net, const Batch& b) { return mean(net(b[0])); }};
   }
 
   std::int64_t run(Trainer& trainer, FitOptions options = {}) const {
@@ -79,6 +80,9 @@ TEST_F(FitCheckpoint, IsHeldByOneRunAtATime) {
   };
   EXPECT_EQ(run_afresh({.progress = another}), 6);
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+  write_file(path + ".lock", "another tool's");
+  run_afresh();
+  EXPECT_EQ(read_file(path + ".lock"), "another tool's");
 }
 
 }  // namespace

@@ -34,6 +34,10 @@ TEST(SafetensorsIndex, GivesTheTensorsOfAllItsFiles) {
   EXPECT_ERROR(load("../2.safetensors"), "index's folder");
   EXPECT_ERROR(load("model.safetensors.index.json"), "it is text");
   EXPECT_ERROR(load_safetensors(folder.write("config.json", R"({"layers": 2})")), "weight_map");
+  for (const std::string start : {R"({"weight_map": {"a": )", R"({"weight_map": {}, "more": )"}) {
+    const std::string nested = start + std::string(40, '[') + std::string(40, ']');
+    EXPECT_ERROR(load_safetensors(folder.write("config.json", nested + '}')), "weight_map");
+  }
   std::filesystem::resize_file(folder / "config.json", (64 << 20) + 1);
   EXPECT_ERROR(load_safetensors(folder / "config.json"), "64 MiB");
 }

@@ -107,6 +107,17 @@ TEST_F(ServerJob, TheOtherWorkersFailWhenTheChiefIsInterrupted) {
   EXPECT_EQ(all[1]->wait().status, 0);
 }
 
+TEST_F(ServerJob, ASignalToEveryProcessStillLeavesACheckpointOfTheLastStep) {
+  const auto all = start_all("tensorlite", train(1'000'000));
+  await("model/checkpoint.ckpt");
+  for (const auto& process : all) {
+    process->send(SIGTERM);
+  }
+  EXPECT_THAT(all[2]->wait().err, HasSubstr("The checkpoint is saved"));
+  EXPECT_EQ(all[0]->wait().status, -SIGTERM);
+  EXPECT_EQ(all[1]->wait().status, -SIGTERM);
+}
+
 TEST_F(ServerJob, GoesOnWhileItRefusesWhatDoesNotBelong) {
   const std::string words = train();
   const char* const token = "export TENSORLITE_TOKEN=right";

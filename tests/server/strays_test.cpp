@@ -19,7 +19,8 @@ using Kind = LocalCluster::Kind;
 void let_worker_1_come_first(LocalCluster& cluster) {
   cluster.fate = [asked = std::make_shared<std::atomic<int>>()](int worker, int, Kind kind) {
     *asked += kind == Kind::begin && worker == 1 ? 1 : 0;
-    for (int waited = 0; kind == Kind::begin && worker == 0 && *asked < 2 && waited < 300; ++waited) {
+    for (int waited = 0; kind == Kind::begin && worker == 0 && *asked < 2 && waited < 300;
+         ++waited) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
     return LocalCluster::Fate::arrives;
@@ -50,8 +51,9 @@ TEST_P(StrayInEitherMode, WithOneOtherRowInItsTableTakesNoStep) {
                       {"y", column_of(200, [&](int row) {
                          return row == 77 && !strategy.is_chief() ? 8 : row % 10;
                        })}};
-    const TrainResult result = DNNRegressor({.target = "y", .hidden_units = {4}})
-                                   .train(table, {.steps = 5, .batch_size = 2, .strategy = strategy});
+    const TrainResult result =
+        DNNRegressor({.target = "y", .hidden_units = {4}})
+            .train(table, {.steps = 5, .batch_size = 2, .strategy = strategy});
     EXPECT_THAT(result.rows_per_replica, ElementsAre(10, 0));
   };
   EXPECT_THAT(LocalCluster(1, 2, {.asynchronous = GetParam()}).run(work),
@@ -124,8 +126,8 @@ TEST(ServerStray, WithAnotherScheduleOrLossLeavesARunningJobAsItWas) {
     const std::int64_t worker = strategy.worker_index();
     expect_close(train(strategy, worker == 1 ? 20 : 8, worker != 2), expected);
   };
-  EXPECT_THAT(LocalCluster(2, 4).run(work),
-              ElementsAre("", HasSubstr("at step 2 this worker's"), HasSubstr("at step 1 this"), ""));
+  EXPECT_THAT(LocalCluster(2, 4).run(work), ElementsAre("", HasSubstr("at step 2 this worker's"),
+                                                        HasSubstr("at step 1 this"), ""));
 }
 
 }  // namespace

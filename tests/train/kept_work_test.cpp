@@ -127,7 +127,8 @@ TEST_F(KeptWork, AModelIsSavedThoughThereIsNoRoomForItsCheckpoint) {
   train();
   const FileSizeLimit limit(2 * fs::file_size(folder / "model.safetensors"));
   std::string warning;
-  train({.seed = 1, .resume = true, .on_warning = [&](const std::string& said) { warning = said; }});
+  train(
+      {.seed = 1, .resume = true, .on_warning = [&](const std::string& said) { warning = said; }});
   expect_saved_in(folder);
   EXPECT_THAT(warning, ::testing::HasSubstr("not its last checkpoint"));
 }
@@ -166,7 +167,8 @@ TEST_F(KeptWork, SavingAgainKeepsModesAndLinks) {
   for (const char* name : {"model.json", "model.safetensors", "checkpoint.ckpt"}) {
     EXPECT_EQ(fs::status(folder / name).permissions(), owner_only) << name;
   }
-  EXPECT_TRUE(fs::is_symlink(folder / "model.json") && fs::is_symlink(folder / "model.safetensors"));
+  EXPECT_TRUE(fs::is_symlink(folder / "model.json") &&
+              fs::is_symlink(folder / "model.safetensors"));
 
   fs::permissions(root / "store/model.safetensors", fs::perms::owner_read);
   model.save(root / "store");
@@ -275,7 +277,8 @@ TEST_F(KeptWork, ARunOfTheFirstReleaseIsProtectedAndResumes) {
   fs::copy(golden / "unfinished-v1", folder);
   EXPECT_ERROR(model.train(table, {.model_dir = folder}), "has not finished");
   const auto stop = [](const TrainProgress& now) { return now.step % 100 != 0; };
-  ASSERT_EQ(model.train(table, {.model_dir = folder, .resume = true, .on_progress = stop}).steps, 2300);
+  ASSERT_EQ(model.train(table, {.model_dir = folder, .resume = true, .on_progress = stop}).steps,
+            2300);
   model.train(table, {.model_dir = folder, .resume = true});
   EXPECT_THAT(model.predict(table),
               IsCloseTo(DNNRegressor::load(golden / "finished-v1").predict(table), 1e-2, 1e-2));

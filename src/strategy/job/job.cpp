@@ -189,7 +189,8 @@ std::optional<Job> find_job(JobKind kind, const StrategyOptions& options) {
   if (options.token.empty()) {
     job->options.token = variable("TENSORLITE_TOKEN").value_or("");
   }
-  job->options.insecure = options.insecure || (job_from_launch() && count_in("TENSORLITE_INSECURE", 1) == 1);
+  job->options.insecure =
+      options.insecure || (job_from_launch() && count_in("TENSORLITE_INSECURE", 1) == 1);
   return job;
 }
 

@@ -18,7 +18,9 @@ class Admission {
   /// Takes what `worker` says of itself. Returns those that turn out to differ, and how.
   [[nodiscard]] std::map<int, std::string> judge(int worker, const Begin& request);
   /// Whether a batch of the worker's has been found equal to the chief's.
-  [[nodiscard]] bool has_agreed(int worker) const { return worker == 0 || agreed_.contains(worker); }
+  [[nodiscard]] bool has_agreed(int worker) const {
+    return worker == 0 || agreed_.contains(worker);
+  }
   /// For a step that has failed, which the program may take again with another batch.
   void pass_over(std::int64_t step);
   void forget(int worker);

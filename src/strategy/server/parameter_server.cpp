@@ -59,14 +59,14 @@ class ParameterServer final : public ClusterStrategy {
 
   [[nodiscard]] std::string name() const override { return "parameter-server"; }
 
-  void serve() const override {
+  void serve(const std::function<bool()>& asks_to_stop) const override {
     if (!is_server()) {
-      StrategyImpl::serve();
+      StrategyImpl::serve(asks_to_stop);
     }
     Server server(job(), threads());
     const std::unique_ptr<Listener> listener =
         listen(job(), [&server](Line& line) { server.converse(line); });
-    server.wait();
+    server.wait(asks_to_stop);
   }
 
   [[nodiscard]] std::unique_ptr<Team> make_team(Learner& learner) const override {

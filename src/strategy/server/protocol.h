@@ -164,7 +164,7 @@ struct Open : Request<Kind::open> {
   std::int64_t steps = 0;
   std::int64_t attempts = 0;  // Later ones get higher numbers.
   Counts counts;
-  Numbers reached;  // The parameters that have an accumulated gradient.
+  Numbers reached;    // The parameters that have an accumulated gradient.
   std::string run{};  // What workers must share with the chief: lines of a name, a tab and a value.
   static auto fields(auto& m) {
     return std::tie(m.previous, m.is_asynchronous, m.is_restored, m.steps, m.attempts, m.counts,

@@ -38,10 +38,12 @@ std::string Roster::names(const Numbers& workers) const {
   return list;
 }
 
-bool Roster::is_live(int worker) const {
+bool Roster::has_line(int worker) const {
   const auto found = workers_.find(worker);
-  return found != workers_.end() && found->second.lines > 0 && !found->second.has_left;
+  return found != workers_.end() && found->second.lines > 0;
 }
+
+bool Roster::is_live(int worker) const { return has_line(worker) && !workers_.at(worker).has_left; }
 
 bool Roster::is_expected(int worker) const {
   return !workers_.contains(worker) && seconds_since(chief_came_) < timeout();
@@ -73,7 +75,6 @@ void Roster::require_chief() const {
 }
 
 bool Roster::job_is_over() const {
-  // One that has left still has a line open until it has the reply.
   if (std::ranges::any_of(workers_, [](const auto& each) { return each.second.lines > 0; })) {
     return false;
   }

@@ -22,6 +22,8 @@ class Roster {
   [[nodiscard]] std::string name(std::int64_t worker) const;
   [[nodiscard]] std::string names(const Numbers& workers) const;
   [[nodiscard]] double timeout() const { return job_.options.peer_timeout_seconds; }
+  /// Even one that has left has a line open until it has the reply.
+  [[nodiscard]] bool has_line(int worker) const;
   [[nodiscard]] bool is_live(int worker) const;
   /// Whether it has not been heard from, and the job is young enough to wait for it.
   [[nodiscard]] bool is_expected(int worker) const;

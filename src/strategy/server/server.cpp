@@ -85,10 +85,17 @@ void Server::converse(Line& line) {
   }
 }
 
-void Server::wait() {
+void Server::wait(const std::function<bool()>& asks_to_stop) {
+  std::optional<Clock::time_point> asked;
   std::unique_lock lock(mutex_);
   try {
     while (!is_stopped_ && !roster_.job_is_over()) {
+      if (!asked && asks_to_stop()) {
+        asked = Clock::now();
+      }
+      if (asked && (!roster_.has_line(0) || seconds_since(*asked) > roster_.timeout())) {
+        break;
+      }
       changed_.wait_for(lock, longest_wait);
     }
   } catch (const Error& error) {

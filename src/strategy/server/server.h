@@ -15,8 +15,9 @@ class Server {
 
   /// Answers the requests on `line` until it breaks or the server stops. Each line has a thread.
   void converse(Line& line);
-  /// Stops the server once the job has ended. Throws Error if that is for the loss of the chief.
-  void wait();
+  /// Stops the server once the job has ended, or as serve_until says. Throws Error for the loss of
+  /// the chief.
+  void wait(const std::function<bool()>& asks_to_stop = [] { return false; });
   void stop() { is_stopped_ = true; }
 
  private:

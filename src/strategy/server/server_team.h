@@ -42,9 +42,9 @@ class ServerTeam final : public Team {
     Numbers applied{};
     Numbers dropped{};
     Counts counts{};
-    bool hashes_batch = true;              // The next step's, whatever that costs.
+    bool hashes_batch = true;  // The next step's, whatever that costs.
     std::deque<Seen> seen{};
-    std::optional<std::string> run{};  // Until the ledger has heard it.
+    std::optional<std::string> run{};      // Until the ledger has heard it.
     std::map<std::int64_t, Batch> held{};  // Of steps that were open when they were passed.
     bool is_settled = false;               // No newer weights are owed to this worker.
   };

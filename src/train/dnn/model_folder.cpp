@@ -64,7 +64,8 @@ bool may_stay(const fs::path& file, Company company) {
     // Other tools use these names too. A damaged model of our own still has one file that says so.
     const auto is_marked = [&](std::string_view own) {
       const fs::path path = file.parent_path() / own;
-      return is_there(path) && read_start(path, most_model_header_bytes).find("\"tensorlite.") != std::string::npos;
+      return is_there(path) &&
+             read_start(path, most_model_header_bytes).find("\"tensorlite.") != std::string::npos;
     };
     return !is_there(file) || is_marked(description_name) || is_marked(weights_name);
   }
@@ -72,8 +73,8 @@ bool may_stay(const fs::path& file, Company company) {
     name.resize(name.size() - (name.ends_with(suffix) ? suffix.size() : 0));
   }
   // Editors, desktops and file systems put the hidden names and the last three into any folder.
-  constexpr std::array<std::string_view, 6> names = {description_name, weights_name, checkpoint_name,
-                                                     "Thumbs.db", "desktop.ini", "lost+found"};
+  constexpr std::array<std::string_view, 6> names = {
+      description_name, weights_name, checkpoint_name, "Thumbs.db", "desktop.ini", "lost+found"};
   return company == Company::any || name.starts_with('.') ||
          std::ranges::find(names, name) != names.end();
 }

@@ -48,6 +48,16 @@ void add_to(std::optional<ClusterReport>& total, ClusterReport more) {
   total = std::move(more);
 }
 
+/// Whether the workers are a fixed set, whose chief alone reads the checkpoint.
+bool has_peers(const Strategy& strategy) {
+  return strategy.name() == "multi-worker" && strategy.worker_count() > 1;
+}
+
+/// What the workers of a job must share, as Peers::require_same takes it.
+std::string facts_of(const RunCheckpoint& checkpoint, const Recipe& recipe) {
+  return text("{}the number of a network's steps\t{}\n", checkpoint.identity(), recipe.steps());
+}
+
 /// The network in training, with what trains it.
 struct Attempt {
   Attempt(const TrainingSet& set, const Recipe& recipe, std::int64_t index, Piece piece)
@@ -75,14 +85,17 @@ struct Attempt {
 class Run {
  public:
   Run(const TrainingSet& set, const TrainOptions& options, bool is_first_version)
-      : set_(set), options_(options), peers_(Peers::of(options.strategy)), is_first_version_(is_first_version), recipe_(set, options) {}
+      : set_(set),
+        options_(options),
+        peers_(Peers::of(options.strategy)),
+        is_first_version_(is_first_version),
+        recipe_(set, options) {}
 
   /// Goes on from `saved`, if there is one. Returns when the last network is done or the callback
   /// has said to stop.
   void train(std::optional<Checkpoint> saved) {
     if (options_.strategy.name() == "parameter-server" || peers_.count() > 1) {
-      const std::string facts =
-          text("{}the number of a network's steps\t{}\n", checkpoint().identity(), recipe_.steps());
+      const std::string facts = facts_of(checkpoint(), recipe_);
       peers_.require_same("starting to train", facts);
       StrategyImpl::of(options_.strategy).describe_run(facts);
     }
@@ -163,7 +176,8 @@ class Run {
 
  private:
   const RunCheckpoint& checkpoint() {
-    return checkpoint_ ? *checkpoint_ : checkpoint_.emplace(set_, options_, recipe_, is_first_version_);
+    return checkpoint_ ? *checkpoint_
+                       : checkpoint_.emplace(set_, options_, recipe_, is_first_version_);
   }
 
   void begin_network() {
@@ -363,24 +377,59 @@ void save_finished(Run& run, const FittedModel& model, HeldFolder& folder,
   }
 }
 
-TrainedModel train_and_save(const TrainingRows& table, Task task, const DNNOptions& what,
-                            const TrainOptions& options) {
-  check_options(options);
-  std::optional<HeldFolder> folder;
-  if (!options.model_dir.empty() && options.strategy.is_chief()) {
-    folder.emplace(options, resumes(options));
+/// What a process does by itself, before it meets the others of its job.
+struct Start {
+  void prepare(const TrainingRows& table, Task task, const DNNOptions& what,
+               const TrainOptions& options) {
+    check_options(options);
+    const Strategy& strategy = options.strategy;
+    if (!options.model_dir.empty() && strategy.is_chief()) {
+      folder.emplace(options, resumes(options));
+    }
+    if (resumes(options) && (strategy.is_chief() || !has_peers(strategy))) {
+      saved = read_run(options.model_dir);
+    }
+    const Clock::time_point began = Clock::now();
+    is_first_version = saved && detail::is_first_version(*saved);
+    set.emplace(table, task, what, options, is_first_version);
+    took = Clock::now() - began;
+    if (has_peers(strategy) && !is_first_version) {
+      const Recipe recipe(*set, options);
+      StrategyImpl::of(strategy).describe_run(
+          facts_of(RunCheckpoint(*set, options, recipe, false), recipe) +
+          text("the learning rate\t{}\n",
+               options.learning_rate ? text("{}", *options.learning_rate) : "the default"));
+    }
   }
+
+  std::optional<HeldFolder> folder;
+  std::optional<Checkpoint> saved;
+  bool is_first_version = false;
+  std::optional<TrainingSet> set;
+  Clock::duration took{};
+};
+
+/// Called while an error is being handled. It ends a job that has met, or whose chief this is. Any
+/// other worker is only refused.
+void tell_peers_of_failure(const Strategy& strategy) {
+  if (!has_peers(strategy)) {
+    return;
+  }
+  try {
+    if (!strategy.is_chief()) {
+      StrategyImpl::of(strategy).describe_run("an error of its own\t\n");
+    }
+    Peers::of(strategy).guard([] { throw; });
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the first error is the one to give.
+  }
+}
+
+TrainedModel train_and_save(const TrainingSet& set, Start& start, const TrainOptions& options) {
   Peers& peers = Peers::of(options.strategy);
-  std::optional<Checkpoint> saved = peers.from_chief("starting to train", [&] {
-    return resumes(options) ? read_run(options.model_dir) : std::nullopt;
-  });
-  const bool first_version = saved && is_first_version(*saved);
-  const Clock::time_point start = Clock::now();
-  const ThreadLimit limit(options.strategy.threads());
-  const GradMode gradients(true);
-  const TrainingSet set(table, task, what, options);
-  Run run(set, options, first_version);
-  run.train(std::move(saved));
+  std::optional<HeldFolder>& folder = start.folder;
+  const Clock::time_point began = Clock::now() - start.took;
+  Run run(set, options, start.is_first_version);
+  run.train(std::move(start.saved));
   run.require_finite();
   // The linear model can take longer to fit than a launcher waits between SIGTERM and SIGKILL.
   if (folder && run.was_stopped()) {
@@ -393,7 +442,7 @@ TrainedModel train_and_save(const TrainingRows& table, Task task, const DNNOptio
   if (peers.any("ending train", !run.was_stopped() || options.keep_stopped_model)) {
     trained.model = run.model();
   }
-  trained.result = run.result(seconds_since(start));
+  trained.result = run.result(seconds_since(began));
   if (trained.model && trained.model->linear.weights.empty()) {
     trained.model->linear = fit_baseline(set);
   }
@@ -412,8 +461,25 @@ TrainedModel train_and_save(const TrainingRows& table, Task task, const DNNOptio
 
 TrainedModel train_model(const TrainingRows& table, Task task, const DNNOptions& what,
                          const TrainOptions& options) {
+  const ThreadLimit limit(options.strategy.threads());
+  const GradMode gradients(true);
+  Start start;
+  try {
+    start.prepare(table, task, what, options);
+  } catch (...) {
+    tell_peers_of_failure(options.strategy);
+    throw;
+  }
+  Peers& peers = Peers::of(options.strategy);
   TrainedModel trained;
-  Peers::of(options.strategy).guard([&] { trained = train_and_save(table, task, what, options); });
+  peers.guard([&] {
+    start.saved = peers.from_chief("starting to train", [&] { return std::move(start.saved); });
+    if (start.saved && is_first_version(*start.saved) &&
+        !std::exchange(start.is_first_version, true)) {
+      start.set.emplace(table, task, what, options, true);
+    }
+    trained = train_and_save(start.set.value(), start, options);
+  });
   return trained;
 }
 

@@ -159,7 +159,8 @@ RunCheckpoint::RunCheckpoint(const TrainingSet& set, const TrainOptions& options
     : set_(set),
       recipe_(recipe),
       path_(checkpoint_path(options.model_dir)),
-      identity_(std::string(is_first_version ? first_format_line : format_line) + describe_run(set, options, recipe)) {}
+      identity_(std::string(is_first_version ? first_format_line : format_line) +
+                describe_run(set, options, recipe)) {}
 
 void RunCheckpoint::save(const RunState& state) const {
   Checkpoint checkpoint{.payload = identity_};

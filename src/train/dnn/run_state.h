@@ -22,7 +22,7 @@ struct RunState {
   std::optional<Network> best{};
   double best_score = std::numeric_limits<double>::infinity();
   std::int64_t scores_without_gain = 0;
-  StateDict trainer{};  ///< Only filled on the way to or from a checkpoint.
+  StateDict trainer{};    ///< Only filled on the way to or from a checkpoint.
   bool is_saved = false;  ///< The run has finished, and its model is in the folder.
 };
 

@@ -1,6 +1,7 @@
 #include "train/page/html.h"
 
 #include <tensorlite/detail/outputs.h>
+
 #include <cmath>
 
 #include "core/fail.h"

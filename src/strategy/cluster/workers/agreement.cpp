@@ -12,42 +12,6 @@ namespace {
 
 constexpr std::string_view purpose = "starting to train";
 
-/// Causes come before their effects, since the first difference is the one that is named.
-std::string facts_of(const Job& job, const Learner& learner, const Batch& batch) {
-  std::string facts;
-  const auto add = [&facts](std::string_view name, const auto& value) {
-    facts += text("{}\t{}\n", name, value);
-  };
-  const auto hex = [](std::uint64_t number) { return text("{:016x}", number); };
-  add("the number of the model's tensors", learner.model_state().size());
-  std::uint64_t weights = 0;
-  for (const auto& entry : learner.model_state()) {
-    add(text("the model's '{}'", entry.first), entry.second);
-    weights = hash_of(entry.second, weights);
-  }
-  add("the kind of device", std::string_view(learner.on_gpu() ? "GPU" : "CPU"));
-  // Each worker updates its own weights, which would drift apart if they rounded differently.
-  if (!learner.on_gpu()) {
-    add("the instruction set, which TENSORLITE_ISA can lower,", cpu::to_string(cpu::isa()));
-  }
-  add("the precision", job.options.precision);
-  add("the compression", job.options.compression);
-  add("the compression's rank", job.options.compression_rank);
-  add("the number of steps taken", learner.steps());
-  add("the learning rate", learner.optimizer_state().learning_rate());
-  add("the fingerprint of the optimizer's settings", hex(learner.optimizer_state().fingerprint()));
-  add("accumulate_steps", learner.accumulate_steps());
-  add("the random key, which follows from the seed,", hex(learner.key()));
-  add("the fingerprint of the weights, which follow from the seed,", hex(weights));
-  std::uint64_t data = 0;
-  for (std::size_t index = 0; index < batch.size(); ++index) {
-    add(text("tensor {} of the batch", index), batch[index]);
-    data = hash_of(batch[index], data);
-  }
-  add("the fingerprint of the first batch's data", hex(data));
-  return facts;
-}
-
 void check_gpus(Group& group, const Job& job, std::span<const Device> gpus) {
   std::string own;
   for (const Device gpu : gpus) {
@@ -70,12 +34,53 @@ void check_gpus(Group& group, const Job& job, std::span<const Device> gpus) {
 
 }  // namespace
 
+std::string exchange_facts(const Job& job, bool on_gpu) {
+  // Each worker updates its own weights, which would drift apart if they rounded differently.
+  const std::string device =
+      on_gpu ? "GPU"
+             : text("CPU\nthe instruction set, which TENSORLITE_ISA can lower,\t{}",
+                    cpu::to_string(cpu::isa()));
+  return text(
+      "the kind of device\t{}\nthe precision\t{}\nthe compression\t{}\nthe compression's "
+      "rank\t{}\n",
+      device, job.options.precision, job.options.compression, job.options.compression_rank);
+}
+
+// Causes come before their effects, since the first difference is the one that is named.
+std::string step_facts(const Job& job, const Learner& learner, const Batch& batch) {
+  std::string facts;
+  const auto add = [&facts](std::string_view name, const auto& value) {
+    facts += text("{}\t{}\n", name, value);
+  };
+  const auto hex = [](std::uint64_t number) { return text("{:016x}", number); };
+  add("the number of the model's tensors", learner.model_state().size());
+  std::uint64_t weights = 0;
+  for (const auto& entry : learner.model_state()) {
+    add(text("the model's '{}'", entry.first), entry.second);
+    weights = hash_of(entry.second, weights);
+  }
+  facts += exchange_facts(job, learner.on_gpu());
+  add("the number of steps taken", learner.steps());
+  add("the learning rate", learner.optimizer_state().learning_rate());
+  add("the fingerprint of the optimizer's settings", hex(learner.optimizer_state().fingerprint()));
+  add("accumulate_steps", learner.accumulate_steps());
+  add("the random key, which follows from the seed,", hex(learner.key()));
+  add("the fingerprint of the weights, which follow from the seed,", hex(weights));
+  std::uint64_t data = 0;
+  for (std::size_t index = 0; index < batch.size(); ++index) {
+    add(text("tensor {} of the batch", index), batch[index]);
+    data = hash_of(batch[index], data);
+  }
+  add("the fingerprint of the first batch's data", hex(data));
+  return facts;
+}
+
 void check_agreement(Group& group, const Job& job, const Learner& learner, const Batch& batch,
                      std::span<const Device> gpus) {
   if (group.count() == 1) {
     return;
   }
-  group.require_same(purpose, facts_of(job, learner, batch));
+  group.require_same(purpose, step_facts(job, learner, batch));
   if (learner.on_gpu()) {
     check_gpus(group, job, gpus);
   }

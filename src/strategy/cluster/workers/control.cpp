@@ -23,9 +23,10 @@ std::chrono::steady_clock::time_point after(std::chrono::steady_clock::time_poin
 
 }  // namespace
 
-Control::Control(Job job, const std::string& version) : job_(std::move(job)) {
+Control::Control(Job job, const std::string& version, std::string_view facts)
+    : job_(std::move(job)) {
   const Clock::time_point deadline = after(Clock::now(), job_.options.start_timeout_seconds);
-  reach_hub(version, deadline);
+  reach_hub(hello_from(job_, version, facts), deadline);
   thread_ = start_quiet_thread([this] { run(); });
   try {
     wait_for_start(deadline);
@@ -44,19 +45,19 @@ void Control::stop() {
   thread_.join();
 }
 
-void Control::reach_hub(const std::string& version, Clock::time_point deadline) {
+void Control::reach_hub(const Message& hello, Clock::time_point deadline) {
   const Clock::time_point start = Clock::now();
   for (double mention = first_mention_seconds;;) {
     std::string obstacle;
     if (job_.task == 0 && !hub_) {
       if (Descriptor listener = listen_as_chief(job_, obstacle, is_confined_); listener) {
-        hub_ = std::make_unique<Hub>(job_, version, std::move(listener));
+        hub_ = std::make_unique<Hub>(job_, hello, std::move(listener));
       }
     }
     link_ = Link(obstacle.empty() ? connect_to_chief(job_, obstacle) : Descriptor());
     if (link_.is_open()) {
       own_host_ = link_.own_host();
-      link_.send(hello_from(job_, version));
+      link_.send(hello);
       if (is_admitted(obstacle)) {
         return;
       }
@@ -122,7 +123,8 @@ void Control::wait_for_start(Clock::time_point deadline) {
     if (Clock::now() < deadline) {
       say(text("waiting for {} to start{}", missing, hint));
     } else {
-      end(text("{} did not start within {} s{}", missing, job_.options.start_timeout_seconds, hint));
+      end(text("{} did not start within {} s{}", missing, job_.options.start_timeout_seconds,
+               hint));
     }
   }
   check();

@@ -16,8 +16,9 @@ namespace tensorlite::detail {
 /// Its own thread keeps the heartbeat going, however busy the worker is.
 class Control {
  public:
-  /// Returns when all the workers have come. Throws Error if they differ or take too long.
-  Control(Job job, const std::string& version);
+  /// Returns when all the workers have come. Throws Error if they take too long, or if this one
+  /// is not like the chief. `facts` are as Peers::require_same takes them; none agree with any.
+  Control(Job job, const std::string& version, std::string_view facts = {});
   Control(const Control&) = delete;
   Control& operator=(const Control&) = delete;
   ~Control();
@@ -54,7 +55,7 @@ class Control {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void reach_hub(const std::string& version, Clock::time_point deadline);
+  void reach_hub(const Message& hello, Clock::time_point deadline);
   [[nodiscard]] bool is_admitted(std::string& obstacle);
   void wait_for_start(Clock::time_point deadline);
   void stop();

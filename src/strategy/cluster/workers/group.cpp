@@ -11,11 +11,11 @@ namespace tensorlite::detail {
 namespace {
 
 /// The number after it rises with any change to what workers send each other.
-constexpr const char* version = TENSORLITE_VERSION ", protocol 2";
+constexpr const char* version = TENSORLITE_VERSION ", protocol 3";
 
 }  // namespace
 
-std::shared_ptr<Group> Group::join(const Job& job) {
+std::shared_ptr<Group> Group::join(const Job& job, std::string_view facts) {
   static std::mutex mutex;
   static std::map<std::string, std::shared_ptr<Group>> joined;
   const std::lock_guard lock(mutex);
@@ -23,7 +23,7 @@ std::shared_ptr<Group> Group::join(const Job& job) {
       joined[text("{} {} {}", to_string(job.workers[0]), job.task, job.workers.size())];
   if (!group) {
     // The child of a fork has neither the threads to end nor the right to say goodbye.
-    group = std::shared_ptr<Group>(new Group(job), [](Group* own) {
+    group = std::shared_ptr<Group>(new Group(job, facts), [](Group* own) {
       if (own->process_ == getpid()) {
         delete own;
       }
@@ -32,10 +32,10 @@ std::shared_ptr<Group> Group::join(const Job& job) {
   return group;
 }
 
-Group::Group(Job job)
+Group::Group(Job job, std::string_view facts)
     : job_(std::move(job)),
       process_(getpid()),
-      control_(job_.workers.size() > 1 ? std::make_unique<Control>(job_, version) : nullptr),
+      control_(job_.workers.size() > 1 ? std::make_unique<Control>(job_, version, facts) : nullptr),
       mesh_(control_ ? std::make_unique<Mesh>(*control_) : nullptr),
       channel_(job_, mesh_.get(), 0),
       background_(job_, mesh_.get(), 1) {

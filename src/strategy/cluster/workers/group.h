@@ -16,10 +16,11 @@ namespace tensorlite::detail {
 /// one that saves a checkpoint still needs their error feedback.
 class Group final : public Peers {
  public:
-  /// The one that the process has for `job`, and keeps until it exits. The first call joins.
-  [[nodiscard]] static std::shared_ptr<Group> join(const Job& job);
+  /// The one that the process has for `job`, and keeps until it exits. The first call joins,
+  /// and is refused if its `facts`, as Control takes them, are not the chief's.
+  [[nodiscard]] static std::shared_ptr<Group> join(const Job& job, std::string_view facts);
 
-  explicit Group(Job job);
+  explicit Group(Job job, std::string_view facts = {});
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;
   ~Group();

@@ -13,17 +13,28 @@
 namespace tensorlite::detail {
 namespace {
 
-enum HelloField : std::size_t { version_field = 1, token_field, worker_field, count_field, fields };
+enum HelloField : std::size_t {
+  version_field = 1,
+  token_field,
+  worker_field,
+  count_field,
+  facts_field
+};
+
+constexpr std::size_t most_fact_bytes = 1 << 19;
 
 /// Connections that have not said who they are. The oldest gives way to a new one.
 constexpr std::size_t most_strangers = 64;
 
 }  // namespace
 
-Message hello_from(const Job& job, const std::string& version) {
-  return {word::hello, version,
+Message hello_from(const Job& job, const std::string& version, std::string_view facts) {
+  return {word::hello,
+          version,
           std::to_string(hash_of(std::as_bytes(std::span(job.options.token)), 0)),
-          std::to_string(job.task), std::to_string(job.workers.size())};
+          std::to_string(job.task),
+          std::to_string(job.workers.size()),
+          std::string(facts.substr(0, most_fact_bytes))};
 }
 
 void say_quietly(const Job& job, const std::string& message) {
@@ -33,9 +44,9 @@ void say_quietly(const Job& job, const std::string& message) {
   }
 }
 
-Hub::Hub(Job job, const std::string& version, Descriptor listener)
+Hub::Hub(Job job, Message hello, Descriptor listener)
     : job_(std::move(job)),
-      hello_(hello_from(job_, version)),
+      hello_(std::move(hello)),
       listener_(std::move(listener)),
       clock_(job_.options.peer_timeout_seconds),
       thread_(start_quiet_thread([this] { run(); })) {}
@@ -114,7 +125,7 @@ void Hub::listen_to(Guest& guest) {
 void Hub::admit(Guest& guest, const Message& hello) {
   guest.is_dismissed = true;
   // Once the job has ended, a worker that has been restarted is left to try again.
-  if (hello[0] != word::hello || hello.size() < fields || (has_started_ && !ending_.empty())) {
+  if (hello[0] != word::hello || hello.size() < facts_field || (has_started_ && !ending_.empty())) {
     return;
   }
   if (hello[token_field] != hello_[token_field]) {
@@ -135,6 +146,10 @@ void Hub::admit(Guest& guest, const Message& hello) {
         "the number of workers is {} on worker 0 and {:.10} on worker {}. Give them all the same "
         "list",
         hello_[count_field], hello[count_field], worker);
+  } else if (hello.size() > facts_field && !hello[facts_field].empty() &&
+             !hello_[facts_field].empty() && hello[facts_field] != hello_[facts_field]) {
+    difference = text("{}. Start all workers with the same program, model, data and seed",
+                      first_difference(hello_[facts_field], hello[facts_field], worker));
   }
   if (!difference.empty()) {
     refuse(guest, difference);

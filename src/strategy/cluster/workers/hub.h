@@ -11,8 +11,8 @@ namespace tensorlite::detail {
 
 /// The kinds of message between a worker and the hub, with their arguments.
 namespace word {
-/// From a worker: its version, a hash of its token, its number and the number of workers. This
-/// message and `refused` keep their form in every version.
+/// From a worker: its version, a hash of its token, its number and the number of workers, which
+/// like `refused` keep their form in every version. Then its facts, as Control takes them.
 inline constexpr const char* hello = "tensorlite worker";
 inline constexpr const char* refused = "refused";  // Why.
 inline constexpr const char* taken = "taken";      // Another process has that number.
@@ -23,7 +23,8 @@ inline constexpr const char* beat = "beat";
 inline constexpr const char* ended = "ended";  // Why the job cannot go on.
 }  // namespace word
 
-[[nodiscard]] Message hello_from(const Job& job, const std::string& version);
+[[nodiscard]] Message hello_from(const Job& job, const std::string& version,
+                                 std::string_view facts);
 
 /// As Job::say, for threads that have no caller to throw to.
 void say_quietly(const Job& job, const std::string& message);
@@ -33,7 +34,8 @@ void say_quietly(const Job& job, const std::string& message);
 /// one that is refused or leaves only frees its place.
 class Hub {
  public:
-  Hub(Job job, const std::string& version, Descriptor listener);
+  /// `hello` is the chief's own.
+  Hub(Job job, Message hello, Descriptor listener);
   Hub(const Hub&) = delete;
   Hub& operator=(const Hub&) = delete;
   ~Hub();
@@ -57,7 +59,7 @@ class Hub {
   void end(const std::string& reason);
 
   Job job_;
-  Message hello_;  // The chief's own.
+  Message hello_;
   Descriptor listener_;
   Waker waker_;
   WakingClock clock_;

@@ -1,6 +1,7 @@
 #include <mutex>
 
 #include "strategy/cluster/cluster_strategy.h"
+#include "strategy/cluster/workers/agreement.h"
 #include "strategy/cluster/workers/worker_team.h"
 
 namespace tensorlite::detail {
@@ -27,6 +28,11 @@ class MultiWorker final : public ClusterStrategy {
 
   [[nodiscard]] Peers* peers() const override { return &group(); }
 
+  void describe_run(std::string_view facts) const override {
+    const std::lock_guard lock(mutex_);
+    facts_ = exchange_facts(job(), !engine_options().gpus.empty()).append(facts);
+  }
+
   void sum_over_workers(std::span<double> values) const override {
     group().channel().sum({"summing values"}, reinterpret_cast<std::byte*>(values.data()),
                           std::ssize(values), float64);
@@ -35,11 +41,12 @@ class MultiWorker final : public ClusterStrategy {
  private:
   [[nodiscard]] Group& group() const {
     const std::lock_guard lock(mutex_);
-    group_ = group_ ? group_ : Group::join(job());
+    group_ = group_ ? group_ : Group::join(job(), facts_);
     return *group_;
   }
 
   mutable std::mutex mutex_;
+  mutable std::string facts_;
   mutable std::shared_ptr<Group> group_;
 };
 

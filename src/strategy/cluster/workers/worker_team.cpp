@@ -130,7 +130,7 @@ class WorkerTeam final : public Team, private StepExchange {
     exchange_seconds_ = 0;
     if (!group_) {
       const Timed timed(exchange_seconds_);
-      group_ = Group::join(job_);
+      group_ = Group::join(job_, job_.workers.size() > 1 ? step_facts(job_, learner_, batch) : "");
     }
     count_traffic(-1);
     const auto attempt = [&] {
