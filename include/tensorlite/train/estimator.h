@@ -20,7 +20,7 @@ namespace tensorlite {
 
 namespace detail {
 struct FittedModel;
-struct TrainedModel;
+struct RunOutcome;
 }  // namespace detail
 
 /// What a regressor minimises, and so what it predicts: the mean, the median, something between
@@ -220,7 +220,7 @@ class Estimator {
 
  private:
   friend struct detail::FittedModel;
-  TrainResult adopt(detail::TrainedModel trained);
+  TrainResult adopt(detail::RunOutcome trained);
 
   Task task_;
   DNNOptions options_;

@@ -93,7 +93,7 @@ TrainResult Estimator::train(const TableStream& table, const TrainOptions& optio
                                 : adopt(detail::train_model(table, task_, options_, options));
 }
 
-TrainResult Estimator::adopt(detail::TrainedModel trained) {
+TrainResult Estimator::adopt(detail::RunOutcome trained) {
   if (trained.model) {
     model_ = std::make_shared<const detail::FittedModel>(std::move(*trained.model));
   }

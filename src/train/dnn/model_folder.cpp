@@ -59,7 +59,8 @@ fs::path next_weights_path(const fs::path& folder) {
 }
 
 bool may_stay(const fs::path& file, Company company) {
-  std::string name = file.filename();
+  const std::string whole = file.filename();
+  std::string_view name = whole;
   if (name == description_name || name == weights_name) {
     // Other tools use these names too. A damaged model of our own still has one file that says so.
     const auto is_marked = [&](std::string_view own) {
@@ -70,7 +71,7 @@ bool may_stay(const fs::path& file, Company company) {
     return !is_there(file) || is_marked(description_name) || is_marked(weights_name);
   }
   for (const std::string_view suffix : {partial_suffix, next_suffix}) {
-    name.resize(name.size() - (name.ends_with(suffix) ? suffix.size() : 0));
+    name.remove_suffix(name.ends_with(suffix) ? suffix.size() : 0);
   }
   // Editors, desktops and file systems put the hidden names and the last three into any folder.
   constexpr std::array<std::string_view, 6> names = {

@@ -424,7 +424,7 @@ void tell_peers_of_failure(const Strategy& strategy) {
   }
 }
 
-TrainedModel train_and_save(const TrainingSet& set, Start& start, const TrainOptions& options) {
+RunOutcome train_and_save(const TrainingSet& set, Start& start, const TrainOptions& options) {
   Peers& peers = Peers::of(options.strategy);
   std::optional<HeldFolder>& folder = start.folder;
   const Clock::time_point began = Clock::now() - start.took;
@@ -437,7 +437,7 @@ TrainedModel train_and_save(const TrainingSet& set, Start& start, const TrainOpt
   } else if (folder) {
     try_checkpoint(run, false);
   }
-  TrainedModel trained;
+  RunOutcome trained;
   // Workers blend together, so it takes only one that wants the model.
   if (peers.any("ending train", !run.was_stopped() || options.keep_stopped_model)) {
     trained.model = run.model();
@@ -459,8 +459,8 @@ TrainedModel train_and_save(const TrainingSet& set, Start& start, const TrainOpt
 
 }  // namespace
 
-TrainedModel train_model(const TrainingRows& table, Task task, const DNNOptions& what,
-                         const TrainOptions& options) {
+RunOutcome train_model(const TrainingRows& table, Task task, const DNNOptions& what,
+                       const TrainOptions& options) {
   const ThreadLimit limit(options.strategy.threads());
   const GradMode gradients(true);
   Start start;
@@ -471,7 +471,7 @@ TrainedModel train_model(const TrainingRows& table, Task task, const DNNOptions&
     throw;
   }
   Peers& peers = Peers::of(options.strategy);
-  TrainedModel trained;
+  RunOutcome trained;
   peers.guard([&] {
     start.saved = peers.from_chief("starting to train", [&] { return std::move(start.saved); });
     if (start.saved && is_first_version(*start.saved) &&

@@ -6,13 +6,13 @@
 
 namespace tensorlite::detail {
 
-struct TrainedModel {
+struct RunOutcome {
   std::optional<FittedModel> model;  ///< None if the run was stopped and was not to keep it.
   TrainResult result;
 };
 
 /// Trains a model, and keeps its checkpoints and saves it as `options` say.
-[[nodiscard]] TrainedModel train_model(const TrainingRows& table, Task task, const DNNOptions& what,
-                                       const TrainOptions& options);
+[[nodiscard]] RunOutcome train_model(const TrainingRows& table, Task task, const DNNOptions& what,
+                                     const TrainOptions& options);
 
 }  // namespace tensorlite::detail
