@@ -223,13 +223,13 @@ TEST(ServerFailure, ARestartedServerTakesUpALargeTableFromItsShards) {
   Trainer trainer = trainer_for(seeded_recommender(rows, 16), cluster.start_worker(0));
   train_until(trainer, 2, rows);
   save_checkpoint(folder / "run", trainer);
-  const Tensor expected = trainer.predict(ratings(0, rows)[0]);
+  const std::vector<Tensor> expected = trainer.gradients(ratings(4, rows));
   train_until(trainer, 4, rows);
   static_cast<void>(trainer.state_dict());  // Never saved, so its table is lost with the servers.
   cluster.restart_server(0);
   cluster.restart_server(1);
-  static_cast<void>(trainer.gradients(ratings(4, rows)));
-  EXPECT_THAT(trainer.predict(ratings(0, rows)[0]), IsExactly(expected));
+  // Running statistics, which these calls move, have no part in the gradients.
+  EXPECT_THAT(trainer.gradients(ratings(4, rows)).back(), IsExactly(expected.back()));
 }
 
 TEST(ServerFailure, TheJobStopsIfARestartedServerHasNoCheckpoint) {
