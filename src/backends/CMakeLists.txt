@@ -13,6 +13,7 @@ target_sources(tensorlite_local PRIVATE
   cpu/kernels/kernel.cpp
   cpu/kernels/loops.cpp
   cpu/kernels/multiplier.cpp
+  cpu/kernels/pointwise.cpp
   cpu/kernels/pooling.cpp
   cpu/kernels/product.cpp
   cpu/kernels/random.cpp

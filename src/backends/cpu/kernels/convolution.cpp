@@ -63,9 +63,11 @@ class Convolution final : public Kernel {
                         index % depth_blocks_);
       };
       const std::int64_t end = own.end * depth_blocks_;
-      for (std::int64_t index = own.begin * depth_blocks_; index < end; ++index) {
-        run_block(call, block_at(index), index + 1 < end ? block_at(index + 1) : Block{},
-                  thread / column_parts, call.scratch + thread * thread_bytes_);
+      for (int band = 0; band < bands_; ++band) {
+        for (std::int64_t index = own.begin * depth_blocks_; index < end; ++index) {
+          run_block(call, block_at(index), index + 1 < end ? block_at(index + 1) : Block{},
+                    thread / column_parts * bands_ + band, call.scratch + thread * thread_bytes_);
+        }
       }
     });
   }
@@ -114,6 +116,12 @@ class Convolution final : public Kernel {
             ? static_cast<int>(std::gcd<std::int64_t>(threads_, channels_.groups * panels))
             : 1;
     row_parts_ = threads_ / column_parts;
+    // Groups read a part of each pixel, so they take turns on pixels that stay in the cache.
+    if (channels_.groups > 1) {
+      const std::int64_t bytes = spec.inputs[0].bytes() + spec.output.bytes();
+      bands_ = threads_for(std::min(bytes / (caches().second / 2), pixels / (2 * listed_rows)),
+                           row_parts_, 1 << 16);
+    }
     keeps_order_ = pixels / row_parts_ < 2 * listed_rows && block_taps_ == taps_ &&
                    weight_.channel_stride == taps_ * weight_.tap_stride;
     // The next block is fetched while this one is in use.
@@ -255,7 +263,7 @@ class Convolution final : public Kernel {
     Lookahead lookahead;
     look_at(call, next, lookahead);
     // Counting on half of the terms, since the padding may take the others.
-    lookahead.spread(to_[0] * to_[1] * to_[2] / row_parts_ / 6 *
+    lookahead.spread(to_[0] * to_[1] * to_[2] / row_parts_ / bands_ / 6 *
                          ceil_div(block.columns.size(), panels.width()) * depth / 2 /
                          simd::indexed_terms_per_fetch,
                      32);
@@ -279,7 +287,7 @@ class Convolution final : public Kernel {
     for (const Stretch& down : down_) {
       for (const Stretch& across : across_) {
         const Range pixels =
-            share(to_[0] * down.positions * across.positions, row_parts_, row_part, 6);
+            share(to_[0] * down.positions * across.positions, row_parts_ * bands_, row_part, 6);
         if (pixels.size() > 0) {
           product.p.k = list_terms(images, block, down, across, panels, terms);
           run_class(product, down, across, pixels);
@@ -308,6 +316,7 @@ class Convolution final : public Kernel {
   bool keeps_order_ = false;
   int threads_ = 1;
   int row_parts_ = 1;
+  int bands_ = 1;  // Of each of those parts.
   std::int64_t packed_bytes_ = 0;
   std::int64_t thread_bytes_ = 0;
 };
@@ -352,6 +361,14 @@ std::optional<Shape> by_taps(const Layout& weight) {
 }
 
 KernelPtr make_convolution(const KernelSpec& spec) {
+  const Window window = Window::from(spec.attributes);
+  const auto is_plain = [](const Slide& s) {
+    return s.taps == 1 && s.stride == 1 && s.padding == 0;
+  };
+  if (is_plain(window.down) && is_plain(window.across) && window.groups == 1 &&
+      spec.output.dtype == float32) {
+    return make_pointwise(spec);
+  }
   return skipping_zeros(spec, spec.op == Op::conv_weight_back ? make_weight_gradient(spec)
                                                               : make_real<Convolution>(spec));
 }

@@ -14,6 +14,7 @@ namespace tensorlite::detail::cpu {
 /// The strides of a weight of [out, height, width, in] as [out, taps, in], if it has such.
 [[nodiscard]] std::optional<Shape> by_taps(const Layout& weight);
 
+[[nodiscard]] KernelPtr make_pointwise(const KernelSpec& spec);
 [[nodiscard]] KernelPtr make_weight_gradient(const KernelSpec& spec);
 /// A kernel that runs `dense`, or gives the same bits sooner if its first operand has many zeros.
 [[nodiscard]] KernelPtr skipping_zeros(const KernelSpec& spec, KernelPtr dense);

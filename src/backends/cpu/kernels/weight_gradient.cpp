@@ -4,6 +4,8 @@
 // Each tap is a product with a row for each input channel and a term for each pixel at which the
 // tap is not in the padding. Threads take parts of the weight, never of a sum.
 
+#include <numeric>
+
 #include "backends/cpu/kernels/convolution.h"
 #include "backends/cpu/kernels/sum_order.h"
 #include "backends/cpu/thread_pool.h"
@@ -19,12 +21,23 @@ constexpr std::int64_t most_joined_rows = 48;
 /// Whole tiles of either height.
 constexpr std::int64_t row_grain = 24;
 
+/// Narrow groups are taken several at a time as if they were one, which fills the tiles. The sums
+/// between different groups are then left out of the result.
+std::int64_t groups_together(const Shape& weight, std::int64_t groups) {
+  const std::int64_t channels = std::max(weight[0] / groups, weight[1]);
+  return channels > 1 ? std::gcd(groups, std::bit_floor(static_cast<std::uint64_t>(
+                                             std::max<std::int64_t>(few_channels / channels, 1))))
+                      : 1;
+}
+
 template <class T>
 class WeightGradient final : public Kernel {
  public:
   explicit WeightGradient(const KernelSpec& spec)
       : window_(Window::from(spec.attributes)),
-        channels_(window_.groups, spec.output.shape[1], spec.output.shape[0] / window_.groups),
+        together_(groups_together(spec.output.shape, window_.groups)),
+        channels_(window_.groups / together_, spec.output.shape[1] * together_,
+                  spec.output.shape[0] / window_.groups * together_),
         height_(window_.down.outputs()),
         width_(window_.across.outputs()),
         pixels_(spec.inputs[0].shape[0] * height_ * width_),
@@ -40,7 +53,9 @@ class WeightGradient final : public Kernel {
     const std::int64_t most = std::min(blocking::block_floats() / 2 / sum_stride_ / taps,
                                        channels_.read / ceil_div(threads_, column_blocks));
     block_channels_ = blocking::even_block(
-        channels_.read, std::max<std::int64_t>(most / row_grain, 1) * row_grain, row_grain);
+        channels_.read,
+        channels_.read <= most ? most : std::max<std::int64_t>(most / row_grain, 1) * row_grain,
+        row_grain);
     blocks_ = column_blocks * ceil_div(channels_.read, block_channels_);
     threads_ = threads_for(blocks_, 1, threads_);
     if (channels_.read < few_channels && window_.groups == 1 && window_.across.dilation == 1) {
@@ -72,7 +87,8 @@ class WeightGradient final : public Kernel {
         const std::int64_t input =
             channels_.is_columnwise ? column : group * channels_.read + channel;
         run_block({call.input<T>(1) + input, call.input<T>(0) + output,
-                   call.output_as<T>() + (output * channels_.read + channel) * window_.taps(),
+                   call.output_as<T>() +
+                       (output * (channels_.read / together_) + channel) * window_.taps(),
                    std::min(block_channels_, channels_.read - channel),
                    std::min(block_columns_, channels_.columns - column),
                    call.scratch + thread * parts_.bytes});
@@ -120,7 +136,7 @@ class WeightGradient final : public Kernel {
       most = std::max(most, read_by({first, std::min(first + run_terms, pixels_)}).size());
     }
     const bool repays =
-        most <= std::min(pixels_, run_terms) * std::min<std::int64_t>(window_.taps(), 6);
+        most <= std::min(pixels_, run_terms) * std::clamp<std::int64_t>(window_.taps(), 2, 6);
     // An odd number of cache lines keeps the channels out of each other's sets.
     return repays ? (ceil_div(most, blocking::line_floats) | 1) * blocking::line_floats : 0;
   }
@@ -128,13 +144,13 @@ class WeightGradient final : public Kernel {
   void run_block(const Block& block) const {
     T* const sums = reinterpret_cast<T*>(block.scratch);
     const std::int64_t rows = block.channels * window_.taps();
-    const Matrix<T> output{block.output, channels_.read * window_.taps()};
+    const Matrix<T> output{block.output, channels_.read / together_ * window_.taps()};
     if (pixels_ == 0) {
       std::fill_n(sums, sum_size_, T{0});
     }
     Lookahead lookahead;
     if constexpr (std::is_same_v<T, float>) {
-      lookahead.add({output.data, output.row_stride}, block.columns, rows);
+      lookahead.add({output.data, output.row_stride}, block.columns, rows / together_);
       lookahead.spread(rows / 6 * ceil_div(pixels_ / 2, simd::indexed_terms_per_fetch), 32);
     }
     sum_order::add_runs(
@@ -149,7 +165,11 @@ class WeightGradient final : public Kernel {
             std::transform(to, to + block.columns, to + sum_size_, to, std::plus());
           }
         });
-    copy_elements<T>({sums, 1, sum_stride_}, output, block.columns, rows);
+    for (std::int64_t group = 0; group < together_; ++group) {
+      const std::int64_t column = group * block.columns / together_;
+      copy_elements<T>({sums + group * rows / together_ * sum_stride_ + column, 1, sum_stride_},
+                       output.from(column, 0), block.columns / together_, rows / together_);
+    }
   }
 
   /// The sums are [channel][tap][column].
@@ -244,6 +264,7 @@ class WeightGradient final : public Kernel {
   }
 
   Window window_;
+  std::int64_t together_;  // Groups.
   Channels channels_;
   std::int64_t height_;  // Of the convolution's output.
   std::int64_t width_;
