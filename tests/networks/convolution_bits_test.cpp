@@ -6,6 +6,7 @@
 #include <tensorlite/core/creation.h>
 #include <tensorlite/core/ops.h>
 
+#include "networks/support.h"
 #include "support/fused_chain.h"
 #include "support/matchers.h"
 
@@ -232,6 +233,17 @@ TEST(ConvolutionBits, DoNotShowThatZerosWereSkipped) {
   }
   expect_chains(random, {3, 40, 48, {55}, {56}, 1, 92});
   expect_chains(random, {1, 64, 64, {3}, {300}, 1, 100});
+}
+
+TEST(ConvolutionBits, AreTheSameWithAFusedReluWhenZerosAreSkipped) {
+  manual_seed(1);
+  const Tensor x = relu(randn({2, 64, 12, 12}) - 1.5);
+  const Weights model({randn({64, 64, 3, 3}), randn({64})});
+  const auto loss = [](const Weights& weights, const Batch& batch) {
+    return sum(square(relu(conv2d(batch[0], weights[0], weights[1], {.padding = 1}))));
+  };
+  EXPECT_THAT(make_trainer(Mode::replayed, model, loss, {}).gradients({x})[0],
+              IsExactly(grad(loss(model, {x}), model.tensors)[0]));
 }
 
 TEST(ConvolutionBits, KeepTheProductOfZeroAndInfinity) {

@@ -411,7 +411,7 @@ KernelPtr skipping_zeros(const KernelSpec& spec, KernelPtr dense) {
   if (spec.op == Op::conv_weight_back) {
     const std::int64_t rows = std::min(channels / threads, SkippingWeightGradient::most_rows);
     const double break_even =
-        simd::sparse_break_even(rows, n, pixels) * at_edges * share_inside(window.down);
+        simd::masked_break_even(rows, n, pixels) * at_edges * share_inside(window.down);
     return break_even > 0 ? std::make_unique<SkippingWeightGradient>(spec, std::move(dense),
                                                                      break_even, threads)
                           : std::move(dense);
@@ -425,7 +425,7 @@ KernelPtr skipping_zeros(const KernelSpec& spec, KernelPtr dense) {
   const double balance =
       static_cast<double>(images) / static_cast<double>(round_up(images, threads));
   const double break_even =
-      simd::sparse_break_even(pixels / threads, n, channels) * at_edges * balance;
+      simd::masked_break_even(pixels / threads, n, channels) * at_edges * balance;
   return break_even > 0 ? std::make_unique<Scatter>(spec, std::move(dense), break_even, threads)
                         : std::move(dense);
 }

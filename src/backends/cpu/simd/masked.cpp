@@ -2,6 +2,7 @@
 
 #include "backends/cpu/simd/masked.h"
 
+#include "backends/cpu/caches.h"
 #include "backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -52,7 +53,11 @@ constexpr auto masked_kernels(std::index_sequence<Index...> /*indices*/) {
 
 }  // namespace
 
-std::int64_t masked_columns() { return row_vectors * lanes; }
+std::int64_t masked_columns() {
+  // So many that b fills most of the first-level cache.
+  const std::int64_t vectors = caches().first * 3 / 4 / (MaskedProduct::most_terms * lanes * 4);
+  return std::min<std::int64_t>(vectors, row_vectors) * lanes;
+}
 
 void multiply_masked(const MaskedProduct& product) {
   static constexpr auto kernels = masked_kernels(std::make_index_sequence<row_vectors>());

@@ -22,6 +22,8 @@ struct MaskedProduct {
 namespace simd {
 
 [[nodiscard]] std::int64_t masked_columns();
+/// As `sparse_break_even`, for a product that is cut into masked ones.
+[[nodiscard]] double masked_break_even(std::int64_t m, std::int64_t n, std::int64_t k);
 void multiply_masked(const MaskedProduct& product);
 /// Gives each row a mask of its elements that are not zero. The columns are adjacent.
 void mark_nonzero(Matrix<const float> a, std::int64_t rows, std::int64_t columns,

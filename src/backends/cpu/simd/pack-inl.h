@@ -82,6 +82,25 @@ HWY_INLINE void copy_one_by_one(Matrix<const float> from, Matrix<float> to, std:
   }
 }
 
+template <bool Pads>
+HWY_INLINE void copy_squares(Matrix<const float> from, Matrix<float> to, std::int64_t rows,
+                             std::int64_t columns) {
+  for (std::int64_t column = 0; column < columns; column += lanes) {
+    const std::int64_t width = std::min(lanes, columns - column);
+    for (std::int64_t row = 0; row < rows; row += lanes) {
+      const Matrix<const float> source{from.at(row, column), 1, from.column_stride};
+      const Matrix<float> target{to.data + row * to.row_stride + column, to.row_stride};
+      if (width == lanes && row + lanes <= rows) {
+        copy_square(source, target, lanes, lanes, lanes);
+      } else if (width == lanes && (rows - row) * 8 <= lanes) {  // Such as the ninth of nine taps.
+        copy_one_by_one(source, target, rows - row, lanes);
+      } else {
+        copy_square(source, target, std::min(lanes, rows - row), width, Pads ? lanes : width);
+      }
+    }
+  }
+}
+
 /// With `Pads`, each row of `to` gets zeros up to the end of its last vector.
 template <bool Pads>
 void copy_rows(Matrix<const float> from, Matrix<float> to, std::int64_t rows,
@@ -95,21 +114,7 @@ void copy_rows(Matrix<const float> from, Matrix<float> to, std::int64_t rows,
       });
     }
   } else if (from.row_stride == 1 && std::min(rows, lanes) * std::min(columns, lanes) > 2 * lanes) {
-    for (std::int64_t column = 0; column < columns; column += lanes) {
-      const std::int64_t width = std::min(lanes, columns - column);
-      for (std::int64_t row = 0; row < rows; row += lanes) {
-        const Matrix<const float> source{from.at(row, column), 1, from.column_stride};
-        const Matrix<float> target{to.data + row * to.row_stride + column, to.row_stride};
-        if (width == lanes && row + lanes <= rows) {
-          copy_square(source, target, lanes, lanes, lanes);
-        } else if (width == lanes &&
-                   (rows - row) * 8 <= lanes) {  // Such as the ninth of nine taps.
-          copy_one_by_one(source, target, rows - row, lanes);
-        } else {
-          copy_square(source, target, std::min(lanes, rows - row), width, Pads ? lanes : width);
-        }
-      }
-    }
+    copy_squares<Pads>(from, to, rows, columns);
   } else {
     for (std::int64_t row = 0; Pads && row < rows; ++row) {
       store(zero(), to.data + row * to.row_stride + (columns - 1) / lanes * lanes);

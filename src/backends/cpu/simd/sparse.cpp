@@ -232,6 +232,25 @@ void multiply_pass(const Product<float>& p, float* scratch) {
   }
 }
 
+double break_even(std::int64_t m, std::int64_t n, std::int64_t k, Cut cut) {
+  const std::int64_t vectors = ceil_div(n, lanes);
+  if (m < 16 || k < 16 || vectors < 4) {
+    return 0;
+  }
+  // In issue slots per element of a; the dense product takes one for each vector. A term takes a
+  // load more than its vectors, and no less than a multiplication's latency. Each slab of each
+  // row carries its sums, and ends in a mispredicted branch.
+  const auto count = static_cast<double>(vectors);
+  const auto panels = static_cast<double>(cut.panels);
+  const double per_term = std::max(count + 1.5 * panels, 9 * panels);
+  const double per_slab = (2 * count + 50 * panels) * static_cast<double>(ceil_div(k, cut.depth));
+  const double packing = 1.5 + 4 * count / static_cast<double>(m);
+  const double share =
+      std::max(count - packing - per_slab / static_cast<double>(k), 0.0) / per_term;
+  // For a small product, a long shot is not worth the look at its values.
+  return share < 0.5 && m * n * k < (1 << 19) ? 0 : share;
+}
+
 }  // namespace
 
 std::int64_t sparse_scratch(std::int64_t m, std::int64_t n, std::int64_t k) {
@@ -255,23 +274,11 @@ void multiply_sparse(const Product<float>& p, float* scratch) {
 }
 
 double sparse_break_even(std::int64_t m, std::int64_t n, std::int64_t k) {
-  const std::int64_t vectors = ceil_div(n, lanes);
-  if (m < 16 || k < 16 || vectors < 4) {
-    return 0;
-  }
-  // In issue slots per element of a; the dense product takes one for each vector. A term takes a
-  // load more than its vectors, and no less than a multiplication's latency. Each slab of each
-  // row carries its sums, and ends in a mispredicted branch.
-  const Cut cut = cut_of(n);
-  const auto count = static_cast<double>(vectors);
-  const auto panels = static_cast<double>(cut.panels);
-  const double per_term = std::max(count + 1.5 * panels, 9 * panels);
-  const double per_slab = (2 * count + 50 * panels) * static_cast<double>(ceil_div(k, cut.depth));
-  const double packing = 1.5 + 4 * count / static_cast<double>(m);
-  const double share =
-      std::max(count - packing - per_slab / static_cast<double>(k), 0.0) / per_term;
-  // For a small product, a long shot is not worth the look at its values.
-  return share < 0.5 && m * n * k < (1 << 19) ? 0 : share;
+  return n > 0 ? break_even(m, n, k, cut_of(n)) : 0;
+}
+
+double masked_break_even(std::int64_t m, std::int64_t n, std::int64_t k) {
+  return break_even(m, n, k, {ceil_div(n, simd::masked_columns()), MaskedProduct::most_terms});
 }
 
 double density(const Product<float>& p) {
@@ -312,6 +319,10 @@ void multiply_sparse(const Product<float>& product, float* scratch) {
 
 double sparse_break_even(std::int64_t m, std::int64_t n, std::int64_t k) {
   return TENSORLITE_FOR_ISA(sparse_break_even)(m, n, k);
+}
+
+double masked_break_even(std::int64_t m, std::int64_t n, std::int64_t k) {
+  return TENSORLITE_FOR_ISA(masked_break_even)(m, n, k);
 }
 
 double density(const Product<float>& product) { return TENSORLITE_FOR_ISA(density)(product); }
