@@ -1,4 +1,7 @@
-"""The CSV reader's rate and memory beside pandas' C engine, on one thread, in interleaved pairs."""
+"""The CSV reader's rate and memory beside pandas' C engine, on one thread, in interleaved pairs.
+
+Both are timed by the processor time that the reading takes, which other programs disturb least.
+"""
 
 import argparse
 import json
@@ -12,9 +15,9 @@ ROOT = Path(__file__).resolve().parent.parent
 # In a process of its own, as ours is, so that both start with cold memory.
 PANDAS = """
 import json, sys, time, pandas
-start = time.perf_counter()
+start = time.process_time()
 rows = len(pandas.read_csv(sys.argv[1], engine="c"))
-print(json.dumps({"rows": rows, "seconds": time.perf_counter() - start}))
+print(json.dumps({"rows": rows, "seconds": time.process_time() - start}))
 """
 
 

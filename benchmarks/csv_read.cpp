@@ -1,8 +1,8 @@
-// Reads one CSV file, and prints the time and the peak memory as a line of JSON.
+// Reads one CSV file, and prints the processor time and the peak memory as a line of JSON.
 #include <sys/resource.h>
 #include <tensorlite/data/csv.h>
 
-#include <chrono>
+#include <ctime>
 #include <iostream>
 
 int main(int argc, char** argv) try {
@@ -10,12 +10,12 @@ int main(int argc, char** argv) try {
     std::cerr << "usage: csv_read FILE\n";
     return 2;
   }
-  const auto start = std::chrono::steady_clock::now();
+  const std::clock_t start = std::clock();
   const tensorlite::Table table = tensorlite::read_csv(argv[1]);
-  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+  const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
-  std::cout << R"({"rows": )" << table.rows() << R"(, "seconds": )" << seconds.count()
+  std::cout << R"({"rows": )" << table.rows() << R"(, "seconds": )" << seconds
             << R"(, "peak_bytes": )" << usage.ru_maxrss * 1024 << "}\n";
 } catch (const tensorlite::Error& error) {
   std::cerr << error.what() << '\n';

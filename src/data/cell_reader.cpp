@@ -60,17 +60,26 @@ char usual_decimal(char mark, char delimiter) {
   return delimiter == ',' || delimiter == 0 || (mark == '.' && delimiter != ';') ? '.' : '\0';
 }
 
-char presumed_decimal(const ColumnFormat& format, char mark, char delimiter) {
-  if (format.decimal.starts_with(mark)) {
-    return mark;
-  }
-  // Such a cell is either below 1000 or not, and the column's range may rule out one of the two.
+char decimal_by_range(const ColumnFormat& format, char mark) {
+  // Such a cell is below 1000 with one decimal mark, and not with the other.
   const double scale = format.unit == "%" ? 100 : 1;
-  if (format.thousands.starts_with(mark) || format.minimum * scale >= 1000) {
+  if (format.minimum * scale >= 1000) {
     return other_mark(mark);
   }
-  if (largest_of(format) > 0 && largest_of(format) * scale < 100) {
-    return mark;
+  return largest_of(format) > 0 && largest_of(format) * scale < 100 ? mark : '\0';
+}
+
+char presumed_decimal(const ColumnFormat& format, char mark, char delimiter) {
+  const char by_range = decimal_by_range(format, mark);
+  if (format.decimal.starts_with(mark)) {
+    // A spreadsheet that changes commas to semicolons also changes decimal points to commas.
+    return mark == '.' && delimiter == ';' && format.delimiter != ";" ? by_range : mark;
+  }
+  if (format.thousands.starts_with(mark)) {
+    return other_mark(mark);
+  }
+  if (by_range != 0) {
+    return by_range;
   }
   if (format.decimal.empty()) {
     return usual_decimal(mark, delimiter);

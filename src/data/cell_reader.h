@@ -34,7 +34,9 @@ class NamedMissing {
 /// The decimal mark of a cell such as "1.500", whose one mark is `mark`, if nothing but its file's
 /// `delimiter` says which. 0 if that leaves it open.
 [[nodiscard]] char usual_decimal(char mark, char delimiter);
-/// The same for a column of that format. A cell that is in no file has the delimiter 0.
+/// The same, if the range of a column of that format rules out one of the two.
+[[nodiscard]] char decimal_by_range(const ColumnFormat& format, char mark);
+/// The same, by all that the format says. A cell that is in no file has the delimiter 0.
 [[nodiscard]] char presumed_decimal(const ColumnFormat& format, char mark, char delimiter);
 
 /// Why a number with that unit does not belong in a column of that format, or nothing. It is the

@@ -69,6 +69,11 @@ void count_marks(const Spelling& spelling, const NumberMeanings& number, MarkSor
   } else if (const char mark = number.doubtful_mark()) {
     spelling.add_to(marks.with_either);
     marks.doubtful_mark = marks.doubtful_mark == ',' ? ',' : mark;
+    const std::string& cell = spelling.cell();
+    const std::size_t last = cell.find_last_of("0123456789");
+    marks.has_final_zero = marks.has_final_zero || (last != std::string::npos && cell[last] == '0');
+  } else {
+    marks.has_whole = marks.has_whole || (number.any()->value > 0 && !number.any()->is_amount);
   }
 }
 

@@ -35,6 +35,8 @@ struct MarkSorts {
   bool point_groups = false;  ///< In some cell, if the decimal mark is the comma.
   bool comma_groups = false;
   bool commas_could_be_lists = true;  ///< As "1,3" may be two answers to a question.
+  bool has_whole = false;             ///< Above 0, and without a mark.
+  bool has_final_zero = false;        ///< After a doubtful mark.
   Tally day_first;
   Tally month_first;
   Tally either_first;

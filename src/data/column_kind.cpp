@@ -26,7 +26,8 @@ bool is_money(const UnitSorts& word, const Sorts& sorts) {
                             ? word.has_amount && !word.always_follows && sorts.units.size() == 1
                             : word.has_amount || word.always_follows || word.always_stands_apart;
   const bool may_mix = word.unit.size() >= 3 || sorts.bare.cells == 0;
-  return has_form && may_mix && is_currency(word.unit);
+  return (has_form && may_mix && is_currency(word.unit)) ||
+         unit_form(word.unit) == UnitForm::word_with_symbol;
 }
 
 /// Whether the words beside a column's numbers are its unit.

@@ -34,9 +34,9 @@ Column from_text(const Table& table, const Column& texts, const CellReader& read
 /// The spelling of its cells is lost, so it is too late to read them again.
 void require_same_marks(const Table& table, const Reading& own, const ColumnFormat& format) {
   const std::string& decimal = own.format.decimal;
-  const char known = own.doubtful_mark == 0
-                         ? '\0'
-                         : presumed_decimal(format, own.doubtful_mark, decimal == "," ? ';' : ',');
+  const char delimiter = own.format.delimiter.empty() ? '\0' : own.format.delimiter[0];
+  const char known =
+      own.doubtful_mark == 0 ? '\0' : presumed_decimal(format, own.doubtful_mark, delimiter);
   const bool has_other_order = own.has_doubtful_dates && !format.date_order.empty() &&
                                !own.format.date_order.empty() &&
                                own.format.date_order != format.date_order;

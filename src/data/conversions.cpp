@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "core/fail.h"
+#include "data/cell_reader.h"
 #include "data/cells.h"
 #include "data/dates.h"
 #include "data/reading.h"
@@ -90,6 +91,18 @@ Column as_categorical(const Table& table, std::string_view name) {
   return TableAccess::make_column(std::move(data));
 }
 
+Column as_labels(const Table& table, std::string_view name) {
+  const Column& column = table.column(name);
+  const std::optional<Column>& written = TableAccess::data(column).written;
+  if (!written) {
+    return as_categorical(table, name);
+  }
+  const NamedMissing missing(column.format().missing);
+  return respelled(*written, [&](std::string_view cell) {
+    return missing.has(cell) || is_missing(cell) ? std::string_view() : cell;
+  });
+}
+
 Column renamed(const Column& column, std::string name) {
   ColumnData data = TableAccess::data(column);
   data.name = std::move(name);
@@ -149,12 +162,14 @@ Table as_first_version(const Table& table) {
   std::vector<Column> columns = table.columns();
   for (Column& column : columns) {
     const std::shared_ptr<const Reading>& reading = TableAccess::reading(column);
-    if (!reading || (!reading->is_float32 && reading->format.time_zone.empty())) {
+    if (!reading || (!reading->is_float32 && !TableAccess::data(column).written &&
+                     reading->format.time_zone.empty())) {
       continue;
     }
     Reading first = *reading;
     first.format.time_zone.clear();
     ColumnData data = TableAccess::data(column);
+    data.written.reset();
     if (reading->is_float32 && column.kind() == ColumnKind::numeric) {
       std::ranges::transform(data.numbers, data.numbers.begin(),
                              [](double x) { return static_cast<float>(x); });

@@ -86,7 +86,9 @@ char guess_delimiter(std::string_view start) {
     // and there.
     const std::int64_t spanned = std::find(counts.rbegin(), counts.rend(), usual.second).base() -
                                  std::ranges::find(counts, usual.second);
-    const bool is_below_title = usual.first >= 2 && usual.first * 10 >= spanned * 9 &&
+    const std::int64_t most_without =
+        std::max<std::int64_t>(spanned / 10, candidate == ',' ? 0 : 1);
+    const bool is_below_title = usual.first >= 2 && spanned - usual.first <= most_without &&
                                 (usual.first * 2 >= lines || usual.second > 1 || usual.first > 3);
     const std::tuple score{usual.first, candidate == ';' || candidate == '\t', usual.second};
     if ((is_in_first || is_below_title) && score > best_score) {

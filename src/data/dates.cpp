@@ -354,6 +354,12 @@ DateMeanings parse_date(std::string_view cell) {
 }
 
 DateMeanings parse_compact_date(std::string_view cell) {
+  // A program that took it for a number may have written "20240131.0" or "20,240,131".
+  Digits room;
+  if (cell.size() >= 8 && !std::ranges::all_of(cell, is_digit)) {
+    const double number = bare_number(cell);
+    cell = number >= 1e7 ? number_text(number, room) : "";
+  }
   Cursor at(cell);
   if (cell.size() == 7 && cell[2] == '.') {
     const Number month = at.number();
@@ -447,7 +453,7 @@ std::string date_text(double seconds) {
   const chrono::year_month_day date(day_of(seconds));
   const double time = std::min(time_of_day(seconds), seconds_per_day - 1e-6);
   return text("{:04}-{:02}-{:02}", int{date.year()}, unsigned{date.month()}, unsigned{date.day()}) +
-         (time < 5e-7 ? "" : "T" + time_text(time));
+         (time < 5e-7 ? "" : text("T{}", time_text(time)));
 }
 
 double calendar_value(double seconds, Feature::Period period) {

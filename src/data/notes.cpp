@@ -21,6 +21,23 @@ bool reads_as_note(std::string_view cell) {
          (cell.size() > 2 && cell[1] == ')') || std::ranges::count(cell, ' ') >= 3;
 }
 
+struct Contents {
+  std::size_t filled = 0;
+  bool has_values = false;  ///< In the columns where rows have values.
+  bool has_words = false;   ///< In the same columns.
+};
+
+Contents contents_of(Cells cells, const CsvSample& sample) {
+  Contents found;
+  for (std::size_t c = 0; c < cells.size(); ++c) {
+    found.filled += cells[c].empty() ? 0 : 1;
+    if (c < sample.columns.size() && sample.columns[c].has_values && !is_missing(cells[c])) {
+      (is_value(cells[c]) ? found.has_values : found.has_words) = true;
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 Notes::Notes(const CsvSample& sample)
@@ -33,6 +50,9 @@ Notes::Notes(const CsvSample& sample)
   rows_read_as_notes_ = first_value_ > 0 && std::ranges::any_of(rows, [&](const CsvRecord& row) {
                           return row.filled() > 1 && reads_as_note(row.cells[0]);
                         });
+  for (const CsvRecord& row : rows) {
+    most_spaces_ = std::max(most_spaces_, std::ranges::count(row.cells[0], ' '));
+  }
 }
 
 bool Notes::judge(Cells cells, Place place) const {
@@ -40,8 +60,16 @@ bool Notes::judge(Cells cells, Place place) const {
   const bool is_odd = cells.size() < width_ ||
                       !std::ranges::all_of(cells.subspan(width_), &std::string_view::empty);
   const bool is_apart = place != Place::after_row;
-  const bool is_written_so = reads_as_note(*first) && (is_apart || !rows_read_as_notes_);
-  if (is_odd && (place == Place::after_end || says_total(*first))) {
+  const bool is_phrase =
+      cells.size() == 1 && width_ > 1 && std::ranges::count(*first, ' ') > most_spaces_;
+  const bool is_written_so =
+      is_phrase || (reads_as_note(*first) && (is_apart || !rows_read_as_notes_));
+  if (is_odd && (place == Place::after_end || says_total(*first) ||
+                 (is_apart && cells.size() * 2 <= width_))) {
+    return true;
+  }
+  const auto [filled, has_values, has_words] = contents_of(cells, sample_);
+  if (place == Place::after_end && first_value_ < width_ && (has_words || !has_values)) {
     return true;
   }
   const bool starts_among_values = first_value_ == 0 && first == cells.begin();
@@ -49,24 +77,19 @@ bool Notes::judge(Cells cells, Place place) const {
       is_value(*first)) {
     return false;
   }
-  std::size_t filled = 0;
-  bool has_values = false;
-  for (std::size_t c = 0; c < cells.size(); ++c) {
-    filled += cells[c].empty() ? 0 : 1;
-    has_values = has_values || (c < width_ && sample_.columns[c].has_values && is_value(cells[c]));
-  }
   if (has_values) {  // As in "Source: census, 2021".
     return is_written_so && has_heading(*first) && !rows_read_as_notes_ &&
            (is_apart || is_odd || starts_among_values);
   }
-  if (is_odd) {
+  if (is_odd || (has_words && is_written_so)) {
     return true;
   }
+  const bool stands_alone = filled == 1 && width_ > 1;
   if (first_value_ == width_) {  // In a table of text alone, any line could be a row.
-    return is_written_so && filled == 1 && width_ > 1;
+    return is_written_so && stands_alone;
   }
-  return (is_written_so && filled <= 2) || place == Place::after_end ||
-         (filled == 1 && width_ > 1 && (starts_among_values || (is_apart && width_ > 2)));
+  return (is_written_so && filled <= 2) ||
+         (stands_alone && (starts_among_values || (is_apart && width_ > 2)));
 }
 
 }  // namespace tensorlite::detail

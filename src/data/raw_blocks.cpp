@@ -235,14 +235,19 @@ void RawBlocks::note_spelling(RawColumn& column, std::string_view cell) const {
   if (column.gathers_labels) {
     column.gathers_labels = column.labels.add(cell) < most_labels;
   }
+  if (std::ssize(column.points) <= file_) {
+    column.points.resize(file_ + 1);
+  }
+  RawColumn::Points& points = column.points[file_];
   if (std::ranges::find(cell, '.') == cell.end()) {
     column.has_code = column.has_code || is_padded(cell) ||
                       (cell.size() > exact_digits && std::ranges::all_of(cell, is_digit));
+    points.has_whole |= column.numbers.back() > 0;
     return;
   }
-  column.points.resize(std::max<std::size_t>(column.points.size(), file_ + 1));
-  RawColumn::Points& points = column.points[file_];
-  (could_be_thousands(cell) ? points.has_unsure : points.has_sure) = true;
+  const bool is_unsure = could_be_thousands(cell);
+  (is_unsure ? points.has_unsure : points.has_sure) = true;
+  points.has_final_zero |= is_unsure && cell.ends_with('0');
   // With a format, "1.500" may be read otherwise than "1.5" beside it shows.
   column.is_watched = !points.has_sure || column.date_credit > 0 || column.gathers_labels ||
                       (column.format != nullptr && !points.has_unsure);

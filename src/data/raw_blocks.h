@@ -25,8 +25,10 @@ namespace tensorlite::detail {
 struct RawColumn {
   /// The points in one file's plain numbers.
   struct Points {
-    bool has_sure = false;    ///< As in "1.5".
-    bool has_unsure = false;  ///< As in "1.500".
+    bool has_sure = false;        ///< As in "1.5".
+    bool has_unsure = false;      ///< As in "1.500".
+    bool has_whole = false;       ///< Above 0, and without a point.
+    bool has_final_zero = false;  ///< In one that is unsure.
   };
 
   bool is_text = false;

@@ -55,7 +55,8 @@ Column from_text(const Column& raw, std::int64_t file, const NamedMissing& missi
   if (kind == ColumnKind::date) {
     data.offsets = by_code(raw, offsets);
   }
-  if (!reading->was_given && (kind != ColumnKind::numeric || !reading->format.unit.empty())) {
+  if (reading->is_target ||
+      (!reading->was_given && (kind != ColumnKind::numeric || !reading->format.unit.empty()))) {
     data.written = raw;
   }
   return TableAccess::make_column(std::move(data), std::move(reading));

@@ -25,6 +25,7 @@ struct Reading {
   bool is_also_text = false;
   bool has_codes = false;  ///< Categories among which "NA" is missing, as it is among numbers.
   bool is_float32 = false;
+  bool is_target = false;
   /// The options said how to read it, so a model has nothing to add.
   bool was_given = false;
   /// The mark of cells such as "1.500" that were read without their column's evidence, or 0.

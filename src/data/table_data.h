@@ -21,7 +21,8 @@ struct ColumnData {
   std::vector<std::string> categories{};
   /// For dates from a file: the seconds by which each one's clock is ahead of UTC, or NaN.
   std::vector<float> offsets{};
-  /// For dates, times and numbers with units: their text, which a model may take otherwise.
+  /// For dates, times and targets and numbers with units: their text, which a model may take
+  /// otherwise.
   std::optional<Column> written{};
 };
 
@@ -136,6 +137,8 @@ inline constexpr double largest_number = 1e140;
 [[nodiscard]] Column as_input(const Table& table, std::string_view name);
 /// The column with its numbers, if it has any, as categories.
 [[nodiscard]] Column as_categorical(const Table& table, std::string_view name);
+/// The same for classes, which stay as their file wrote them: "10%" is not 0.1.
+[[nodiscard]] Column as_labels(const Table& table, std::string_view name);
 
 [[nodiscard]] Column renamed(const Column& column, std::string name);
 /// With each category as `spelling` gives it. Those that it makes alike become one, and "" is
@@ -147,8 +150,8 @@ inline constexpr double largest_number = 1e140;
 /// With its columns renamed as `rename_alike` does it.
 [[nodiscard]] Table with_names(const Table& table, const std::vector<std::string>& wanted,
                                const WarningCallback& warn);
-/// As the first release read it, for its runs to resume: float32 numbers widened as they are, and
-/// the hours of dates in UTC.
+/// As the first release read it, for its runs to resume: float32 numbers widened as they are, the
+/// hours of dates in UTC, and classes by their values.
 [[nodiscard]] Table as_first_version(const Table& table);
 
 /// For each row of a categorical column, one of `values`: the first if the cell is missing, and

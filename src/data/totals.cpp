@@ -42,6 +42,13 @@ bool says_average(std::string_view cell) {
   return words->has(cell);
 }
 
+/// Some of these are people's names too.
+bool says_statistic(std::string_view cell) {
+  static const auto* const words =
+      new Words("min max minimum maximum median count stdev std stddev standarddeviation anzahl");
+  return words->has(cell);
+}
+
 /// As in "East total" or "Total (200 branches)".
 bool mentions_total(std::string_view cell) {
   const std::size_t space = cell.find(' ');
@@ -125,6 +132,7 @@ TotalsFinder::Row TotalsFinder::describe(Cells cells, std::int64_t line) const {
       const Label label = says_total(cell)       ? Label::total
                           : mentions_total(cell) ? Label::in_part
                           : says_average(cell)   ? Label::average
+                          : says_statistic(cell) ? Label::statistic
                                                  : Label::none;
       if (label > row.label) {
         row.label = label;
@@ -202,9 +210,19 @@ bool TotalsFinder::is_last_total(const Row& row) const {
   }
   const Fit found = fit(row, marks_[0]);
   const bool gives_means = found.means > 0 && found.telling == 0;
-  return row.has_rare_label && found.rows >= 2 &&
-         (row.label == Label::total ? row.is_apart || found.has_outlier || gives_means
-                                    : gives_means || (row.is_apart && found.has_outlier));
+  if (!row.has_rare_label || found.rows < 2) {
+    return false;
+  }
+  switch (row.label) {
+    case Label::total:
+      return gives_means || row.is_apart || found.has_outlier;
+    case Label::average:
+      return gives_means || row.is_apart;
+    case Label::statistic:
+      return !last_rows_.empty() || rows_ == marks_.back().rows;  // Below a total.
+    default:
+      return gives_means || (row.is_apart && found.has_outlier);
+  }
 }
 
 void TotalsFinder::add_to_sums(const Row& row, double sign) {
@@ -245,13 +263,38 @@ bool TotalsFinder::close_head(bool has_ended) {
     if (proof != Proof::none) {
       record(head.row, proof);
       add_to_sums(head.row, -1);
-      first_ = first_ && first_->row.line != head.row.line ? first_ : std::nullopt;
+      std::erase_if(large_rows_, [&](const Row& row) { return row.line == head.row.line; });
       wanted_heads_ = 1;
       end_group();
       return true;
     }
   }
   return false;
+}
+
+void TotalsFinder::keep_if_large(const Row& row) {
+  if (std::ranges::any_of(lanes_, &Lane::stands_out)) {
+    if (large_rows_.size() >= most_marks) {
+      large_rows_.erase(large_rows_.begin() + 1);
+    }
+    large_rows_.push_back(row);
+  }
+}
+
+void TotalsFinder::close_table() {
+  constexpr std::int64_t many_rows = 20;
+  for (const Row& row : large_rows_) {
+    Mark own{.rows = 1};
+    for (const double value : row.values) {
+      own.sums.push_back({value, value * value});
+    }
+    // Among a few rows, any one may happen to be half of the sum.
+    const bool is_one_chance = row.line == first_line_ || rows_ > many_rows;
+    if (const Proof proof = prove(row, own, is_one_chance); proof != Proof::none) {
+      record(row, proof);
+      return;
+    }
+  }
 }
 
 void TotalsFinder::examine(Cells cells, std::int64_t line, bool is_near_end) {
@@ -283,6 +326,7 @@ void TotalsFinder::examine(Cells cells, std::int64_t line, bool is_near_end) {
   }
   for (const Row& other : std::exchange(last_rows_, {})) {
     add_to_sums(other, 1);
+    large_rows_.push_back(other);
   }
   const auto largest =
       std::ranges::max_element(row.values, {}, [](double x) { return std::abs(x); });
@@ -291,20 +335,17 @@ void TotalsFinder::examine(Cells cells, std::int64_t line, bool is_near_end) {
   wanted_heads_ -= is_head && wanted_heads_ > 0 ? 1 : 0;
   is_alert_ = looks_for_labels_ || (wanted_heads_ > 0 && rows_ < marks_.back().rows + 8);
   const std::size_t groups = lines_.lines.size() + by_label_.size();
-  const bool is_first = lines_.last_other_line == 0;
+  first_line_ = lines_.last_other_line == 0 ? line : first_line_;
+  keep_if_large(row);
   count(line);
   if (is_head && groups == lines_.lines.size() + by_label_.size()) {
     heads_.push_back({row, mark(), static_cast<std::size_t>(largest - row.values.begin())});
-    first_ = is_first ? heads_.back() : first_;
   }
 }
 
 FoundTotals TotalsFinder::finish() {
   close_head(true);
-  if (const Proof proof = first_ ? prove(first_->row, first_->after, true) : Proof::none;
-      proof != Proof::none) {
-    record(first_->row, proof);
-  }
+  close_table();
   for (const Row& row : last_rows_) {
     record(row, Proof::by_sums);
   }

@@ -1,12 +1,12 @@
 #pragma once
 
 // A row of totals would be learnt from as one huge example. It is known by its numbers, which are
-// the sums of the rows above or below it. A label such as "Total" lowers the proof that it takes.
+// the sums of the rows above it, below it or around it. A label such as "Total" lowers the proof
+// that it takes.
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "data/csv_sample.h"
@@ -39,6 +39,7 @@ class TotalsFinder {
           lane.decimal == '.' && lane.cell < cells.size() ? known(lane.cell) : nullptr;
       const double x = plain != nullptr ? *plain : parse(cells, lane);
       lane.value = std::isfinite(x) ? x : 0;
+      is_notable |= lane.stands_out();
       const double slack = rounding * std::abs(lane.value);
       is_notable |= std::abs(lane.value - lane.all.sum) < slack;
       is_notable |= std::abs(lane.value - (lane.all.sum - lane.before_group)) < slack;
@@ -63,13 +64,16 @@ class TotalsFinder {
     double value = 0;  ///< In the latest row.
     Sum all{};         ///< Of the rows that are no totals.
     double before_group = 0;
+
+    /// As a total of the whole table does, wherever it stands.
+    [[nodiscard]] bool stands_out() const { return value * value > all.squares; }
   };
   /// What `all` has been at some row.
   struct Mark {
     std::vector<Sum> sums{};
     std::int64_t rows = 0;
   };
-  enum class Label : std::uint8_t { none, average, in_part, total };
+  enum class Label : std::uint8_t { none, statistic, average, in_part, total };
   struct Row {
     std::int64_t line = 0;
     std::vector<double> values{};
@@ -122,16 +126,20 @@ class TotalsFinder {
   void add_to_sums(const Row& row, double sign);
   void record(const Row& row, Proof proof);
   void end_group();
+  void keep_if_large(const Row& row);
+  /// Finds a total of all the other rows, as a sorted table has among them.
+  void close_table();
   /// Whether one of the heads is the total of the rows since. `has_ended` if no more belong to it.
   bool close_head(bool has_ended);
 
   const CsvSample& sample_;
   std::vector<Lane> lanes_;
   std::int64_t rows_ = 0;
+  std::int64_t first_line_ = 0;
   std::vector<Mark> marks_;  // The start, and the ends of the latest groups.
   std::vector<Head> heads_;
-  std::optional<Head> first_;
-  std::vector<Row> last_rows_;  // Totals, if no other row follows.
+  std::vector<Row> large_rows_;  // The first and the latest that stood out.
+  std::vector<Row> last_rows_;   // Totals, if no other row follows.
   FoundTotals lines_;
   std::vector<std::int64_t> by_label_;
   std::int64_t labelled_rows_ = 0;

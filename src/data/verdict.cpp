@@ -31,6 +31,9 @@ char own_decimal(const MarkSorts& own) {
   return own.with_comma.cells > 0 ? ',' : own.with_point.cells > 0 ? '.' : '\0';
 }
 
+/// A program that writes 12.500 for twelve and a half also writes 950.000, not 950.
+bool looks_grouped(const MarkSorts& own) { return own.has_whole && own.has_final_zero; }
+
 std::string time_zone_of(const Sorts& sorts) {
   if (std::ranges::count(sorts.offsets, 0, &SeenOffset::offset) == std::ssize(sorts.offsets)) {
     return {};
@@ -54,7 +57,10 @@ std::string judge_categories(const RawColumn& column, const Sorts& sorts, Readin
 
 void Verdict::Evidence::add(const Evidence& more) {
   has_point = has_point || more.has_point;
-  with_comma = with_comma.empty() ? more.with_comma : with_comma;
+  for (const auto name :
+       {&Evidence::with_comma, &Evidence::new_point, &Evidence::new_comma, &Evidence::new_order}) {
+    this->*name = (this->*name).empty() ? more.*name : this->*name;
+  }
   has_sure_comma = has_sure_comma || more.has_sure_comma;
   has_day_first = has_day_first || more.has_day_first;
   has_month_first = has_month_first || more.has_month_first;
@@ -72,18 +78,9 @@ Verdict::Verdict(const RawBlocks& blocks, const Census& census, const std::vecto
       delimiters_(delimiters),
       files_(delimiters.size()) {
   for (std::size_t c = 0; c < columns_.size(); ++c) {
-    const ColumnKind kind = kinds_.emplace_back(kind_of(columns_[c], census.sorts(c)));
+    kinds_.push_back(kind_of(columns_[c], census.sorts(c)));
     for (std::size_t file = 0; file < files_.size(); ++file) {
-      const MarkSorts own = marks(c, file);
-      const bool has_comma = own.with_comma.cells > 0;
-      if (kind == ColumnKind::numeric) {
-        files_[file].add({.has_point = own.with_point.cells > 0,
-                          .with_comma = has_comma ? columns_[c].name : "",
-                          .has_sure_comma = has_comma && !own.commas_could_be_lists});
-      } else if (kind == ColumnKind::date) {
-        files_[file].add({.has_day_first = own.day_first.cells > 0,
-                          .has_month_first = own.month_first.cells > 0});
-      }
+      files_[file].add(evidence(c, file));
     }
   }
   for (std::size_t file = 0; file < files_.size(); ++file) {
@@ -105,7 +102,42 @@ MarkSorts Verdict::marks(std::size_t column, std::size_t file) const {
   own.with_point.cells = points.has_sure ? 1 : 0;
   own.with_either.cells = points.has_unsure ? 1 : 0;
   own.doubtful_mark = points.has_unsure ? '.' : '\0';
+  own.has_whole = points.has_whole;
+  own.has_final_zero = points.has_final_zero;
   return own;
+}
+
+Verdict::Evidence Verdict::evidence(std::size_t column, std::size_t file) const {
+  const MarkSorts own = marks(column, file);
+  const std::string& name = columns_[column].name;
+  const ColumnFormat* const format = columns_[column].format;
+  Evidence found;
+  if (kinds_[column] == ColumnKind::numeric) {
+    found.has_point = own.with_point.cells > 0;
+    found.with_comma = own.with_comma.cells > 0 ? name : "";
+    const bool had_decimals = format != nullptr && !format->decimal.empty();
+    found.has_sure_comma = own.with_comma.cells > 0 && (had_decimals || !own.commas_could_be_lists);
+  } else if (kinds_[column] == ColumnKind::date) {
+    found.has_day_first = own.day_first.cells > 0;
+    found.has_month_first = own.month_first.cells > 0;
+  }
+  if (format != nullptr) {
+    found.new_point = found.has_point && format->decimal == "," ? name : "";
+    found.new_comma = format->decimal != "," ? found.with_comma : "";
+    const bool are_known = !found.order().empty() && !format->date_order.empty();
+    found.new_order = are_known && found.order() != format->date_order ? name : "";
+  }
+  return found;
+}
+
+std::string Verdict::against_presumed(std::size_t column, std::size_t file,
+                                      const MarkSorts& own) const {
+  const char known = presumed(column, file, own.doubtful_mark);
+  if (known == 0 || own.with_point.cells + own.with_comma.cells > 0 ||
+      known == decimal_by_range(*columns_[column].format, own.doubtful_mark)) {
+    return {};
+  }
+  return known == '.' ? files_[file].new_comma : files_[file].new_point;
 }
 
 char Verdict::presumed(std::size_t column, std::size_t file, char mark) const {
@@ -113,7 +145,7 @@ char Verdict::presumed(std::size_t column, std::size_t file, char mark) const {
   return format == nullptr ? '\0' : presumed_decimal(*format, mark, delimiters_[file]);
 }
 
-char Verdict::decimal_elsewhere(std::size_t file, char mark) const {
+char Verdict::decimal_elsewhere(std::size_t file, const MarkSorts& own) const {
   const char delimiter = delimiters_[file];
   for (const Evidence* const others : {&files_[file], &dialects_.at(delimiter)}) {
     if (others->has_point && others->with_comma.empty()) {
@@ -127,22 +159,24 @@ char Verdict::decimal_elsewhere(std::size_t file, char mark) const {
       break;
     }
   }
-  return usual_decimal(mark, delimiter);
+  const char usual = usual_decimal(own.doubtful_mark, delimiter);
+  return usual == own.doubtful_mark && looks_grouped(own) ? '\0' : usual;
 }
 
 bool Verdict::doubts_points(std::size_t column) const {
   for (std::size_t file = 0; file < files_.size() && !columns_[column].is_text; ++file) {
     const MarkSorts own = marks(column, file);
     const bool is_sure = own.with_point.cells > 0;
-    const char given =
-        !options_.decimal.empty() ? options_.decimal[0] : presumed(column, file, '.');
-    if (options_.decimal == "," && is_sure) {
-      return true;
-    }
-    if (own.doubtful_mark != 0 && (given != 0 ? given
-                                   : is_sure  ? '.'
-                                              : decimal_elsewhere(file, '.')) != '.') {
-      return true;
+    if (!options_.decimal.empty()) {
+      if (options_.decimal == "," && (is_sure || own.doubtful_mark != 0)) {
+        return true;
+      }
+    } else if (own.doubtful_mark != 0) {
+      const char known = presumed(column, file, '.');
+      const char mark = known != 0 ? known : is_sure ? '.' : decimal_elsewhere(file, own);
+      if (mark != '.' || !against_presumed(column, file, own).empty()) {
+        return true;
+      }
     }
   }
   return false;
@@ -173,9 +207,19 @@ char Verdict::decimal(std::size_t column, std::size_t file, const MarkSorts& own
                       known, (shown_mark == '.' ? own.with_point : own.with_comma).examples[0],
                       shown_mark, name_the_mark));
     }
+    if (const std::string other = against_presumed(column, file, own); !other.empty()) {
+      refuse_any(own.with_either,
+                 text("has the decimal mark '{}' if it is read as in training, but column {} now "
+                      "has '{}'. {}.",
+                      known, shown(other), other_mark(known), name_the_mark));
+    }
     return known;
   }
-  const char mark = shown_mark != 0 ? shown_mark : decimal_elsewhere(file, own.doubtful_mark);
+  const std::vector<UnitSorts>& units = census_.sorts(column).units;
+  if (shown_mark == 0 && looks_grouped(own) && !units.empty() && is_currency(units[0].unit)) {
+    return other_mark(own.doubtful_mark);
+  }
+  const char mark = shown_mark != 0 ? shown_mark : decimal_elsewhere(file, own);
   if (mark == 0) {
     const std::string& other = files_[file].with_comma;
     refuse_any(own.with_either,
@@ -190,6 +234,7 @@ char Verdict::decimal(std::size_t column, std::size_t file, const MarkSorts& own
 std::string Verdict::judge_numbers(std::size_t column, Reading& reading) const {
   const std::vector<UnitSorts>& units = census_.sorts(column).units;
   std::set<std::string> decimals;
+  std::set<std::string> delimiters;
   std::string doubt;
   bool has_thousands = !options_.decimal.empty();
   for (std::size_t file = 0; file < files_.size(); ++file) {
@@ -200,6 +245,7 @@ std::string Verdict::judge_numbers(std::size_t column, Reading& reading) const {
       continue;
     }
     decimals.emplace(1, mark);
+    delimiters.emplace(delimiters_[file] == 0 ? 0 : 1, delimiters_[file]);
     has_thousands = has_thousands || (mark == '.' ? own.comma_groups : own.point_groups);
     if (own.doubtful_mark != 0 && own.with_point.cells + own.with_comma.cells == 0) {
       reading.doubtful_mark = own.doubtful_mark;
@@ -214,6 +260,7 @@ std::string Verdict::judge_numbers(std::size_t column, Reading& reading) const {
   }
   ColumnFormat& format = reading.format;
   format.decimal = unanimous(decimals);
+  format.delimiter = delimiters.contains(";") ? ";" : unanimous(delimiters);
   if (format.decimal.empty() || !options_.decimal.empty()) {
     reading.doubtful_mark = '\0';
   }
@@ -251,6 +298,12 @@ std::string Verdict::date_order(std::size_t column, std::size_t file, const Mark
                       first_in(format->date_order),
                       (order == "dmy" ? own.day_first : own.month_first).examples[0],
                       first_in(order), name_the_order));
+    }
+    if (order.empty() && !files_[file].new_order.empty()) {
+      refuse_any(own.either_first,
+                 text("has the {} first if it is read as in training, but the order in column {} "
+                      "has changed since. {}",
+                      first_in(format->date_order), shown(files_[file].new_order), name_the_order));
     }
     return format->date_order;
   }
@@ -308,6 +361,7 @@ Readings Verdict::readings(std::vector<std::string>& warnings) const {
                     .is_void = column.is_void(),
                     .is_also_text = column.is_also_text,
                     .is_float32 = column.is_float32,
+                    .is_target = column.is_target,
                     .was_given = column.format != nullptr};
     std::string doubt = kind == ColumnKind::numeric ? judge_numbers(c, reading)
                         : kind == ColumnKind::date  ? judge_dates(c, reading)

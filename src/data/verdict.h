@@ -31,14 +31,22 @@ class Verdict {
     bool has_sure_comma = false;
     bool has_day_first = false;
     bool has_month_first = false;
+    /// The names of columns that show another decimal mark or order than their format has.
+    std::string new_point{};
+    std::string new_comma{};
+    std::string new_order{};
 
     void add(const Evidence& more);
     [[nodiscard]] std::string order() const;
   };
 
   [[nodiscard]] MarkSorts marks(std::size_t column, std::size_t file) const;
+  [[nodiscard]] Evidence evidence(std::size_t column, std::size_t file) const;
+  /// The name of a column that speaks against the mark presumed for this one, or nothing.
+  [[nodiscard]] std::string against_presumed(std::size_t column, std::size_t file,
+                                             const MarkSorts& own) const;
   [[nodiscard]] char presumed(std::size_t column, std::size_t file, char mark) const;
-  [[nodiscard]] char decimal_elsewhere(std::size_t file, char mark) const;
+  [[nodiscard]] char decimal_elsewhere(std::size_t file, const MarkSorts& own) const;
   [[nodiscard]] char decimal(std::size_t column, std::size_t file, const MarkSorts& own) const;
   [[nodiscard]] std::string date_order(std::size_t column, std::size_t file,
                                        const MarkSorts& own) const;

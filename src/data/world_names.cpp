@@ -87,6 +87,12 @@ Named<Currencies> load_currencies() {
       add_currency(code.data(), locale.getName(), table);
     }
   }
+  // What people write, where ICU has another sign.
+  for (const auto& sign :
+       {std::pair("Fr", "CHF"), std::pair("SFr", "CHF"), std::pair("元", "CNY"),
+        std::pair("원", "KRW"), std::pair("TL", "TRY"), std::pair("руб", "RUB")}) {
+    table[folded_hash(sign.first)].insert(sign.second);
+  }
   return table;
 }
 

@@ -83,8 +83,10 @@ TEST_F(Cli, AModelReadsNewFilesAsTrainingReadItsOwn) {
   folder.write("clean.csv", "zip,day\n,2024-04-03\n");
   folder.write("american.csv", "zip,day\n,04/03/2024\n02134,12/31/2024\n");
   EXPECT_EQ(predictions("new.csv"), predictions("clean.csv"));
-  EXPECT_NEAR(predictions("american.csv")[0], predictions("clean.csv")[0], 1e-6);
-  EXPECT_THAT(run("predict M american.csv --id zip,day").out, HasSubstr(",02134,12/31/2024\n"));
+  EXPECT_THAT(refusal("predict M american.csv"), HasSubstr("--date-order"));
+  EXPECT_NEAR(predictions("american.csv --date-order mdy")[0], predictions("clean.csv")[0], 1e-6);
+  EXPECT_THAT(run("predict M american.csv --date-order mdy --id zip,day").out,
+              HasSubstr(",02134,12/31/2024\n"));
 }
 
 TEST_F(Cli, LongCodesStayApartAsGroupsAndAreWarnedOfAsNumbers) {

@@ -26,6 +26,11 @@ inline std::vector<double> numbers(const Table& table, const std::string& name) 
   return {values.begin(), values.end()};
 }
 
+/// Gathers warnings, a line each.
+inline WarningCallback into(std::string& warnings) {
+  return [&warnings](const std::string& warning) { warnings += warning + '\n'; };
+}
+
 /// For a table whose cells need no quotes.
 inline std::string csv_text(const Table& table) {
   std::string text;

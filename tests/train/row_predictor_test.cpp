@@ -56,7 +56,7 @@ TEST(RowPredictor, NamesWhatIsWrong) {
   DNNRegressor model(price_options());
   EXPECT_ERROR(RowPredictor(model), "not trained");
   model.train(houses(50), {.steps = 1});
-  EXPECT_ERROR((RowPredictor(model, {"size", "age", "Town"})), "'town'", "'Town'");
+  EXPECT_ERROR((RowPredictor(model, {"size", "age", "towns"})), "'town'", "'towns'");
   RowPredictor predictor(model);
   EXPECT_ERROR(predictor.predict({1, 2}), "2 cells", "'size', 'age', 'town'");
   EXPECT_ERROR(predictor.predict({"wide", 2, "north"}), "'size'", "'wide'");

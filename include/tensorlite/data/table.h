@@ -46,6 +46,8 @@ struct ColumnFormat {
   /// each cell has, or nothing for UTC.
   std::string time_zone{};
   std::vector<std::string> missing{};  ///< Its spellings of missing, beyond the usual ones.
+  /// What separated its file's cells. A file with another may have another decimal mark too.
+  std::string delimiter{};
 };
 
 /// One value of a row, as a number or as text. It refers to the text, so do not store it.

@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "data/cells.h"
+#include "data/local_numbers.h"
 #include "data/reading.h"
 #include "data/unicode.h"
 
@@ -14,6 +15,26 @@ namespace {
 
 constexpr double no_target = std::numeric_limits<double>::quiet_NaN();
 constexpr std::int64_t most_classes = 10'000;
+
+/// The one number that a label such as "0,5" or "50%" means, or NaN.
+double value_of_label(std::string_view label) {
+  const NumberMeanings number(label);
+  const bool is_sure = number.any() != nullptr && number.doubtful_mark() == 0 &&
+                       (number.any()->unit.empty() || number.any()->unit == "%");
+  return is_sure ? number.any()->value : NAN;
+}
+
+/// The position of the one class that is the same number with other marks, or -1.
+std::int32_t class_by_value(const std::vector<std::string>& classes, std::string_view label) {
+  constexpr std::size_t most_compared = 100;
+  const double value = classes.size() <= most_compared ? value_of_label(label) : NAN;
+  if (std::isnan(value) || label.size() > exact_digits ||
+      std::ranges::count(classes, value, value_of_label) != 1) {
+    return -1;
+  }
+  return static_cast<std::int32_t>(std::ranges::find(classes, value, value_of_label) -
+                                   classes.begin());
+}
 
 /// Gives each class, which is a number, the first of the `labels` that spells it.
 void keep_spelling(std::vector<std::string>& classes, const std::vector<std::string>& labels,
@@ -52,11 +73,12 @@ ExampleSelector::ExampleSelector(const DNNOptions& options, const std::vector<st
              .class_weights = std::vector<double>(classes.size())} {}
 
 std::vector<double> ExampleSelector::class_positions(const Table& part) {
-  const Column column = as_categorical(part, options_.targets[0]);
+  const Column column = as_labels(part, options_.targets[0]);
   std::vector<std::string>& unknown = facts_.unknown_classes;
   std::vector<double> positions{no_target};
   for (const std::string& name : column.categories()) {
-    const std::int32_t position = vocabulary_.find_alike(name);
+    std::int32_t position = vocabulary_.find_alike(name);
+    position = position < 0 ? class_by_value(classes_, name) : position;
     positions.push_back(position < 0 && is_missing(name) ? no_target : position);
     if (positions.back() < 0 && std::ssize(unknown) < most_classes &&
         std::ranges::find(unknown, name) == unknown.end()) {
@@ -156,10 +178,10 @@ std::vector<std::string> find_classes(const EachPart& parts, std::int64_t rows,
   std::shared_ptr<const Reading> reading;
   parts([&](const Table& part) {
     source = source_name(part);
-    is_numeric = part.column(target).kind() == ColumnKind::numeric;
+    const ColumnData& data = TableAccess::data(part.column(target));
+    is_numeric = data.kind == ColumnKind::numeric && !data.written;
     reading = TableAccess::reading(part.column(target));
-    const Column column =
-        as_categorical(is_numeric ? Table{as_finite(part, target)} : part, target);
+    const Column column = as_labels(is_numeric ? Table{as_finite(part, target)} : part, target);
     for (const std::string& name : column.categories()) {
       seen.add(name);
     }

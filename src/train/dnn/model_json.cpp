@@ -26,9 +26,10 @@ constexpr std::array<std::string_view, 7> kind_names = {
 constexpr std::array<std::string_view, 4> column_kind_names = {"numeric", "categorical", "date",
                                                                "time"};
 /// The members of a column's format that are text.
-constexpr std::array<std::pair<const char*, std::string ColumnFormat::*>, 5> format_texts = {
+constexpr std::array<std::pair<const char*, std::string ColumnFormat::*>, 6> format_texts = {
     {{"decimal", &ColumnFormat::decimal},
      {"thousands", &ColumnFormat::thousands},
+     {"delimiter", &ColumnFormat::delimiter},
      {"unit", &ColumnFormat::unit},
      {"date_order", &ColumnFormat::date_order},
      {"time_zone", &ColumnFormat::time_zone}}};

@@ -70,7 +70,11 @@ std::vector<ColumnFormat> formats_of(const FittedModel& model, const Table& tabl
     }
     ColumnFormat format = table.column(name).format();
     if (model.target.is_class() && name == others[0]) {
-      format = for_categories(format);
+      format = TableAccess::data(table.column(name)).written
+                   ? ColumnFormat{.name = name,
+                                  .kind = ColumnKind::categorical,
+                                  .missing = format.missing}
+                   : for_categories(format);
     } else if (format.kind == ColumnKind::categorical) {
       format.kind = ColumnKind::numeric;
     }
