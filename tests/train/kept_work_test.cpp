@@ -287,5 +287,18 @@ TEST_F(KeptWork, ARunOfTheFirstReleaseIsProtectedAndResumes) {
   EXPECT_EQ(model.train(table, {.steps = 1, .model_dir = root / "finished"}).steps, 1);
 }
 
+/// Twenty steps of the same model on the same table.
+TEST_F(KeptWork, AFinishedRunOfVersionTwoGoesFurther) {
+  const fs::path golden = source_path("tests/train/golden");
+  const Table table = read_csv(golden / "runs-v1.csv");
+  model = DNNRegressor({.target = "price", .hidden_units = {4}});
+  fs::copy(golden / "finished-v2", folder);
+  const TrainResult result = model.train(table, {.steps = 25, .model_dir = folder, .resume = true});
+  EXPECT_THAT(result.rows_per_replica, ElementsAre(5 * table.rows()));
+
+  fs::copy(golden / "finished-v2", root / "finished");
+  EXPECT_EQ(model.train(table, {.steps = 1, .model_dir = root / "finished"}).steps, 1);
+}
+
 }  // namespace
 }  // namespace tensorlite::test

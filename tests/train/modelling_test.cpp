@@ -195,7 +195,7 @@ TEST(Dates, GiveTheirWeekdayToLaterRows) {
   DNNRegressor model({.target = "y", .hidden_units = {16}});
   model.train(days(0, 700));
   EXPECT_LT(model.evaluate(days(700, 70)).rmse, 0.5);
-  EXPECT_THAT(model.csv_for_predict().dates, ElementsAre("day"));
+  EXPECT_EQ(model.csv_for_predict().formats.at(0).kind, ColumnKind::date);
   EXPECT_NEAR(model.predict({{"day", std::vector<std::string>{"1972-01-01"}}}).item(), 10, 1);
 }
 
