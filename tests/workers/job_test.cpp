@@ -30,7 +30,7 @@ TEST_F(Workers, WithDifferentInstructionSetsAreRefused) {
   }
   script("[ $me = worker0 ] || export TENSORLITE_ISA=scalar\nexec " PROGRAMS
          "/every_worker --gtest_filter=Conformance.Holds");
-  EXPECT_THAT(run("launch --workers 2 -- sh job").err,
+  EXPECT_THAT(run("launch --workers 2 -- sh job").out,
               ::testing::ContainsRegex("TENSORLITE_ISA.* scalar on worker 1"));
 }
 
