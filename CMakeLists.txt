@@ -55,7 +55,7 @@ tensorlite_use_headers(tensorlite_local fast_float/fast_float.h libfast-float-de
 tensorlite_use_headers(tensorlite_local nlohmann/json.hpp nlohmann-json3-dev)
 target_link_libraries(tensorlite_local PRIVATE ICU::i18n ICU::uc ICU::data)
 
-foreach(layer core backends autograd nn optim io data strategy train)
+foreach(layer core compiler backends autograd nn optim io data strategy train)
   add_subdirectory(src/${layer})
 endforeach()
 

@@ -81,7 +81,7 @@ std::string cluster_fields(const tl::ClusterReport& cluster, std::int64_t steps)
 /// Whether the kernel holds a product or attention. What is fused with one counts as part of it.
 bool is_product(const tl::OpProfile& op) {
   return std::ranges::any_of(
-      std::array{"linear", "outer_sum", "bmm", "attention", "conv", "recurrence", "rnn"},
+      std::array{"linear", "outer_sum", "bmm", "attention", "conv", "recurrence"},
       [&](const char* name) { return op.name.find(name) != std::string::npos; });
 }
 

@@ -4,6 +4,7 @@ target_sources(tensorlite_local PRIVATE
   engine.cpp
   gradcheck.cpp
   rules/elementwise.cpp
+  rules/fused.cpp
   rules/layers.cpp
   rules/movement.cpp
   rules/products.cpp

@@ -79,7 +79,10 @@ Tensor Tensor::set_requires_grad(bool required) const {
 
 Tensor Tensor::grad() const {
   impl(*this).add(detail::Mark::differentiated);
-  return detail::as_whole(detail::gradient_to_read(*this), shape());
+  const detail::Gradient& gradient = detail::gradient_to_read(*this);
+  const Tensor whole = detail::as_whole(gradient, shape());
+  return gradient.rows.defined() ? detail::as_selection("grad() of a sparse embedding", whole)
+                                 : whole;
 }
 
 void Tensor::set_grad(const Tensor& gradient) const {

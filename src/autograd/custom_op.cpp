@@ -20,7 +20,7 @@ void attach_gradient(const std::string& name, const BackwardFunction& backward,
   if (is_grad_enabled() && is_floating(output.dtype()) &&
       std::any_of(inputs.begin(), inputs.end(), requires_grad)) {
     detail::TapeNode::attach(
-        detail::Op::host, inputs, {}, output,
+        detail::Op::host, inputs, {}, {&output, 1},
         std::make_unique<detail::UserGradient>(detail::UserGradient{name, backward}));
   }
 }

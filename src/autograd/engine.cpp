@@ -44,8 +44,9 @@ class Walk {
     for (; !order_.empty(); order_.pop_back()) {
       auto& node = static_cast<TapeNode&>(*order_.back());
       Place& place = places_[&node];
-      if (place.total.values.defined()) {
-        pass_back(node, place.is_target ? place.total.values : std::move(place.total.values));
+      if (place.total.values.defined() || !place.later.empty()) {
+        pass_back(node, place.is_target ? place.total.values : std::move(place.total.values),
+                  std::exchange(place.later, {}));
       }
       if (!options.retain_graph && !options.create_graph) {
         node.release();
@@ -60,6 +61,7 @@ class Walk {
  private:
   struct Place {
     Gradient total;
+    std::vector<Tensor> later;  // The gradients of the op's later results.
     bool is_target = false;
     bool visited = false;
     bool leads_to_target = false;
@@ -107,9 +109,15 @@ class Walk {
     }
   }
 
-  void pass_back(const TapeNode& node,
-                 Tensor grad) {  // NOLINT(performance-unnecessary-value-param)
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it is freed here.
+  void pass_back(const TapeNode& node, Tensor grad, Tensors later) {
     const std::span<const TapeSlot> inputs = node.inputs();
+    if (const std::int64_t number = node.later_result(); number > 0) {
+      std::vector<Tensor>& siblings = places_[place_of(inputs[0])].later;
+      siblings.resize(std::max(std::ssize(siblings), number));
+      siblings[number - 1] = grad;
+      return;
+    }
     if (node.gives_rows() && !this_thread.grad_enabled) {
       const Tensor rows = node.input(1).flatten();
       const Shape& shape = inputs[0].layout.shape;
@@ -117,11 +125,11 @@ class Walk {
                  shape);
       return;
     }
-    SmallVector<bool, 8> wanted;
+    SmallVector<bool, 16> wanted;
     for (const TapeSlot& slot : inputs) {
       wanted.push_back(is_wanted(slot));
     }
-    const Gradients gradients = node.differentiate(grad, wanted);
+    const Gradients gradients = node.differentiate(grad, later, wanted);
     for (std::size_t index = 0; index < inputs.size(); ++index) {
       if (gradients[index].defined()) {
         accumulate(places_[place_of(inputs[index])].total, {gradients[index], {}},

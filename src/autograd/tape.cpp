@@ -32,23 +32,23 @@ TapeSlot::TapeSlot(const Tensor& tensor, bool with_values)
   }
 }
 
-void add_to_tape(Op op, Tensors inputs, const Attributes& attributes, const Tensor& output) {
-  TapeNode::attach(op, inputs, attributes, output, nullptr);
+void add_to_tape(Op op, Tensors inputs, const Attributes& attributes, Tensors results) {
+  TapeNode::attach(op, inputs, attributes, results, nullptr);
 }
 
-TapeNode::TapeNode(Op op, Tensors inputs, const Attributes& attributes, const Tensor& output,
+TapeNode::TapeNode(Op op, Tensors inputs, const Attributes& attributes, Tensors results,
                    std::unique_ptr<UserGradient> user)
     : op_(op), attributes_(attributes), input_count_(inputs.size()), user_(std::move(user)) {
-  const Saves saves = user_ ? saves_everything : rule_for(op).saves;
-  const std::size_t count = inputs.size() + ((saves & saves_output) != 0 ? 1 : 0);
+  const Saves saves = user_ ? saves_everything : op == Op::later_result ? 0 : rule_for(op).saves;
+  const std::size_t count = inputs.size() + ((saves & saves_output) != 0 ? results.size() : 0);
   memory_ = Block(count * sizeof(TapeSlot));
   slots_ = {reinterpret_cast<TapeSlot*>(memory_.data()), count};
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const bool is_saved = saves == saves_everything || (index < 31 && (saves >> index & 1) != 0);
     std::construct_at(&slots_[index], inputs[index], is_saved);
   }
-  if (count > inputs.size()) {
-    std::construct_at(&slots_.back(), output, true);
+  for (std::size_t index = inputs.size(); index < count; ++index) {
+    std::construct_at(&slots_[index], results[index - inputs.size()], true);
   }
 }
 
@@ -58,9 +58,9 @@ void TapeNode::drop_slots() {
   slots_ = {};
 }
 
-void TapeNode::attach(Op op, Tensors inputs, const Attributes& attributes, const Tensor& output,
+void TapeNode::attach(Op op, Tensors inputs, const Attributes& attributes, Tensors results,
                       std::unique_ptr<UserGradient> user) {
-  auto* const node = new TapeNode(op, inputs, attributes, output, std::move(user));
+  auto* const node = new TapeNode(op, inputs, attributes, results, std::move(user));
   Ref<TapeEntry> entry(node);
   if (Recorder* recorder = this_thread.recorder) {
     recorder->keep_until_end(entry);
@@ -68,8 +68,8 @@ void TapeNode::attach(Op op, Tensors inputs, const Attributes& attributes, const
       recorder->note_custom_tape();
     }
   }
-  impl(output).producer = std::move(entry);
-  impl(output).requires_grad = true;
+  impl(results[0]).producer = std::move(entry);
+  impl(results[0]).requires_grad = true;
 }
 
 void TapeNode::release() {
@@ -104,7 +104,7 @@ Tensor TapeNode::unpack(const TapeSlot& slot) const {
 }
 
 Tensor TapeNode::output() const {
-  Tensor tensor = unpack(slots_.back());
+  Tensor tensor = unpack(slots_[input_count_]);
   if (this_thread.grad_enabled) {
     add_reference();
     impl(tensor).producer = Ref<TapeEntry>(const_cast<TapeNode*>(this));
@@ -142,8 +142,10 @@ Gradients TapeNode::call_user(const Tensor& grad) const {
   return {gradients.begin(), gradients.end()};
 }
 
-Gradients TapeNode::differentiate(const Tensor& grad, std::span<const bool> wanted) const {
-  Gradients gradients = user_ ? call_user(grad) : rule_for(op_).derive({*this, wanted}, grad);
+Gradients TapeNode::differentiate(const Tensor& grad, Tensors later,
+                                  std::span<const bool> wanted) const {
+  Gradients gradients =
+      user_ ? call_user(grad) : rule_for(op_).derive({*this, wanted, later}, grad);
   gradients.resize(input_count_);
   for (std::size_t index = 0; index < input_count_; ++index) {
     const Layout& layout = slots_[index].layout;

@@ -30,17 +30,17 @@ struct UserGradient {
 };
 
 /// One gradient per input; undefined where none is needed, or it is zero.
-using Gradients = SmallVector<Tensor, 3>;
+using Gradients = SmallVector<Tensor, 10>;
 
-/// Which operands' values a derivative reads: bit i for input i.
+/// Which operands' values a derivative reads: bit i for input i. `saves_output` is all results.
 using Saves = std::uint32_t;
 inline constexpr Saves saves_output = Saves{1} << 31;
 inline constexpr Saves saves_everything = ~Saves{0};
 
 class TapeNode final : public TapeEntry {
  public:
-  /// Makes a node, and makes it the producer of `output`. With `user`, `op` is ignored.
-  static void attach(Op op, Tensors inputs, const Attributes& attributes, const Tensor& output,
+  /// Makes a node, and makes it the producer of the first result. With `user`, `op` is ignored.
+  static void attach(Op op, Tensors inputs, const Attributes& attributes, Tensors results,
                      std::unique_ptr<UserGradient> user);
 
   ~TapeNode() override { drop_slots(); }
@@ -51,17 +51,26 @@ class TapeNode final : public TapeEntry {
   [[nodiscard]] std::span<const TapeSlot> inputs() const { return slots_.first(input_count_); }
   /// Whether this is a sparse embedding of a leaf, whose gradient is kept as rows.
   [[nodiscard]] bool gives_rows() const;
+  /// Which result of its input's op it stands for, if a later one. Else 0.
+  [[nodiscard]] std::int64_t later_result() const {
+    return !user_ && op_ == Op::later_result ? attributes_[0] : 0;
+  }
 
-  /// The gradients of the inputs that `wanted` marks, in the inputs' shapes and dtypes.
-  [[nodiscard]] Gradients differentiate(const Tensor& grad, std::span<const bool> wanted) const;
+  /// The gradients of the inputs that `wanted` marks, in the inputs' shapes and dtypes. `later` has
+  /// those of the later results; if there are any, any of them and `grad` may be undefined.
+  [[nodiscard]] Gradients differentiate(const Tensor& grad, Tensors later,
+                                        std::span<const bool> wanted) const;
 
   /// What was saved, on the tape as it was, so that a derivative can be differentiated.
   [[nodiscard]] Tensor input(std::size_t index) const { return unpack(slots_[index]); }
   [[nodiscard]] Tensor output() const;
+  /// A later result, off the tape.
+  [[nodiscard]] Tensor result(std::size_t number) const { return input(input_count_ + number); }
+  [[nodiscard]] Op op() const { return op_; }
   [[nodiscard]] const Attributes& attributes() const { return attributes_; }
 
  private:
-  TapeNode(Op op, Tensors inputs, const Attributes& attributes, const Tensor& output,
+  TapeNode(Op op, Tensors inputs, const Attributes& attributes, Tensors results,
            std::unique_ptr<UserGradient> user);
   void drop_slots();
   [[nodiscard]] Tensor unpack(const TapeSlot& slot) const;
@@ -70,7 +79,7 @@ class TapeNode final : public TapeEntry {
   Op op_;
   Attributes attributes_;
   Block memory_;
-  std::span<TapeSlot> slots_;  // The inputs, then the output if it is saved.
+  std::span<TapeSlot> slots_;  // The inputs, then the results if they are saved.
   std::size_t input_count_;
   std::unique_ptr<UserGradient> user_;
 };

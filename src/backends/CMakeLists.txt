@@ -3,8 +3,11 @@ target_sources(tensorlite_local PRIVATE
   cpu/eigen.cpp
   cpu/executable.cpp
   cpu/isa.cpp
-  cpu/kernels/chain.cpp
+  cpu/kernel_spec.cpp
+  cpu/kernels/attention.cpp
+  cpu/kernels/attention_mask.cpp
   cpu/kernels/convolution.cpp
+  cpu/kernels/copy.cpp
   cpu/kernels/ctc.cpp
   cpu/kernels/host.cpp
   cpu/kernels/indexed_float64.cpp
@@ -19,10 +22,15 @@ target_sources(tensorlite_local PRIVATE
   cpu/kernels/random.cpp
   cpu/kernels/recurrence.cpp
   cpu/kernels/reduction.cpp
+  cpu/kernels/row_plan.cpp
+  cpu/kernels/row_product.cpp
+  cpu/kernels/row_program.cpp
   cpu/kernels/scan.cpp
   cpu/kernels/skipping_convolution.cpp
+  cpu/kernels/staged.cpp
   cpu/kernels/weight_gradient.cpp
   cpu/memory_map.cpp
+  cpu/packed_weights.cpp
   cpu/simd/dense.cpp
   cpu/simd/elementwise.cpp
   cpu/simd/indexed.cpp
@@ -32,6 +40,7 @@ target_sources(tensorlite_local PRIVATE
   cpu/simd/peak.cpp
   cpu/simd/reduce.cpp
   cpu/simd/rows.cpp
+  cpu/simd/scores.cpp
   cpu/simd/sparse.cpp
   cpu/simd/update.cpp
   cpu/thread_pool.cpp

@@ -18,8 +18,11 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  void run(Device /*device*/, const OpCall& call, std::span<Storage* const> inputs, Storage& output,
-           const HostKernelPtr& host) const override {
+  [[nodiscard]] bool supports(const OpCall& call) const override { return cpu::has_kernel(call); }
+  [[nodiscard]] FusionLimits fusion_limits() const override { return {96, false}; }
+
+  void run(Device /*device*/, const OpCall& call, std::span<Storage* const> inputs,
+           std::span<Storage* const> outputs, const HostKernelPtr& host) const override {
     static_cast<void>(cpu::isa());  // A bad TENSORLITE_ISA shows at the first op, whichever it is.
     cpu::KernelSpec spec;
     spec.op = call.op;
@@ -31,25 +34,27 @@ class CpuBackend final : public Backend {
       addresses.push_back(inputs[index]->data() + call.inputs[index]->offset_bytes());
     }
     spec.output = call.output;
+    spec.later = {call.later.begin(), call.later.end()};
     spec.threads = op_threads();
-    spec.may_allocate = true;
     const cpu::KernelPtr kernel = cpu::make_kernel(spec);
     const Block scratch(kernel->scratch_bytes);
-    const bool is_new = output.is_pending();
-    std::byte* const memory = is_new ? output.reserve() : output.data_to_write();
+    const bool is_new = outputs[0]->is_pending();
+    for (Storage* output : outputs) {
+      addresses.push_back(is_new ? output->reserve() : output->data_to_write());
+    }
     const cpu::FlushDenormals flush;
-    kernel->run({addresses.data(),
-                 memory + call.output.offset_bytes(),
-                 scratch.data(),
-                 nullptr,
-                 {&host, 1}});
-    if (is_new) {
-      output.publish();
+    kernel->run({.inputs = addresses.data(),
+                 .output = addresses[inputs.size()] + call.output.offset_bytes(),
+                 .scratch = scratch.data(),
+                 .host_kernels = {&host, 1},
+                 .later = addresses.data() + inputs.size() + 1});
+    for (std::size_t index = 0; is_new && index < outputs.size(); ++index) {
+      outputs[index]->publish();
     }
   }
 
-  [[nodiscard]] std::unique_ptr<Engine> make_engine(EngineOptions /*options*/) const override {
-    return cpu::make_engine();
+  [[nodiscard]] std::unique_ptr<Engine> make_engine(EngineOptions options) const override {
+    return cpu::make_engine(options);
   }
 };
 
@@ -70,6 +75,8 @@ std::string processor_name() {
 const Backend& backend_for(Device device) {
   return is_gpu(device) ? cuda::backend(device) : cpu_backend;
 }
+
+const OpRunner& runner_for(Device device) { return backend_for(device); }
 
 std::unique_ptr<Updater> make_host_updater() { return cpu::make_updater(); }
 

@@ -1,11 +1,8 @@
 target_sources(tensorlite_local PRIVATE
-  buffer_plan.cpp
   cores.cpp
   dispatch.cpp
   fail.cpp
-  flops.cpp
   functions/attention.cpp
-  functions/channels_last.cpp
   functions/convolution.cpp
   functions/creation.cpp
   functions/elementwise.cpp
@@ -16,16 +13,21 @@ target_sources(tensorlite_local PRIVATE
   functions/random.cpp
   functions/reductions.cpp
   functions/sequence.cpp
+  functions/statistics.cpp
   functions/views.cpp
-  fusion.cpp
+  graph.cpp
   journal.cpp
   layout.cpp
   memory.cpp
   names.cpp
+  ops/attention.cpp
+  ops/count_rules.cpp
   ops/layer_rules.cpp
+  ops/recurrence.cpp
   ops/row_rules.cpp
   ops/sequence_errors.cpp
   ops/shape_rules.cpp
+  ops/statistics.cpp
   ops/table.cpp
   print.cpp
   recorder.cpp
@@ -34,5 +36,4 @@ target_sources(tensorlite_local PRIVATE
   state_check.cpp
   storage.cpp
   tensor.cpp
-  timeline.cpp
 )

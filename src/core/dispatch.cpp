@@ -1,7 +1,6 @@
 #include "core/dispatch.h"
 
-#include "core/backend.h"
-#include "core/functions/channels_last.h"
+#include "core/op_runner.h"
 #include "core/recorder.h"
 #include "core/thread_state.h"
 
@@ -27,46 +26,81 @@ Device common_device(Op op, Tensors inputs) {
   return gpu;
 }
 
-Tensor dispatch(Device device, Op op, Tensors inputs, const Attributes& attributes,
-                const HostKernelPtr& host) {
-  const ThreadState& state = this_thread;
-  Recorder* const recorder = state.recorder;
-  const bool is_view = kind_of(op) == OpKind::view;
-  if (recorder != nullptr && recorder->makes_way_for(op, inputs)) {
-    const Override<Recorder*> at_once(this_thread.recorder, nullptr);
-    return dispatch(device, op, inputs, attributes, host);
-  }
+using InputLayouts = SmallVector<const Layout*, 16>;
 
-  SmallVector<const Layout*, 4> layouts;
-  bool needs_gradient = false;
+/// Gives `results` their values. They have their layouts.
+void run_now(Device place, const OpCall& call, Tensors inputs, Tensors results,
+             const HostKernelPtr& host) {
+  const OpRunner& runner = runner_for(place);
+  if (Decomposition* const decompose = definition(call.op).decompose;
+      decompose != nullptr && !runner.supports(call)) {
+    const Override<bool> off(this_thread.grad_enabled, false);
+    const Results parts = decompose(inputs, call.attributes);
+    for (std::size_t index = 0; index < results.size(); ++index) {
+      const Tensor own = is_private(parts[index]) ? parts[index] : parts[index].clone();
+      impl(results[index]).set_storage(impl(own).storage);
+    }
+    return;
+  }
+  SmallVector<Storage*, 4> from;
+  SmallVector<Storage*, 4> to;
   for (const Tensor& input : inputs) {
-    layouts.push_back(&layout_of(input));
-    needs_gradient = needs_gradient || impl(input).requires_grad;
+    from.push_back(impl(input).storage.get());
   }
-  Tensor result = TensorAccess::blank();
-  TensorImpl& output = impl(result);
-  output.device = device;
-  infer_layout(op, attributes, layouts, output.layout);
-  needs_gradient = needs_gradient && state.grad_enabled && is_floating(output.layout.dtype);
+  for (const Tensor& result : results) {
+    impl(result).set_storage(Storage::pending(layout_of(result).bytes()));
+    to.push_back(impl(result).storage.get());
+  }
+  runner.run(place, call, from, to, host);
+}
 
+/// Runs or records an op whose results have their layouts and their device.
+void carry_out(const OpCall& call, Tensors inputs, Tensors results, const HostKernelPtr& host) {
+  const ThreadState& state = this_thread;
+  TensorImpl& output = impl(results[0]);
+  const bool needs_gradient =
+      state.grad_enabled && is_floating(output.layout.dtype) &&
+      std::ranges::any_of(inputs, [](const Tensor& input) { return impl(input).requires_grad; });
+  const bool is_view = kind_of(call.op) == OpKind::view;
   if (is_view) {
     output.set_storage(impl(inputs[0]).storage);
   }
-  if (recorder != nullptr) {
-    recorder->record(op, inputs, attributes, host, needs_gradient, output);
-  } else if (!is_view) {
-    output.set_storage(Storage::pending(output.layout.bytes()));
-    SmallVector<Storage*, 4> storages;
-    for (const Tensor& input : inputs) {
-      storages.push_back(impl(input).storage.get());
+  if (state.recorder != nullptr) {
+    state.recorder->record(call.op, inputs, call.attributes, host, needs_gradient, output);
+    for (const Tensor& later : results.subspan(1)) {
+      state.recorder->record_later_result(impl(later));
     }
-    const Device place = computing_device(device, inputs.empty() ? device : impl(inputs[0]).device);
-    backend_for(place).run(place, {op, attributes, layouts, output.layout}, storages,
-                           *output.storage, host);
+  } else if (!is_view) {
+    const Device from = inputs.empty() ? output.device : impl(inputs[0]).device;
+    run_now(computing_device(output.device, from), call, inputs, results, host);
   }
   if (needs_gradient) {
-    add_to_tape(op, inputs, attributes, result);
+    add_to_tape(call.op, inputs, call.attributes, results);
   }
+}
+
+/// The op's first result, as yet without memory.
+Tensor first_result(Device device, Op op, Tensors inputs, const Attributes& attributes,
+                    InputLayouts& layouts) {
+  for (const Tensor& input : inputs) {
+    layouts.push_back(&layout_of(input));
+  }
+  Tensor result = TensorAccess::blank();
+  impl(result).device = device;
+  infer_layout(op, attributes, layouts, impl(result).layout);
+  return result;
+}
+
+Tensor dispatch(Device device, Op op, Tensors inputs, const Attributes& attributes,
+                const HostKernelPtr& host) {
+  if (Recorder* const recorder = this_thread.recorder;
+      recorder != nullptr && recorder->makes_way_for(op, inputs)) {
+    const Override<Recorder*> at_once(this_thread.recorder, nullptr);
+    return dispatch(device, op, inputs, attributes, host);
+  }
+  InputLayouts layouts;
+  Tensor result = first_result(device, op, inputs, attributes, layouts);
+  carry_out({op, attributes, layouts, layout_of(result)}, inputs, {&result, 1}, host);
   return result;
 }
 
@@ -77,22 +111,28 @@ Device computing_device(Device output, Device input) {
 }
 
 Tensor apply(Op op, Tensors inputs, const Attributes& attributes, const HostKernelPtr& host) {
-  if (std::any_of(inputs.begin(), inputs.end(),
-                  [](const Tensor& input) { return has_channels_last(layout_of(input)); })) {
-    if (Tensor result = apply_channels_last(op, inputs, attributes); result.defined()) {
-      return result;
-    }
-  }
-  return apply_as_laid_out(op, inputs, attributes, host);
-}
-
-Tensor apply_as_laid_out(Op op, Tensors inputs, const Attributes& attributes,
-                         const HostKernelPtr& host) {
   return dispatch(common_device(op, inputs), op, inputs, attributes, host);
 }
 
+Results apply_for_all(Op op, Tensors inputs, const Attributes& attributes) {
+  const Device device = common_device(op, inputs);
+  InputLayouts layouts;
+  Results results{first_result(device, op, inputs, attributes, layouts)};
+  OpCall call{op, attributes, layouts, layout_of(results[0])};
+  LaterLayouts later;
+  definition(op).infer_later(call, later);
+  call.later = later;
+  for (const Layout& layout : later) {
+    results.push_back(TensorAccess::blank());
+    impl(results.back()).layout = layout;
+    impl(results.back()).device = device;
+  }
+  carry_out(call, inputs, results, {});
+  return results;
+}
+
 Tensor apply_on(Device device, Op op, Tensors inputs, const Attributes& attributes) {
-  static_cast<void>(backend_for(device));
+  static_cast<void>(runner_for(device));
   // All CPU devices share one memory.
   return dispatch(is_gpu(device) ? device : Device(), op, inputs, attributes, {});
 }

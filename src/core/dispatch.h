@@ -18,15 +18,12 @@ struct HostKernel {
 };
 using HostKernelPtr = std::shared_ptr<const HostKernel>;
 
-using Tensors = std::span<const Tensor>;
-
 /// Runs an op, or records it if this thread is recording, and puts it on the tape if need be.
 /// The inputs already have the dtypes that the op computes in.
 [[nodiscard]] Tensor apply(Op op, Tensors inputs, const Attributes& attributes = {},
                            const HostKernelPtr& host = {});
-/// The same, but the result is row-major even if the inputs have their channels last.
-[[nodiscard]] Tensor apply_as_laid_out(Op op, Tensors inputs, const Attributes& attributes,
-                                       const HostKernelPtr& host = {});
+/// The same for an op with several results. Only the first is put on the tape.
+[[nodiscard]] Results apply_for_all(Op op, Tensors inputs, const Attributes& attributes);
 /// The same with the result on `device`, wherever the inputs are.
 [[nodiscard]] Tensor apply_on(Device device, Op op, Tensors inputs, const Attributes& attributes);
 [[nodiscard]] inline Tensor apply(Op op, std::initializer_list<Tensor> inputs,
@@ -41,7 +38,7 @@ using Tensors = std::span<const Tensor>;
 /// change.
 [[nodiscard]] std::byte* address_to_write(const TensorImpl& tensor);
 
-/// Defined by the autograd layer: makes `output` remember how it came from `inputs`.
-void add_to_tape(Op op, Tensors inputs, const Attributes& attributes, const Tensor& output);
+/// Defined by the autograd layer: makes the first result remember how it came from `inputs`.
+void add_to_tape(Op op, Tensors inputs, const Attributes& attributes, Tensors results);
 
 }  // namespace tensorlite::detail

@@ -23,11 +23,16 @@ namespace tensorlite::detail {
   return x ^ (x >> 16);
 }
 
-/// Element `index` of the float32 draw `key`: a multiple of 2^-24 in [0, 1).
-[[nodiscard]] constexpr float uniform_float(std::uint64_t key, std::uint32_t index) {
-  const std::uint32_t first = mix32(index ^ static_cast<std::uint32_t>(key));
-  const std::uint32_t bits = mix32(first + static_cast<std::uint32_t>(key >> 32));
+/// Element `index` of the float32 draw whose key has these halves: a multiple of 2^-24 in [0, 1).
+[[nodiscard]] constexpr float uniform_float(std::uint32_t low, std::uint32_t high,
+                                            std::uint32_t index) {
+  const std::uint32_t bits = mix32(mix32(index ^ low) + high);
   return static_cast<float>(static_cast<std::int32_t>(bits >> 8)) * 0x1p-24F;
+}
+
+[[nodiscard]] constexpr float uniform_float(std::uint64_t key, std::uint32_t index) {
+  return uniform_float(static_cast<std::uint32_t>(key), static_cast<std::uint32_t>(key >> 32),
+                       index);
 }
 
 /// Element `index` of the float64 draw `key`: a multiple of 2^-53 in [0, 1).

@@ -6,7 +6,7 @@
 #include "core/journal.h"
 #include "core/thread_state.h"
 
-// The structure is a list of entries, one per value:
+// The structure is a list of entries, one for each input and op:
 //   an input:  Op::input, dtype, flags, then shape and strides as lists
 //   an op:     the op, whether it is on the tape, then input values and attributes as lists
 // where a list is its length followed by its numbers.
@@ -16,16 +16,6 @@ namespace {
 
 constexpr std::int64_t requires_grad_flag = 1;
 constexpr std::int64_t parameter_flag = 2;
-
-/// Views that undo each other are skipped, so that they do not stand in the way of fusion.
-int plainest(const Graph& graph, int value) {
-  const Layout& view = graph[value].layout;
-  const Layout& root = graph[graph[value].root].layout;
-  const bool same =
-      view.shape == root.shape && view.offset == root.offset &&
-      (view.strides == root.strides || (view.is_contiguous() && root.is_contiguous()));
-  return same ? graph[value].root : value;
-}
 
 /// A GPU trains a parameter in memory of its own, to which the user has no pointer.
 bool needs_snapshot(const Tensor& tensor) {
@@ -78,6 +68,14 @@ void Recorder::flush() {
 void Recorder::end() {
   release_tape();
   restart();
+}
+
+void Recorder::end_after_error() {
+  release_tape();
+  try {
+    flush();
+  } catch (...) {  // The first error is the one to report.
+  }
 }
 
 void Recorder::release_tape() {
@@ -159,24 +157,30 @@ void Recorder::record(Op op, Tensors inputs, const Attributes& attributes,
   if (!is_view && std::ranges::any_of(inputs, needs_snapshot)) {
     watch(inputs);
   }
-  Shape values;
+  SmallVector<int, 16> values;
   for (const Tensor& input : inputs) {
     values.push_back(value_of(input));
   }
   structure_.push_back(static_cast<std::int64_t>(op));
   structure_.push_back(needs_gradient ? 1 : 0);
-  append(values);
+  structure_.push_back(std::ssize(values));
+  for (const int value : values) {
+    structure_.push_back(value);
+  }
   append(attributes);
   if (host) {
     structure_[structure_.size() - attributes.size() + HostAttributes::kernel] =
         static_cast<std::int64_t>(host_kernels_.size());
     host_kernels_.push_back(host);
   }
+  add_result(output, is_view ? viewed_inputs_[values[0]] : -1, !is_view && op != Op::assign);
+}
 
+void Recorder::add_result(TensorImpl& output, int viewed_input, bool has_memory) {
   output.tag = {id_, static_cast<int>(results_.size())};
   results_.emplace_back();
-  viewed_inputs_.push_back(is_view ? viewed_inputs_[values[0]] : -1);
-  if (!is_view && op != Op::assign) {
+  viewed_inputs_.push_back(viewed_input);
+  if (has_memory) {
     output.set_storage(Storage::pending(output.layout.bytes()));
     output.storage->recording = id_;
     results_.back() = output.storage;
@@ -273,27 +277,24 @@ Graph Recorder::graph() const {
   graph.reserve(results_.size());
   int input_count = 0;
   while (graph.size() < results_.size()) {
-    Node node;
-    node.op = static_cast<Op>(*next++);
-    node.root = static_cast<int>(graph.size());
-    if (node.op == Op::input) {
+    const auto op = static_cast<Op>(*next++);
+    if (op == Op::input) {
+      Node node;
+      node.root = static_cast<int>(graph.size());
       node.input = input_count++;
       node.layout.dtype = static_cast<DType>(*next++);
       node.is_parameter = (*next++ & parameter_flag) != 0;
       node.layout.shape = read_list();
       node.layout.strides = read_list();
-    } else {
-      ++next;
-      for (const std::int64_t value : read_list()) {
-        node.inputs.push_back(plainest(graph, static_cast<int>(value)));
-      }
-      node.attributes = read_list();
-      infer_layout(node.op, node.attributes, input_layouts(graph, node), node.layout);
-      if (kind_of(node.op) == OpKind::view) {
-        node.root = graph[node.inputs[0]].root;
-      }
+      graph.push_back(std::move(node));
+      continue;
     }
-    graph.push_back(std::move(node));
+    ++next;
+    Values inputs;
+    for (const std::int64_t value : read_list()) {
+      inputs.push_back(plainest(graph, static_cast<int>(value)));
+    }
+    append_node(graph, op, read_list(), inputs);
   }
   return graph;
 }

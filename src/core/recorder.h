@@ -40,6 +40,9 @@ class Recorder {
   void flush();
   /// Drops the recording, and everything that the step put on the tape.
   void end();
+  /// The same when the recorded code has thrown. The tensors that it has kept get their values, as
+  /// they would have op by op.
+  void end_after_error();
 
   /// Distinct for every recording of the process, and rising.
   [[nodiscard]] std::uint64_t id() const { return id_; }
@@ -48,6 +51,8 @@ class Recorder {
   /// Notes an op, and gives `output` its tag and, unless it is a view, pending storage.
   void record(Op op, Tensors inputs, const Attributes& attributes, const HostKernelPtr& host,
               bool needs_gradient, TensorImpl& output);
+  /// The same for each further result of the op that was just noted.
+  void record_later_result(TensorImpl& output) { add_result(output, -1, true); }
   /// Whether the op is better run at once than recorded; if so, its inputs now have their values.
   /// That is a look-up in a table that would otherwise need a large snapshot.
   [[nodiscard]] bool makes_way_for(Op op, Tensors inputs) {
@@ -85,6 +90,7 @@ class Recorder {
  private:
   void restart();
   int add_input(const Tensor& tensor);
+  void add_result(TensorImpl& output, int viewed_input, bool has_memory);
   [[nodiscard]] std::size_t slot_for(const Tensor& tensor) const;
   void append(const Shape& numbers);
   [[nodiscard]] bool makes_way_for_look_up(Tensors inputs);

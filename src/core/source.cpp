@@ -2,7 +2,7 @@
 
 #include <tensorlite/core/row_rule.h>
 
-#include "core/backend.h"
+#include "core/op_runner.h"
 #include "core/recorder.h"
 #include "core/thread_state.h"
 
@@ -18,10 +18,11 @@ class DrawSource final : public Source {
     const std::int64_t count = std::ssize(values) / element_size(float32);
     const Attributes part{static_cast<std::int64_t>(float32), 0, start, start + count, count};
     const Tensor key = literal(draw_.key, int64);
-    backend_for({}).run({},
-                        {draw_.is_normal ? Op::normal : Op::uniform, part,
-                         std::array{&layout_of(key)}, contiguous_layout({count}, float32)},
-                        std::array{impl(key).storage.get()}, *Storage::borrowed(values.data()), {});
+    runner_for({}).run({},
+                       {draw_.is_normal ? Op::normal : Op::uniform, part,
+                        std::array{&layout_of(key)}, contiguous_layout({count}, float32)},
+                       std::array{impl(key).storage.get()},
+                       std::array{Storage::borrowed(values.data()).get()}, {});
     for (float& value : std::span(reinterpret_cast<float*>(values.data()), count)) {
       value = value * draw_.scale + draw_.shift;
     }
@@ -61,9 +62,9 @@ Tensor look_up(const Tensor& table, const Tensor& index, const HostKernelPtr& ke
     attributes.push_back(size);
   }
   attributes.push_back(table.size(1));
-  Tensor rows = apply_as_laid_out(Op::host, std::array{index}, attributes, kernel);
+  Tensor rows = apply(Op::host, std::array{index}, attributes, kernel);
   if (this_thread.grad_enabled && table.requires_grad()) {
-    add_to_tape(Op::take_rows, std::array{table, index}, {1}, rows);
+    add_to_tape(Op::take_rows, std::array{table, index}, {1}, {&rows, 1});
     if (this_thread.recorder != nullptr) {  // The table is no part of the recording.
       this_thread.recorder->note_custom_tape();
     }

@@ -95,6 +95,8 @@ class Storage : public Counted {
   bool is_exposed = false;
   /// A copy of exposed memory, which back ends treat as they would the original.
   bool is_snapshot = false;
+  /// The function that made it, if that is easily taken to give a view.
+  const char* selected_by = nullptr;
   /// Keeps borrowed memory alive, if the caller does not.
   std::shared_ptr<void> owner;
   /// The CUDA back end's, under its lock.

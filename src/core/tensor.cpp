@@ -1,8 +1,8 @@
 // A tensor's life, and access to its properties and values.
 
+#include <cmath>
 #include <cstring>
 
-#include "core/backend.h"
 #include "core/copy_watch.h"
 #include "core/dispatch.h"
 #include "core/elements.h"
@@ -77,6 +77,13 @@ Tensor make_tensor(const Layout& layout, Ref<Storage> storage, Device device) {
 }
 
 Tensor literal(Scalar value, DType dtype) {
+  if (dtype == int32 || (dtype == int64 && value.dtype() == float64)) {
+    const double limit = dtype == int32 ? 0x1p31 : 0x1p63;
+    if (const double whole = std::trunc(value.as<double>()); !(whole >= -limit && whole < limit)) {
+      fail("the number {} does not fit {}. Convert the tensor to a wider dtype with to().",
+           value.as<double>(), dtype);
+    }
+  }
   Tensor tensor = TensorAccess::blank();
   TensorImpl& self = impl(tensor);
   self.layout.dtype = dtype;

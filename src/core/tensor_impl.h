@@ -119,6 +119,12 @@ inline const Layout& layout_of(const Tensor& tensor) { return impl(tensor).layou
          self.layout.is_contiguous() && self.layout.bytes() == self.storage->bytes();
 }
 
+/// Marks a fresh copy that a user may take for a view, so that a lost write to it is refused.
+[[nodiscard]] inline Tensor as_selection(const char* maker, Tensor copy) {
+  impl(copy).storage->selected_by = maker;
+  return copy;
+}
+
 [[nodiscard]] Tensor make_tensor(const Layout& layout, Ref<Storage> storage, Device device = {});
 /// The operand that stands for a C++ number: no axes, and an input of any recorded program.
 [[nodiscard]] Tensor literal(Scalar value, DType dtype);

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <mutex>
 
+#include "compiler/program.h"
 #include "core/fail.h"
-#include "core/program.h"
 #include "core/raw_bytes.h"
 #include "core/thread_state.h"
 

@@ -247,7 +247,7 @@ AttentionResult MultiheadAttention::forward(const Tensor& query, const Tensor& k
   if (query.dim() == 2) {
     return {output[0], call.need_weights ? weights[0] : weights};
   }
-  return {options_.batch_first ? output : output.transpose(0, 1), weights};
+  return {options_.batch_first ? output : output.transpose(0, 1).contiguous(), weights};
 }
 
 }  // namespace tensorlite::nn

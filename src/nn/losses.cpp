@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "core/fail.h"
+#include "core/functions/statistics.h"
 #include "core/tensor_impl.h"
-#include "nn/channels.h"
 
 namespace tensorlite {
 namespace {
@@ -49,36 +49,71 @@ Tensor residual(std::string_view loss, const Tensor& output, const Tensor& targe
   return output - target;
 }
 
-std::int64_t class_axis(const Tensor& scores) { return scores.dim() == 1 ? 0 : 1; }
+Shape without_axis(Shape shape, std::int64_t axis) {
+  shape.erase_at(static_cast<std::size_t>(axis));
+  return shape;
+}
 
-void require_class_target(std::string_view loss, const Tensor& scores, const Tensor& target) {
+std::int64_t class_axis(std::string_view loss, const Tensor& scores, const Tensor& target,
+                        const CrossEntropyOptions& options) {
+  if (options.class_axis) {
+    return detail::checked_axis(loss, detail::layout_of(scores), *options.class_axis);
+  }
+  const std::int64_t last = scores.dim() - 1;
+  if (last < 2 || is_floating(target.dtype()) ||
+      target.shape() != without_axis(scores.shape(), last)) {
+    return std::min<std::int64_t>(last, 1);
+  }
+  if (target.shape() == without_axis(scores.shape(), 1) && scores.size(1) > 1) {
+    fail(
+        "{}: the output is {} and the target is {}, so the classes could be axis 1 or the last. "
+        "Say which, with {{.class_axis = 1}} or {{.class_axis = -1}}.",
+        loss, scores, target);
+  }
+  return last;
+}
+
+/// Scores, and a target that fits them, with any axis of classes last.
+struct ClassProblem {
+  Tensor scores;
+  Tensor target;
+};
+
+ClassProblem with_classes_last(std::string_view loss, const Tensor& scores, const Tensor& target,
+                               const CrossEntropyOptions& options) {
   require_floating(loss, scores, target);
   if (scores.dim() == 0) {
     fail("{}: the output is {}, which has no axis of classes. Pass [rows, classes].", loss, scores);
   }
-  Shape indices = scores.shape();
-  indices.erase_at(static_cast<std::size_t>(class_axis(scores)));
-  const Shape& wanted = is_floating(target.dtype()) ? scores.shape() : indices;
-  const std::int64_t last = scores.size(-1);
-  if (target.shape() != wanted && scores.dim() > 2 && !is_floating(target.dtype()) &&
-      target.numel() * last == scores.numel()) {
-    fail(
-        "{}: the output is {} and the target is {}, but the classes have to be axis 1. If they are "
-        "the last, pass output.reshape({{-1, {}}}) and target.flatten().",
-        loss, scores, target, last);
-  }
-  if (target.shape() != wanted || target.dtype() == boolean) {
+  const std::int64_t axis = class_axis(loss, scores, target, options);
+  const Shape indices = without_axis(scores.shape(), axis);
+  const bool is_soft = is_floating(target.dtype());
+  if (target.shape() != (is_soft ? scores.shape() : indices) || target.dtype() == boolean) {
+    const bool may_be_last = scores.dim() > 2 && !options.class_axis;
     fail(
         "{}: the output is {} and the target is {}. "
-        "Pass integer class indices of shape {}, or floating-point probabilities of shape {}.",
-        loss, scores, target, indices, scores.shape());
+        "Pass integer class indices of shape {}{}, or floating-point probabilities of shape {}.",
+        loss, scores, target, indices,
+        may_be_last ? detail::text(" ({} if the classes come last)",
+                                   without_axis(scores.shape(), scores.dim() - 1))
+                    : "",
+        scores.shape());
   }
+  if (axis == scores.dim() - 1) {
+    return {scores, target};
+  }
+  Axes order;
+  for (std::int64_t other = 0; other < scores.dim() - 1; ++other) {
+    order.push_back(other < axis ? other : other + 1);
+  }
+  order.push_back(axis);
+  return {scores.permute(order), is_soft ? target.permute(order) : target};
 }
 
-void require_class_problem(std::string_view loss, const Tensor& scores, const Tensor& target,
+ClassProblem class_problem(std::string_view loss, const Tensor& scores, const Tensor& target,
                            const CrossEntropyOptions& options) {
-  require_class_target(loss, scores, target);
-  const std::int64_t classes = scores.size(class_axis(scores));
+  ClassProblem problem = with_classes_last(loss, scores, target, options);
+  const std::int64_t classes = problem.scores.size(-1);
   if (options.weight.defined() && options.weight.shape() != Shape{classes}) {
     fail("{}: the output is {} and the class weights are {}. Give one weight for each class.", loss,
          scores, options.weight);
@@ -90,16 +125,16 @@ void require_class_problem(std::string_view loss, const Tensor& scores, const Te
     fail("{}: ignore_index needs class indices, and the target is {}. Drop it, or pass indices.",
          loss, target);
   }
+  return problem;
 }
 
 /// The sum of `terms` over the classes, each times its class's weight if there is one.
 Tensor sum_over_classes(const Tensor& terms, const Tensor& weight) {
-  return sum(weight.defined() ? terms * detail::along_channels(weight, terms.dim()) : terms,
-             class_axis(terms));
+  return sum(weight.defined() ? terms * weight : terms, -1);
 }
 
 double share_per_class(const Tensor& scores, double share) {
-  return share / static_cast<double>(scores.size(class_axis(scores)));
+  return share / static_cast<double>(scores.size(-1));
 }
 
 Tensor probability_loss(const Tensor& log_probabilities, const Tensor& target, const Tensor& weight,
@@ -111,16 +146,17 @@ Tensor probability_loss(const Tensor& log_probabilities, const Tensor& target, c
   return reduce(-sum_over_classes(log_probabilities * wanted, weight), options.reduction);
 }
 
-/// `gather` along the classes, with an error that speaks of labels where they are known by now.
-Tensor at_labels(std::string_view loss, const Tensor& scores, const Tensor& labels) {
-  const std::int64_t axis = class_axis(scores);
+/// Each label's loss, with an error that speaks of labels where they are known by now.
+Tensor at_labels(std::string_view loss, const Tensor& scores, bool are_logits,
+                 const Tensor& labels) {
   try {
-    return gather(scores, axis, labels.unsqueeze(axis)).squeeze(axis);
+    return are_logits && scores.numel() > 0 ? detail::cross_entropy_by_row(scores, labels)
+                                            : -gather(scores, -1, labels.unsqueeze(-1)).squeeze(-1);
   } catch (const Error&) {
     if (detail::impl(labels).storage->is_pending()) {
       throw;
     }
-    const std::int64_t classes = scores.size(axis);
+    const std::int64_t classes = scores.size(-1);
     for (const std::int64_t label : labels.to_vector<std::int64_t>()) {
       if (label < 0 || label >= classes) {
         fail(
@@ -133,20 +169,25 @@ Tensor at_labels(std::string_view loss, const Tensor& scores, const Tensor& labe
   }
 }
 
-Tensor index_loss(std::string_view loss, const Tensor& log_probabilities, const Tensor& target,
-                  const Tensor& weight, const CrossEntropyOptions& options) {
+Tensor log_probabilities_of(const Tensor& scores, bool are_logits) {
+  return are_logits ? log_softmax(scores, -1) : scores;
+}
+
+Tensor index_loss(std::string_view loss, const Tensor& scores, bool are_logits,
+                  const Tensor& target, const Tensor& weight, const CrossEntropyOptions& options) {
   const Tensor counted = options.ignore_index ? ne(target, *options.ignore_index) : Tensor();
   const Tensor index = counted.defined() ? where(counted, target, 0) : target;
 
-  Tensor losses = -at_labels(loss, log_probabilities, index);
+  Tensor losses = at_labels(loss, scores, are_logits, index);
   Tensor shares;  // Each target's part in the mean's divisor; undefined while all have 1.
   if (weight.defined()) {
     shares = embedding(index, weight.unsqueeze(1)).squeeze(-1);
     losses = losses * shares;
   }
   if (const double share = options.label_smoothing; share > 0) {
-    losses = losses * (1 - share) - sum_over_classes(log_probabilities, weight) *
-                                        share_per_class(log_probabilities, share);
+    losses =
+        losses * (1 - share) - sum_over_classes(log_probabilities_of(scores, are_logits), weight) *
+                                   share_per_class(scores, share);
   }
   if (counted.defined()) {
     losses = where(counted, losses, 0);
@@ -160,12 +201,13 @@ Tensor index_loss(std::string_view loss, const Tensor& log_probabilities, const 
   return reduce(losses, options.reduction);
 }
 
-Tensor class_loss(std::string_view loss, const Tensor& log_probabilities, const Tensor& target,
+Tensor class_loss(std::string_view loss, const Tensor& given, bool are_logits, const Tensor& wanted,
                   const CrossEntropyOptions& options) {
-  const Tensor weight =
-      options.weight.defined() ? options.weight.to(log_probabilities.dtype()) : Tensor();
-  return is_floating(target.dtype()) ? probability_loss(log_probabilities, target, weight, options)
-                                     : index_loss(loss, log_probabilities, target, weight, options);
+  const auto [scores, target] = class_problem(loss, given, wanted, options);
+  const Tensor weight = options.weight.defined() ? options.weight.to(scores.dtype()) : Tensor();
+  return is_floating(target.dtype())
+             ? probability_loss(log_probabilities_of(scores, are_logits), target, weight, options)
+             : index_loss(loss, scores, are_logits, target, weight, options);
 }
 
 /// `factor` in the dtype of `logits`. Throws Error if multiplying by it would change their shape.
@@ -207,14 +249,12 @@ Tensor huber_loss(const Tensor& output, const Tensor& target, const HuberOptions
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target,
                      const CrossEntropyOptions& options) {
-  require_class_problem("cross_entropy", logits, target, options);
-  return class_loss("cross_entropy", log_softmax(logits, class_axis(logits)), target, options);
+  return class_loss("cross_entropy", logits, true, target, options);
 }
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
                 const CrossEntropyOptions& options) {
-  require_class_problem("nll_loss", log_probabilities, target, options);
-  return class_loss("nll_loss", log_probabilities, target, options);
+  return class_loss("nll_loss", log_probabilities, false, target, options);
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "core/functions/statistics.h"
 #include "nn/channels.h"
 #include "nn/lengths.h"
 
@@ -22,63 +23,91 @@ void require_epsilon(std::string_view layer, double epsilon) {
   }
 }
 
-/// Averages over all axes but the channels, counting only the steps within `lengths`, if defined.
-class Statistic {
- public:
-  Statistic(const Tensor& x, const Tensor& lengths) : full_count_(x.numel() / x.size(1)) {
-    for (std::int64_t axis = 2; axis < x.dim(); ++axis) {
-      axes_.push_back(axis);
-    }
-    if (lengths.defined()) {
-      const std::int64_t per_step = full_count_ / (x.size(0) * x.size(-1));
-      count_ = (sum(lengths) * per_step).to(x.dtype() == float64 ? float64 : float32);
-    }
-  }
-
-  /// `values` are zero beyond the lengths.
-  [[nodiscard]] Tensor mean_of(const Tensor& values) const {
-    return count_.defined() ? sum(values, axes_) / count_ : mean(values, axes_);
-  }
-  [[nodiscard]] Tensor unbiased(const Tensor& variance) const {
-    const auto full = static_cast<double>(full_count_);
-    return count_.defined() ? variance * (count_ / (count_ - 1)) : variance * (full / (full - 1));
-  }
-
- private:
-  Axes axes_{0};
-  std::int64_t full_count_;
-  Tensor count_;
-};
-
-}  // namespace
-
-LayerNorm::LayerNorm(const Shape& shape, const LayerNormOptions& options)
-    : shape_(shape), epsilon_(options.epsilon) {
+void require_sizes(std::string_view layer, const Shape& shape) {
   if (shape.empty() || *std::min_element(shape.begin(), shape.end()) < 1) {
-    fail("LayerNorm: cannot normalise over the shape {}. Give one or more positive sizes.", shape);
-  }
-  require_epsilon("LayerNorm", options.epsilon);
-  if (options.affine) {
-    weight = ones(shape).set_requires_grad();
-    bias = zeros(shape).set_requires_grad();
+    fail("{}: cannot normalise over the shape {}. Give one or more positive sizes.", layer, shape);
   }
 }
 
-Tensor LayerNorm::forward(const Tensor& x) const {
-  const std::int64_t first = x.dim() - static_cast<std::int64_t>(shape_.size());
+/// The last axes of `x`, which have to be of `shape`.
+Axes last_axes(std::string_view layer, const Tensor& x, const Shape& shape) {
+  const std::int64_t first = x.dim() - std::ssize(shape);
   if (first < 0 || !is_floating(x.dtype()) ||
-      !std::equal(shape_.begin(), shape_.end(), x.shape().begin() + first)) {
-    fail("LayerNorm: the input is {}. Pass a floating-point tensor whose last sizes are {}.", x,
-         shape_);
+      !std::equal(shape.begin(), shape.end(), x.shape().begin() + first)) {
+    fail("{}: the input is {}. Pass a floating-point tensor whose last sizes are {}.", layer, x,
+         shape);
   }
   Axes axes;
   for (std::int64_t axis = first; axis < x.dim(); ++axis) {
     axes.push_back(axis);
   }
-  const Tensor centred = x - mean(x, axes, true);
-  const Tensor normal = centred * rsqrt(mean(square(centred), axes, true) + epsilon_);
-  const Tensor scaled = weight.defined() ? normal * weight : normal;
-  return bias.defined() ? scaled + bias : scaled;
+  return axes;
+}
+
+void require_channels(std::string_view layer, const Tensor& x, std::int64_t channels) {
+  if (x.dim() < 2 || x.size(1) != channels || !is_floating(x.dtype())) {
+    fail("{}: the input is {}. Pass a floating-point tensor of shape [rows, {}, ...].", layer, x,
+         channels);
+  }
+}
+
+Tensor reshaped(const Tensor& parameter, const Shape& shape) {
+  return parameter.defined() ? parameter.reshape(shape) : parameter;
+}
+
+}  // namespace
+
+LayerNorm::LayerNorm(const Shape& shape, const LayerNormOptions& options)
+    : shape_(shape), epsilon_(options.epsilon) {
+  require_sizes("LayerNorm", shape);
+  require_epsilon("LayerNorm", options.epsilon);
+  if (options.affine) {
+    weight = ones(shape).set_requires_grad();
+    bias = options.bias ? zeros(shape).set_requires_grad() : Tensor();
+  }
+}
+
+Tensor LayerNorm::forward(const Tensor& x) const {
+  return detail::normalize(x, last_axes("LayerNorm", x, shape_), true, epsilon_, weight, bias)
+      .values;
+}
+
+RMSNorm::RMSNorm(const Shape& shape, const RMSNormOptions& options)
+    : shape_(shape), epsilon_(options.epsilon) {
+  require_sizes("RMSNorm", shape);
+  require_epsilon("RMSNorm", options.epsilon.value_or(0));
+  if (options.affine) {
+    weight = ones(shape).set_requires_grad();
+  }
+}
+
+Tensor RMSNorm::forward(const Tensor& x) const {
+  const Axes axes = last_axes("RMSNorm", x, shape_);
+  const double gap = x.dtype() == float64 ? 0x1p-52 : 0x1p-23;  // bfloat16 is computed in float32.
+  return detail::normalize(x, axes, false, epsilon_.value_or(gap), weight, {}).values;
+}
+
+GroupNorm::GroupNorm(std::int64_t groups, std::int64_t channels, const GroupNormOptions& options)
+    : groups_(groups), channels_(channels), epsilon_(options.epsilon) {
+  if (groups < 1 || channels < 1 || channels % groups != 0) {
+    fail("GroupNorm: cannot put {} channels into {} equal groups. Give a count that divides them.",
+         channels, groups);
+  }
+  require_epsilon("GroupNorm", options.epsilon);
+  if (options.affine) {
+    weight = ones({channels}).set_requires_grad();
+    bias = zeros({channels}).set_requires_grad();
+  }
+}
+
+Tensor GroupNorm::forward(const Tensor& x) const {
+  require_channels("GroupNorm", x, channels_);
+  const std::int64_t each = channels_ / groups_;
+  const std::int64_t positions = Shape(x.shape().begin() + 2, x.shape().end()).numel();
+  const Shape by_group{groups_, each, 1};
+  return detail::normalize(x.reshape({x.size(0), groups_, each, positions}), {2, 3}, true, epsilon_,
+                           reshaped(weight, by_group), reshaped(bias, by_group))
+      .values.reshape(x.shape());
 }
 
 BatchNorm::BatchNorm(std::int64_t channels, const BatchNormOptions& options)
@@ -104,10 +133,7 @@ BatchNorm::BatchNorm(std::int64_t channels, const BatchNormOptions& options)
 
 Tensor BatchNorm::forward(const Tensor& x, const Tensor& lengths) const {
   const std::int64_t rank = x.dim();
-  if (rank < 2 || x.size(1) != channels_ || !is_floating(x.dtype())) {
-    fail("BatchNorm: the input is {}. Pass a floating-point tensor of shape [rows, {}, ...].", x,
-         channels_);
-  }
+  require_channels("BatchNorm", x, channels_);
   const bool uses_running = options_.track_running_stats && !is_training();
   const std::int64_t count = x.numel() / channels_;
   if (!uses_running && count < 2) {
@@ -132,19 +158,36 @@ Tensor BatchNorm::forward(const Tensor& x, const Tensor& lengths) const {
     return normalise(centre(running_mean), running_var);
   }
 
-  const Statistic statistic(x, padding.lengths());
-  const Tensor batch_mean = statistic.mean_of(padding.fill(x, 0));
-  const Tensor centred = centre(batch_mean);
-  const Tensor batch_variance = statistic.mean_of(square(centred));
-  Tensor result = normalise(centred, batch_variance);
-  if (options_.track_running_stats) {
-    track(batch_mean, statistic.unbiased(batch_variance.detach()));
+  Axes axes{0};
+  for (std::int64_t axis = 2; axis < rank; ++axis) {
+    axes.push_back(axis);
   }
+  if (!padding.lengths().defined()) {
+    const auto spread = [rank](const Tensor& v) {
+      return v.defined() ? along_channels(v, rank) : v;
+    };
+    const detail::Normalized result =
+        detail::normalize(x, axes, true, options_.epsilon, spread(weight), spread(bias));
+    const auto all = static_cast<double>(count);
+    track(result.mean.flatten(), result.variance.flatten() * (all / (all - 1)));
+    return result.values;
+  }
+  const std::int64_t per_step = count / (x.size(0) * x.size(-1));
+  const Tensor counted =
+      (sum(padding.lengths()) * per_step).to(x.dtype() == float64 ? float64 : float32);
+  const Tensor batch_mean = sum(padding.fill(x, 0), axes) / counted;
+  const Tensor centred = centre(batch_mean);
+  const Tensor batch_variance = sum(square(centred), axes) / counted;
+  Tensor result = normalise(centred, batch_variance);
+  track(batch_mean, batch_variance.detach() * (counted / (counted - 1)));
   return result;
 }
 
 // Nothing here reads a value on the host, so a Trainer's step stays one recording.
 void BatchNorm::track(const Tensor& batch_mean, const Tensor& unbiased_variance) const {
+  if (!options_.track_running_stats) {
+    return;
+  }
   const auto guard = no_grad();
   const Tensor batches = num_batches_tracked + 1;
   const auto blend = [&](const Tensor& running, const Tensor& newest) {

@@ -4,7 +4,6 @@
 #include <tensorlite/nn/recurrent.h>
 
 #include <cmath>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -22,29 +21,6 @@ Tensor dropout_by_step(const Tensor& x, double p) {
   }
   return x *
          dropout(ones({x.size(1), x.size(0), x.size(2)}, x.dtype(), x.device()), p).transpose(0, 1);
-}
-
-/// `states` for `count` passes from `first` on, or undefined if they are.
-Tensor some_of(const Tensor& states, std::int64_t first, std::int64_t count) {
-  return states.defined() ? states.slice(0, first, first + count) : Tensor();
-}
-
-/// One layer, a direction at a time. Its operands and results are those of `rnn`.
-Recurrence by_direction(Cell kind, const Tensor& x, std::span<const CellWeights> passes,
-                        std::int64_t directions, const Tensor& hidden, const Tensor& cell,
-                        const Tensor& lengths) {
-  const auto run = [&](std::int64_t pass) {
-    return recurrence(kind, x, passes[pass], hidden.defined() ? hidden[pass] : Tensor(),
-                      cell.defined() ? cell[pass] : Tensor(), lengths, pass == 1);
-  };
-  const bool has_cell = kind == Cell::lstm;
-  const Recurrence a = run(0);
-  if (directions == 1) {
-    return {a.output, a.hidden.unsqueeze(0), has_cell ? a.cell.unsqueeze(0) : Tensor()};
-  }
-  const Recurrence b = run(1);
-  return {cat({a.output, b.output}, 2), stack({a.hidden, b.hidden}),
-          has_cell ? stack({a.cell, b.cell}) : Tensor()};
 }
 
 }  // namespace
@@ -122,27 +98,26 @@ nn::RecurrentResult RecurrentLayers::run(const Tensor& x, const Tensor& lengths,
 
   Tensor features = options_.batch_first ? x : x.transpose(0, 1);
   const double dropped = training ? options_.dropout : 0;
-  const bool on_cudnn = suits_rnn(features, steps);
-  // cuDNN overlaps the layers that it is given together, but its dropout would not be the CPU's.
-  const std::int64_t count = on_cudnn && dropped == 0 ? std::ssize(passes_) : directions();
-
+  const auto of_pass = [](const Tensor& states, std::int64_t pass) {
+    return states.defined() ? states[pass] : Tensor();
+  };
   std::vector<Tensor> hidden;
   std::vector<Tensor> cell;
-  for (std::int64_t first = 0; first < std::ssize(passes_); first += count) {
-    SmallVector<CellWeights, 4> weights;
-    for (const Pass& pass : std::span(passes_).subspan(first, count)) {
-      weights.push_back({pass.input, pass.hidden, pass.input_bias, pass.hidden_bias});
+  for (std::int64_t first = 0; first < std::ssize(passes_); first += directions()) {
+    const Tensor input = first > 0 ? dropout_by_step(features, dropped) : features;
+    for (std::int64_t index = first; index < first + directions(); ++index) {
+      const Pass& pass = passes_[index];
+      const Recurrence result = recurrence(
+          kind_ == Kind::lstm ? Cell::lstm : Cell::gru, input,
+          {pass.input, pass.hidden, pass.input_bias, pass.hidden_bias},
+          of_pass(initial.hidden, index), of_pass(initial.cell, index), steps, index > first);
+      features = index > first ? cat({features, result.output}, 2) : result.output;
+      hidden.push_back(result.hidden);
+      cell.push_back(result.cell);
     }
-    const Recurrence result = (on_cudnn ? rnn : by_direction)(
-        kind_ == Kind::lstm ? Cell::lstm : Cell::gru,
-        first > 0 ? dropout_by_step(features, dropped) : features, weights, directions(),
-        some_of(initial.hidden, first, count), some_of(initial.cell, first, count), steps);
-    features = result.output;
-    hidden.push_back(result.hidden);
-    cell.push_back(result.cell);
   }
-  return {options_.batch_first ? features : features.transpose(0, 1),
-          {cat(hidden), kind_ == Kind::lstm ? cat(cell) : Tensor()}};
+  return {options_.batch_first ? features : features.transpose(0, 1).contiguous(),
+          {stack(hidden), kind_ == Kind::lstm ? stack(cell) : Tensor()}};
 }
 
 }  // namespace tensorlite::detail

@@ -18,11 +18,7 @@ nn::MultiheadAttention new_attention(std::int64_t width, std::int64_t heads,
 }
 
 nn::LayerNorm new_norm(std::int64_t width, const nn::TransformerLayerOptions& options) {
-  nn::LayerNorm norm(width, {.epsilon = options.layer_norm_eps});
-  if (!options.bias) {
-    norm.bias = Tensor();
-  }
-  return norm;
+  return nn::LayerNorm(width, {.epsilon = options.layer_norm_eps, .bias = options.bias});
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <unordered_set>
 
-#include "core/backend.h"
+#include "compiler/backend.h"
 #include "core/cores.h"
 #include "core/journal.h"
 #include "core/recorder.h"

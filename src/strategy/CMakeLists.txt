@@ -1,6 +1,5 @@
 target_sources(tensorlite_local PRIVATE
   compile.cpp
-  cost.cpp
   job/address.cpp
   job/flags.cpp
   job/job.cpp
@@ -9,7 +8,5 @@ target_sources(tensorlite_local PRIVATE
   job/tf_config.cpp
   packing.cpp
   peers.cpp
-  row_split.cpp
-  shard.cpp
   strategy.cpp
 )

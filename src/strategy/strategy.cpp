@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "core/backend.h"
+#include "compiler/backend.h"
+#include "compiler/cost.h"
 #include "core/cores.h"
-#include "strategy/cost.h"
 #include "strategy/job/job.h"
 #include "strategy/strategy_impl.h"
 #include "strategy/team.h"

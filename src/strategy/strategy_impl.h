@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/backend.h"
+#include "compiler/backend.h"
 
 namespace tensorlite::detail {
 

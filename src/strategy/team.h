@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "core/backend.h"
+#include "compiler/backend.h"
+#include "compiler/shard.h"
 #include "optim/optimizer_state.h"
-#include "strategy/shard.h"
 
 namespace tensorlite::detail {
 

@@ -3,6 +3,7 @@ target_sources(tensorlite_local PRIVATE
   fit.cpp
   gpu_table.cpp
   held_checkpoint.cpp
+  inference.cpp
   loss_log.cpp
   profiler.cpp
   report/choice.cpp

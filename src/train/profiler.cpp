@@ -5,8 +5,8 @@
 #include <cmath>
 #include <map>
 
+#include "compiler/timeline.h"
 #include "core/fail.h"
-#include "core/timeline.h"
 #include "data/cells.h"
 #include "io/files.h"
 

@@ -109,10 +109,6 @@ StepRunner::Entry& StepRunner::add_entry(std::vector<GradientValues> gradients) 
                        recorder_.inputs().size(),
                        {},
                        {}});
-  const Graph& graph = entries_.front().graph;
-  needs_rows_on_host_ =
-      needs_rows_on_host_ ||
-      std::any_of(graph.begin(), graph.end(), [](const Node& node) { return node.op == Op::rnn; });
   count_planning(seconds_since(start));
   return entries_.front();
 }
@@ -137,10 +133,11 @@ StepRunner::Variant& StepRunner::variant_for(Entry& entry) {
       }
     }
   }
-  Compiled compiled = compile(StrategyImpl::of(strategy_), *engine_, gpus_, entry.graph, goals,
-                              rows_, step_.work.share != nullptr ? &share_ : nullptr);
-  for (const int value : compiled.gathered) {
-    add_note(*report_, gathering_note(entry.graph[value], recorder_.host_kernels()));
+  Compiled compiled =
+      compile(StrategyImpl::of(strategy_), backend_for(device_), *engine_, gpus_, entry.graph,
+              goals, rows_, step_.work.share != nullptr ? &share_ : nullptr);
+  for (const Node& node : compiled.gathered) {
+    add_note(*report_, gathering_note(node, recorder_.host_kernels()));
   }
   for (const std::string& note : compiled.executable->notes()) {
     add_note(*report_, note);
@@ -157,13 +154,15 @@ StepRunner::Variant& StepRunner::variant_for(Entry& entry) {
   return entry.variants.front();
 }
 
-void StepRunner::bind_inputs(const Entry& entry) {
+void StepRunner::bind_inputs(const Entry& entry, const Compiled& compiled) {
   inputs_.clear();
   for (const Recorder::Input& input : recorder_.inputs().first(entry.recorded_inputs)) {
     inputs_.push_back(input.memory());
   }
-  for (const Tensor& constant : entry.constants) {
-    inputs_.push_back(impl(constant).memory());
+  for (const std::vector<Tensor>* constants : {&entry.constants, &compiled.constants}) {
+    for (const Tensor& constant : *constants) {
+      inputs_.push_back(impl(constant).memory());
+    }
   }
   for (std::size_t index = 0; step_.work.share != nullptr && index < share_.own_rows_only.size();
        ++index) {
@@ -178,7 +177,7 @@ void StepRunner::bind_inputs(const Entry& entry) {
 void StepRunner::execute(Entry& entry, const Tensor* loss) {
   recorder_.find_kept(kept_);
   Variant& variant = variant_for(entry);
-  bind_inputs(entry);
+  bind_inputs(entry, variant.compiled);
   if (StepExchange* const exchange = step_.work.exchange) {
     exchange->before_program({variant.fingerprint, loss != nullptr, entry.graph, inputs_,
                               entry.results, variant.results, variant.compiled.is_part,

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
 
 #include "autograd/engine.h"
 #include "core/thread_state.h"
+#include "train/inference.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -13,11 +13,6 @@ namespace {
 /// After this many steps in a row that each needed a new program, this many run op by op.
 constexpr int patience = 48;
 constexpr int eager_spell = 500;
-
-bool recording_is_off() {
-  const char* const setting = std::getenv("TENSORLITE_EAGER");
-  return setting != nullptr && *setting != '\0' && std::string_view(setting) != "0";
-}
 
 /// The strategy's GPUs or, if it names no device, the one that the model is on.
 EngineOptions hardware_for(const StrategyImpl& strategy, const std::vector<Tensor>& parameters) {
@@ -112,9 +107,7 @@ Computed StepRunner::run(const Loss& loss, const Batch& batch, const Step& step)
                     step);
     }
     Computed computed = run_on(loss, batch, step);
-    if (!needs_rows_on_host_) {
-      table_->offer_room(batch);
-    }
+    table_->offer_room(batch);
     return computed;
   }
   return run_on(loss, batch, step);
@@ -233,14 +226,8 @@ Tensor StepRunner::run_recorded(const Loss& loss, const Batch& batch) {
     value = impl(result).storage->is_pending() ? result.detach() : result.detach().clone();
     entry = &entry_with_backward(result);
   } catch (...) {
-    // The tensors that the loss has kept get their values, as they would have op by op.
     value = {};
-    recorder_.release_tape();
-    try {
-      recorder_.flush();
-    } catch (...) {  // NOLINT(bugprone-empty-catch): the first error is the one to report.
-    }
-    recorder_.end();
+    recorder_.end_after_error();
     throw;
   }
 

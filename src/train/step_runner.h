@@ -7,7 +7,7 @@
 #include <list>
 #include <vector>
 
-#include "core/backend.h"
+#include "compiler/backend.h"
 #include "core/journal.h"
 #include "core/recorder.h"
 #include "optim/optimizer_state.h"
@@ -108,7 +108,7 @@ class StepRunner {
   Variant& variant_for(Entry& entry);
   /// With `loss`, it is the step's last program.
   void execute(Entry& entry, const Tensor* loss);
-  void bind_inputs(const Entry& entry);
+  void bind_inputs(const Entry& entry, const Compiled& compiled);
   void collect_gradients(const Entry& entry);
 
   Strategy strategy_;
@@ -121,7 +121,6 @@ class StepRunner {
   int gpus_ = 0;
   std::unique_ptr<Engine> engine_;
   std::optional<GpuTable> table_;
-  bool needs_rows_on_host_ = false;  // cuDNN's recurrent layers read their lengths there.
   Recorder recorder_;
   std::list<Entry> entries_;  // The most recently used first.
   bool never_records_;

@@ -54,7 +54,8 @@ void TrainerState::refresh(bool and_optimizer) const {
 
 /// A tape would keep every layer's output for all the rows, so there is one only for code that
 /// turns out to take gradients itself.
-Tensor TrainerState::in_evaluation_mode(const std::function<Tensor()>& call) const {
+Tensor TrainerState::in_evaluation_mode(const Batch& batch,
+                                        const std::function<Tensor()>& call) const {
   MemberList members;
   model_.list_unchanged(members);
   wait();
@@ -70,8 +71,10 @@ Tensor TrainerState::in_evaluation_mode(const std::function<Tensor()>& call) con
   const auto run = [&](bool with_tape) {
     const ModeScope mode(false, members, std::ref(holds));
     const GradMode gradients(with_tape);
-    const Tensor result = call();
-    return result.defined() && result.requires_grad() ? result.detach() : result;
+    return inference_.run(strategy_, runner_.device(), batch, [&] {
+      const Tensor result = call();
+      return result.requires_grad() ? result.detach() : result;
+    });
   };
   if (this_thread.journal != nullptr) {  // Within a loss, whose changes these are too.
     return run(true);
@@ -97,20 +100,23 @@ Tensor TrainerState::in_evaluation_mode(const std::function<Tensor()>& call) con
 
 Tensor TrainerState::evaluate(const Batch& batch) const {
   check_batch(batch);
-  return in_evaluation_mode([&] {
+  return in_evaluation_mode(batch, [&] {
     Tensor loss = model_.objective().loss(batch);
     check_loss(loss);
     return loss;
   });
 }
 
-Tensor TrainerState::predict(const Tensor& input) const {
-  return in_evaluation_mode([&] {
-    const Tensor output = model_.objective().forward(input);
+Tensor TrainerState::predict(const Batch& inputs) const {
+  check_batch(inputs);
+  return in_evaluation_mode(inputs, [&] {
+    const Tensor output = model_.objective().forward(inputs);
     if (!output.defined()) {
       fail(
-          "predict: the model's forward does not take one tensor and return one. Call the model "
-          "itself, after eval() and under no_grad().");
+          "predict: the model's forward does not take {} and return one. Pass the 1 to {} tensors "
+          "that it takes, or call the model itself, after eval() and under no_grad().",
+          inputs.size() == 1 ? "one tensor" : text("{} tensors", inputs.size()),
+          Objective::most_inputs);
     }
     return output.contiguous();
   });
@@ -164,6 +170,7 @@ void TrainerAccess::hand_changes_to(Trainer& trainer, Journal* keeper) {
 
 void TrainerAccess::use(Trainer& trainer, const Strategy& strategy) {
   TrainerState& state = *trainer.state_;
+  state.inference_.clear();
   state.runner_.use(strategy);
   state.strategy_ = strategy;
   state.settle_on_hardware();
@@ -181,7 +188,7 @@ StepResult Trainer::step(const Batch& batch) { return state_->step(batch); }
 std::vector<Tensor> Trainer::gradients(const Batch& batch) { return state_->gradients(batch); }
 void Trainer::apply_accumulated() { state_->apply_accumulated(); }
 Tensor Trainer::evaluate(const Batch& batch) const { return state_->evaluate(batch); }
-Tensor Trainer::predict(const Tensor& input) const { return state_->predict(input); }
+Tensor Trainer::predict(const Batch& inputs) const { return state_->predict(inputs); }
 std::int64_t Trainer::steps() const { return state_->steps(); }
 const Optimizer& Trainer::optimizer() const { return state_->optimizer(); }
 const Strategy& Trainer::strategy() const { return state_->strategy(); }

@@ -8,6 +8,7 @@
 #include "core/journal.h"
 #include "core/thread_state.h"
 #include "train/accumulator.h"
+#include "train/inference.h"
 #include "train/step_runner.h"
 #include "train/trained_model.h"
 
@@ -28,7 +29,7 @@ class TrainerState final : private Learner {
 
   // In trainer.cpp.
   [[nodiscard]] Tensor evaluate(const Batch& batch) const;
-  [[nodiscard]] Tensor predict(const Tensor& input) const;
+  [[nodiscard]] Tensor predict(const Batch& inputs) const;
   [[nodiscard]] TrainerReport report() const;
   [[nodiscard]] Timings timings() const;
 
@@ -88,7 +89,8 @@ class TrainerState final : private Learner {
   /// The GPUs have held back the steps from `step` on.
   void take_back(std::int64_t step);
 
-  [[nodiscard]] Tensor in_evaluation_mode(const std::function<Tensor()>& call) const;
+  [[nodiscard]] Tensor in_evaluation_mode(const Batch& batch,
+                                          const std::function<Tensor()>& call) const;
   void settle_on_hardware();
   /// The time between this step and the next is not spent on input.
   void pause() const { was_paused_.store(true, std::memory_order_relaxed); }
@@ -102,6 +104,7 @@ class TrainerState final : private Learner {
   Journal journal_;
   std::unique_ptr<Team> team_;  // Null in a process that works alone.
   StepRunner runner_;
+  mutable Inference inference_;
   std::uint64_t key_;
   std::int64_t steps_ = 0;
   std::int64_t probes_ = 0;  // Calls of `gradients` since the last step.

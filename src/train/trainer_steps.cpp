@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "autograd/engine.h"
+#include "compiler/timeline.h"
 #include "core/not_finite.h"
-#include "core/timeline.h"
 #include "nn/mode.h"
 #include "train/trainer_state.h"
 

@@ -15,6 +15,7 @@ tensorlite_add_tests(core
   $<TARGET_OBJECTS:op_tests>
   cores_test.cpp
   creation_test.cpp
+  edges_test.cpp
   on_cpu.cpp
   product_bits_test.cpp
   tensor_test.cpp

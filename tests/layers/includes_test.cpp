@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
 /// Each may include itself and those before it.
-const Words layers{"detail", "core", "backends", "autograd", "nn",
+const Words layers{"detail", "core", "compiler", "backends", "autograd", "nn",
                    "optim",  "io",   "data",     "strategy", "train"};
 const Words compute_vendors{"hwy/",   "Eigen/",  "eigen3/", "unsupported/Eigen",
                             "dnnl",   "oneapi/", "omp.h",   "cuda",

@@ -1,4 +1,4 @@
-// A convolution's results lie with their channels last. No op's values may depend on that.
+// In a compiled program, images keep their channels last. No op's values may depend on that.
 
 #include <tensorlite/nn/activations.h>
 #include <tensorlite/nn/layers.h>
@@ -78,27 +78,16 @@ using ChannelsLast = ::testing::TestWithParam<Use>;
 TEST_P(ChannelsLast, GivesTheValuesAndGradientsOfRowMajorTensors) {
   const Tensor x = randn({6, 2, 4, 3});
   const Weights model({0.3 * randn({5, 2, 3, 3}), randn({5, 2, 1, 1}), randn({5, 4, 3})});
-  const auto use = [&](const Tensor& input, bool row_major) {
+  const auto use = [&](const Tensor& input) {
     const auto convolve = [&](const Tensor& weight) {
-      const Tensor result = conv2d(input, weight, {}, {.padding = weight.size(2) / 2});
-      return row_major ? result.clone() : result;
+      return conv2d(input, weight, {}, {.padding = weight.size(2) / 2});
     };
     const Tensor c = (input.slice(1, 0, 1) * model[2]).contiguous();
     return GetParam().call(convolve(model[0]), convolve(model[1]), c);
   };
-  const auto eagerly = [&](bool row_major) {
-    manual_seed(1);
-    const Tensor result = use(x, row_major);
-    std::vector<Tensor> results = grad(objective(result, model.tensors), model.tensors);
-    results.push_back(result);
-    return results;
-  };
-  ASSERT_EQ(conv2d(x, model[0]).strides()[1], 1);
-  expect_all_near(eagerly(false), eagerly(true));
-
   const auto gradients = [&](Mode mode) {
     const auto loss = [&](const Weights& weights, const Batch& batch) {
-      return objective(use(batch[0], mode == Mode::eager), weights.tensors);
+      return objective(use(batch[0]), weights.tensors);
     };
     return make_trainer(mode, model, loss, {.seed = 1}).gradients({x});
   };
@@ -110,15 +99,6 @@ TEST_P(ChannelsLast, GivesTheValuesAndGradientsOfRowMajorTensors) {
 
 INSTANTIATE_TEST_SUITE_P(Ops, ChannelsLast, ::testing::ValuesIn(uses),
                          [](const auto& test) { return std::string(test.param.name); });
-
-TEST(ChannelsLastValues, AreReadInRowMajorOrder) {
-  const Tensor x = arange(0.0, 12.0).reshape({1, 2, 2, 3});
-  const Tensor y = conv2d(x, eye(2).reshape({2, 2, 1, 1}));
-  EXPECT_EQ(y.to_vector<float>(), x.to_vector<float>());
-  EXPECT_EQ(to_string(y), to_string(x));
-  EXPECT_TRUE(y.clone().is_contiguous());
-  EXPECT_THAT(masked_select(y, y > 3), IsExactly(arange(4.0, 12.0)));
-}
 
 /// Parallel branches, as in an Inception block.
 struct Branches : nn::Module<Branches> {

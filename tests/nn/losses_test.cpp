@@ -75,9 +75,8 @@ TEST(Losses, RefuseSettingsOutOfRange) {
 }
 
 TEST(Losses, SayHowToPassLogitsWhoseClassesComeLast) {
-  for (const Shape& shape : {Shape{2, 5}, Shape{10}}) {
-    EXPECT_ERROR(cross_entropy(ones({2, 5, 7}), zeros(shape, int64)), "reshape({-1, 7})");
-  }
+  EXPECT_ERROR(cross_entropy(ones({2, 5, 7}), zeros({10}, int64)),
+               "[2, 5] if the classes come last");
 }
 
 TEST(Losses, AreZeroWhereEveryTargetIsIgnored) {

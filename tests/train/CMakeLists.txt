@@ -6,7 +6,7 @@ tensorlite_use_headers(estimator_tests nlohmann/json.hpp nlohmann-json3-dev)
 
 # The GPUs' tests have these too.
 add_library(replay_rules OBJECT
-  replay_random_effects_test.cpp replay_random_test.cpp replay_rules_test.cpp)
+  replay_random_effects_test.cpp replay_random_test.cpp replay_rows_test.cpp replay_rules_test.cpp)
 target_link_libraries(replay_rules PRIVATE tensorlite_test_support)
 target_precompile_headers(replay_rules REUSE_FROM tensorlite_test_support)
 

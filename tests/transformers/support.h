@@ -33,6 +33,7 @@ void expect_replay_to_agree(const Model& model, const Loss& loss,
     for (const Batch& batch : batches) {
       results.push_back(trainer.step(batch).loss.clone());
     }
+    manual_seed(6);  // For a loss that draws.
     results.push_back(trainer.evaluate(batches[0]));
     std::ranges::copy(own.parameters(), std::back_inserter(results));
     if (mode == Mode::eager) {

@@ -130,16 +130,25 @@ class Tensor {
   /// @name Changing values in place
   /// The argument is broadcast. If the tape still needs the old values, `backward` throws Error.
   /// While gradients are on, a leaf that requires them cannot be changed, and nor can a view.
+  /// A temporary that looks like a view but is a copy, as from `masked_select`, throws Error too.
   /// @{
   // NOLINTBEGIN(modernize-use-nodiscard): the result is there for chaining.
-  const Tensor& copy_(const Tensor& source) const;
-  const Tensor& fill_(Scalar value) const;
-  const Tensor& zero_() const { return fill_(0); }
+  const Tensor& copy_(const Tensor& source) const&;
+  const Tensor& fill_(Scalar value) const&;
+  const Tensor& zero_() const& { return fill_(0); }
+  const Tensor& operator+=(const Operand& other) const&;
+  const Tensor& operator-=(const Operand& other) const&;
+  const Tensor& operator*=(const Operand& other) const&;
+  const Tensor& operator/=(const Operand& other) const&;
+
+  const Tensor& copy_(const Tensor& source) const&& { return lasting("copy_").copy_(source); }
+  const Tensor& fill_(Scalar value) const&& { return lasting("fill_").fill_(value); }
+  const Tensor& zero_() const&& { return lasting("zero_").zero_(); }
+  const Tensor& operator+=(const Operand& other) const&& { return lasting("+=") += other; }
+  const Tensor& operator-=(const Operand& other) const&& { return lasting("-=") -= other; }
+  const Tensor& operator*=(const Operand& other) const&& { return lasting("*=") *= other; }
+  const Tensor& operator/=(const Operand& other) const&& { return lasting("/=") /= other; }
   // NOLINTEND(modernize-use-nodiscard)
-  const Tensor& operator+=(const Operand& other) const;
-  const Tensor& operator-=(const Operand& other) const;
-  const Tensor& operator*=(const Operand& other) const;
-  const Tensor& operator/=(const Operand& other) const;
   /// @}
 
   /// @name Gradients
@@ -163,6 +172,8 @@ class Tensor {
  private:
   friend struct detail::TensorAccess;
   [[nodiscard]] Scalar item_scalar() const;
+  /// This temporary, unless a write to it would be lost.
+  [[nodiscard]] const Tensor& lasting(const char* op) const;
   [[nodiscard]] void* address(DType dtype, bool writable) const;
 
   detail::TensorImpl* impl_ = nullptr;

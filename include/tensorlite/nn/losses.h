@@ -43,10 +43,14 @@ struct CrossEntropyOptions {
   /// The share of each target that is spread evenly over all classes.
   double label_smoothing = 0;
   Reduction reduction = Reduction::mean;
+  /// The axis of the classes, such as 1 or -1. Needed only where the shapes leave it open.
+  std::optional<std::int64_t> class_axis{};
 };
 
 /// For `logits` [rows, classes, ...], or [classes] alone. `target` holds integer class indices
-/// [rows, ...], or floating-point probabilities in the shape of `logits`.
+/// [rows, ...], or floating-point probabilities in the shape of `logits`. With indices, the classes
+/// may also come last, as in a language model's [rows, tokens, vocabulary]; if the shapes allow
+/// both, it throws Error unless `class_axis` is given.
 [[nodiscard]] Tensor cross_entropy(const Tensor& logits, const Tensor& target,
                                    const CrossEntropyOptions& options = {});
 /// The same for the result of `log_softmax`.

@@ -10,6 +10,7 @@ namespace tensorlite::nn {
 struct LayerNormOptions {
   double epsilon = 1e-5;
   bool affine = true;  ///< Whether there is a weight and a bias to learn.
+  bool bias = true;    ///< Off: the weight alone.
 };
 
 /// Gives each sample zero mean and unit variance over its last axes, then scales and shifts it.
@@ -33,6 +34,61 @@ class LayerNorm : public Module<LayerNorm> {
 
  private:
   Shape shape_;
+  double epsilon_;
+};
+
+struct RMSNormOptions {
+  /// By default, the gap between 1 and the next float32, or float64 for such input, as in PyTorch.
+  std::optional<double> epsilon{};
+  bool affine = true;  ///< Whether there is a weight to learn.
+};
+
+/// Divides each sample by the root of its mean square over its last axes, then scales it.
+class RMSNorm : public Module<RMSNorm> {
+ public:
+  /// `shape` holds the sizes of those last axes.
+  explicit RMSNorm(const Shape& shape, const RMSNormOptions& options = {});
+  explicit RMSNorm(std::int64_t features, const RMSNormOptions& options = {})
+      : RMSNorm(Shape{features}, options) {}
+  RMSNorm(const RMSNorm&) = default;
+  RMSNorm& operator=(const RMSNorm&) & = default;
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const;
+  void members(Members& members) { members.parameter("weight", weight); }
+
+  Tensor weight;
+
+ private:
+  Shape shape_;
+  std::optional<double> epsilon_;
+};
+
+struct GroupNormOptions {
+  double epsilon = 1e-5;
+  bool affine = true;  ///< Whether there is a weight and a bias to learn, for each channel.
+};
+
+/// Gives each group of neighbouring channels, in each row of [rows, channels, ...], zero mean and
+/// unit variance, then scales and shifts each channel.
+class GroupNorm : public Module<GroupNorm> {
+ public:
+  /// `groups` has to divide `channels`.
+  GroupNorm(std::int64_t groups, std::int64_t channels, const GroupNormOptions& options = {});
+  GroupNorm(const GroupNorm&) = default;
+  GroupNorm& operator=(const GroupNorm&) & = default;
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const;
+  void members(Members& members) {
+    members.parameter("weight", weight);
+    members.parameter("bias", bias);
+  }
+
+  Tensor weight;
+  Tensor bias;
+
+ private:
+  std::int64_t groups_;
+  std::int64_t channels_;
   double epsilon_;
 };
 

@@ -17,14 +17,16 @@ namespace tensorlite::detail {
 /// A model and its loss with their types erased.
 class Objective {
  public:
+  static constexpr std::size_t most_inputs = 6;
+
   Objective() = default;
   Objective(const Objective&) = delete;
   Objective& operator=(const Objective&) = delete;
   virtual ~Objective() = default;
 
   [[nodiscard]] virtual Tensor loss(const Batch& batch) = 0;
-  /// Undefined unless the model takes one tensor and returns one.
-  [[nodiscard]] virtual Tensor forward(const Tensor& input) = 0;
+  /// Undefined unless the model takes that many tensors and returns one.
+  [[nodiscard]] virtual Tensor forward(const Batch& inputs) = 0;
   virtual void list(MemberList& into) = 0;
   /// Makes a copy of the model, and drops it.
   virtual void copy() = 0;
@@ -47,13 +49,7 @@ class ObjectiveOf final : public Objective {
       : own_(std::make_unique<Model>(std::move(model))), loss_(std::move(loss)) {}
 
   [[nodiscard]] Tensor loss(const Batch& batch) override { return loss_(model(), batch); }
-  [[nodiscard]] Tensor forward([[maybe_unused]] const Tensor& input) override {
-    if constexpr (requires { Tensor(model().forward(input)); }) {
-      return Tensor(model().forward(input));
-    } else {
-      return {};
-    }
-  }
+  [[nodiscard]] Tensor forward(const Batch& inputs) override { return forward_with(inputs); }
   void list(MemberList& into) override { ModuleAccess::list(model(), into); }
   void copy() override { static_cast<void>(Model(std::as_const(model()))); }
   void keep_up() override {
@@ -66,6 +62,23 @@ class ObjectiveOf final : public Objective {
   }
 
  private:
+  /// `taken` are the first of `inputs`.
+  template <class... Taken>
+  [[nodiscard]] Tensor forward_with(const Batch& inputs, const Taken&... taken) {
+    if constexpr (sizeof...(Taken) > 0) {
+      if constexpr (requires { Tensor(model().forward(taken...)); }) {
+        if (inputs.size() == sizeof...(Taken)) {
+          return Tensor(model().forward(taken...));
+        }
+      }
+    }
+    if constexpr (sizeof...(Taken) < most_inputs) {
+      if (inputs.size() > sizeof...(Taken)) {
+        return forward_with(inputs, taken..., inputs[sizeof...(Taken)]);
+      }
+    }
+    return {};
+  }
   [[nodiscard]] Model* callers() const {
     return callers_ ? ModuleAccess::find<Model>(*callers_) : nullptr;
   }

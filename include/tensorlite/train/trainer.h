@@ -108,10 +108,17 @@ class Trainer {
   /// call draws other random numbers. The gradients are in the order of the model's `parameters()`,
   /// and undefined for one that is frozen or not reached.
   [[nodiscard]] std::vector<Tensor> gradients(const Batch& batch);
-  /// The loss, and the model's output, with the model in evaluation mode. Random numbers come from
-  /// the calling thread's generator, as in a direct call.
+  /// The loss, and the output of the model's `forward` for one input or several, with the model in
+  /// evaluation mode. Like a step, each replays a fused program. Random numbers come from the
+  /// calling thread's generator, as in a direct call.
   [[nodiscard]] Tensor evaluate(const Batch& batch) const;
-  [[nodiscard]] Tensor predict(const Tensor& input) const;
+  [[nodiscard]] Tensor predict(const Batch& inputs) const;
+  [[nodiscard]] Tensor predict(const Tensor& input) const { return predict(Batch{input}); }
+  template <std::convertible_to<Tensor>... Rest>
+  [[nodiscard]] Tensor predict(const Tensor& first, const Tensor& second,
+                               const Rest&... rest) const {
+    return predict(Batch{first, second, rest...});
+  }
 
   [[nodiscard]] std::int64_t steps() const;
   [[nodiscard]] const Optimizer& optimizer() const;

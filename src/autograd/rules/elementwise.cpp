@@ -111,6 +111,13 @@ Rule unary_rule(Op op) {
       return from_output([](In y, In g) { return g * y * (1 - y); });
     case Op::softplus:
       return from_input([](In x, In g) { return g * sigmoid(x); });
+    case Op::gelu:
+      return from_input([](In x, In g) { return g * apply(Op::gelu_slope, {x}); });
+    case Op::gelu_slope:
+      return from_input([](In x, In g) {
+        constexpr double height = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+        return g * height * (2 - square(x)) * exp(-0.5 * square(x));
+      });
     default:
       return {};
   }

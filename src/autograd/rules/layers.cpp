@@ -3,9 +3,8 @@
 #include <tensorlite/core/ops.h>
 
 #include "autograd/rules/rule.h"
-#include "core/ops/rnn.h"
+#include "core/functions/promotion.h"
 #include "core/ops/sequences.h"
-#include "core/recorder.h"
 #include "core/thread_state.h"
 
 namespace tensorlite::detail {
@@ -22,9 +21,8 @@ Tensor weight_gradient(In of_output, In x, const Attributes& window) {
 
 Gradients derive_conv(const Saved& saved, In grad) {
   const Attributes& window = saved.attributes();
-  Tensor of_weight = if_wanted(saved, 1, [&] {
-    return weight_gradient(grad, saved.input(0), window);
-  });
+  Tensor of_weight =
+      if_wanted(saved, 1, [&] { return weight_gradient(grad, saved.input(0), window); });
   return {if_wanted(saved, 0,
                     [&] {
                       return apply(Op::conv_input_back, {grad, saved.input(1)}, window);
@@ -38,9 +36,7 @@ Gradients derive_conv_input_back(const Saved& saved, In grad) {
                     [&] {
                       return apply(Op::conv, {grad, saved.input(1)}, window);
                     }),
-          if_wanted(saved, 1, [&] {
-            return weight_gradient(saved.input(0), grad, window);
-          })};
+          if_wanted(saved, 1, [&] { return weight_gradient(saved.input(0), grad, window); })};
 }
 
 Gradients derive_conv_weight_back(const Saved& saved, In grad) {
@@ -69,74 +65,45 @@ Gradients derive_avg_pool(const Saved& saved, In grad) {
   return {apply(Transpose, {grad}, saved.attributes())};
 }
 
-void refuse_second_derivative(std::string_view what) {
-  if (this_thread.grad_enabled) {
-    fail("backward: {} has no second derivative. Leave create_graph off.", what);
-  }
-}
-
-/// The inputs are those of `Op::recurrence`, then its trace.
 Gradients derive_recurrence(const Saved& saved, In grad) {
-  refuse_second_derivative("a recurrent layer");
-  auto settings = RecurrenceAttributes::from(saved.attributes());
-  const Tensor trace = saved.input(6);
-  const std::array operands{trace, saved.input(1), grad, saved.input(5)};
+  if (this_thread.grad_enabled) {
+    return through_decomposition(saved, grad);
+  }
+  const auto settings = RecurrenceAttributes::from(saved.attributes());
+  const Tensor trace = saved.result(3);
+  const std::int64_t rows = trace.size(0);
+  const std::int64_t steps = trace.size(1) - 1;
   const std::int64_t width = saved.shape(1)[1];
-  const Tensor sums = apply(Op::recurrence_back, operands, settings.attributes());
-  settings.gives_first_states = true;
-  const Tensor first_states = saved.wants(3) || saved.wants(4)
-                                  ? apply(Op::recurrence_back, operands, settings.attributes())
-                                  : Tensor();
+  const auto of_state = [&](std::size_t index) {
+    return index < saved.later.size() && saved.later[index].defined()
+               ? saved.later[index]
+               : constant({rows, width}, 0, trace.dtype());
+  };
+  const Results back = apply_for_all(
+      Op::recurrence_back,
+      std::array{trace, saved.input(1), saved.input(5),
+                 grad.defined() ? grad : constant({rows, steps, width}, 0, trace.dtype()),
+                 of_state(0), of_state(1)},
+      saved.attributes());
 
+  const Tensor& sums = back[0];
   const bool is_lstm = settings.cell == Cell::lstm;
   const Tensor of_hidden_sums = is_lstm ? sums : sums.slice(2, width);
   const Tensor before =
-      trace.slice(2, 0, width).slice(1, settings.reverse ? 1 : 0).slice(1, 0, sums.size(1));
+      trace.slice(2, 0, width).slice(1, settings.reverse ? 1 : 0).slice(1, 0, steps);
   return {is_lstm ? sums : cat({sums.slice(2, width, 3 * width), sums.slice(2, 0, width)}, 2),
           if_wanted(saved, 1,
                     [&] {
                       return apply(Op::outer_sum, {of_hidden_sums, before});
                     }),
-          of_hidden_sums, if_wanted(saved, 3, [&] { return first_states.slice(1, 0, width); }),
-          if_wanted(saved, 4, [&] { return first_states.slice(1, width); })};
+          of_hidden_sums, back[1], back[2]};
 }
 
-/// The inputs are those of `Op::rnn`, then its result.
-Gradients derive_rnn(const Saved& saved, In grad) {
-  refuse_second_derivative("a recurrent layer");
-  const Attributes& attributes = saved.attributes();
-  SmallVector<Tensor, 8> operands;
-  for (int index = 0; index < RnnInput::forward; ++index) {
-    operands.push_back(saved.input(index));
-  }
-  // Another program may have split the rows otherwise, which makes its reserve space useless here.
-  Tensor forward = saved.input(RnnInput::forward);
-  const Recorder* const recorder = this_thread.recorder;
-  if (impl(forward).tag.recording != (recorder != nullptr ? recorder->id() : 0)) {
-    forward = apply(Op::rnn, operands, attributes);
-  }
-  operands.push_back(forward);
-  operands.push_back(grad);
-  const Tensor back = apply(Op::rnn_back, operands, attributes);
-  operands.push_back(back);
-
-  const auto part = [&](int input, std::int64_t first) {
-    const Shape& shape = saved.shape(input);
-    const std::int64_t size = Shape(shape.begin() + 1, shape.end()).numel();
-    return if_wanted(saved, input,
-                     [&] { return back.slice(1, first, first + size).reshape(shape).clone(); });
-  };
-  const Shape& x = saved.shape(RnnInput::x);
-  return {part(RnnInput::x, 0),
-          if_wanted(saved, RnnInput::weights,
-                    [&] { return apply(Op::rnn_weight_back, operands, attributes); }),
-          part(RnnInput::states, x[1] * x[2])};
-}
-
-/// The inputs are the log probabilities and the result of `Op::ctc`.
 Gradients derive_ctc(const Saved& saved, In grad) {
-  refuse_second_derivative("ctc_loss");
-  return {saved.input(1).slice(1, 0, -1) * grad.reshape({grad.numel(), 1, 1})};
+  if (this_thread.grad_enabled) {
+    fail("backward: ctc_loss has no second derivative. Leave create_graph off.");
+  }
+  return {saved.result(1) * grad.reshape({grad.numel(), 1, 1})};
 }
 
 }  // namespace
@@ -158,11 +125,9 @@ Rule layer_rule(Op op) {
     case Op::avg_pool_back:
       return {0, derive_avg_pool<Op::avg_pool>};
     case Op::recurrence:
-      return {saves_second | 1 << 5 | 1 << 6, derive_recurrence};
-    case Op::rnn:
-      return {(2 << RnnInput::forward) - 1, derive_rnn};
+      return {saves_everything, derive_recurrence};
     case Op::ctc:
-      return {saves_second, derive_ctc};
+      return {saves_output, derive_ctc};
     default:
       return {};
   }

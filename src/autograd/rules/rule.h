@@ -8,9 +8,11 @@ namespace tensorlite::detail {
 struct Saved {
   const TapeNode& node;
   std::span<const bool> wanted;
+  Tensors later;  // The gradients of the later results, as far as any has one.
 
   [[nodiscard]] Tensor input(std::size_t index) const { return node.input(index); }
   [[nodiscard]] Tensor output() const { return node.output(); }
+  [[nodiscard]] Tensor result(std::size_t number) const { return node.result(number); }
   [[nodiscard]] const Shape& shape(std::size_t index) const {
     return node.inputs()[index].layout.shape;
   }
@@ -37,6 +39,10 @@ inline constexpr Saves saves_first = 1;
 inline constexpr Saves saves_second = 2;
 inline constexpr Saves saves_both = 3;
 
+/// The gradients of the op's decomposition, which can be differentiated again. The rule has to save
+/// all the inputs.
+[[nodiscard]] Gradients through_decomposition(const Saved& saved, const Tensor& grad);
+
 /// Each answers for its own kind of op.
 [[nodiscard]] Rule unary_rule(Op op);
 [[nodiscard]] Rule binary_rule(Op op);
@@ -44,10 +50,11 @@ inline constexpr Saves saves_both = 3;
 [[nodiscard]] Rule product_rule(Op op);
 [[nodiscard]] Rule movement_rule(Op op);
 [[nodiscard]] Rule layer_rule(Op op);
+[[nodiscard]] Rule fused_rule(Op op);
 
 [[nodiscard]] inline Rule rule_for(Op op) {
-  for (const auto find :
-       {product_rule, unary_rule, binary_rule, reduction_rule, movement_rule, layer_rule}) {
+  for (const auto find : {product_rule, unary_rule, binary_rule, reduction_rule, movement_rule,
+                          layer_rule, fused_rule}) {
     if (const Rule rule = find(op); rule.derive != nullptr) {
       return rule;
     }

@@ -4,11 +4,11 @@
 #include <map>
 
 #include "backends/cpu/isa.h"
-#include "backends/cpu/kernels/kernel.h"
-#include "backends/cpu/memory_map.h"
+#include "backends/cpu/kernel_spec.h"
+#include "backends/cpu/packed_weights.h"
 #include "backends/cpu/thread_pool.h"
+#include "compiler/timeline.h"
 #include "core/fail.h"
-#include "core/timeline.h"
 
 namespace tensorlite::detail::cpu {
 namespace {
@@ -25,8 +25,9 @@ struct Address {
 
 struct Step {
   KernelPtr kernel;
-  std::vector<Address> inputs;
-  Address output;
+  std::vector<Address> operands;  // The inputs, then the outputs.
+  std::size_t inputs = 0;
+  int weight = -1;  // Among those that are kept packed.
   Address scratch;
   Address memo;
   bool is_partial = false;
@@ -52,11 +53,13 @@ void set_address(std::vector<std::byte*>& list, std::size_t index, std::byte* ad
 
 class alignas(cache_line) CpuExecutable final : public Executable {
  public:
-  CpuExecutable(Program source, Block& workspace)
+  /// With `packed`, the weights of linear layers are kept there.
+  CpuExecutable(Program source, Block& workspace, PackedWeights* packed)
       : program_(std::move(source)),
         schedule_(program_.schedule),
         finished_(program_.goals.results.size()),
-        block_(&workspace) {
+        block_(&workspace),
+        packed_(packed) {
     const Program& program = program_;
     schedule_.placements.clear();
     MemoryMap map(program);
@@ -130,6 +133,12 @@ class alignas(cache_line) CpuExecutable final : public Executable {
     bool is_last = true;
     std::int64_t rows = 0;
   };
+  struct Weight {
+    int value;
+    int input;
+    Layout layout;
+    const float* packed = nullptr;
+  };
   struct alignas(2 * cache_line) Laps {
     std::vector<Lap> list;
   };
@@ -145,6 +154,12 @@ class alignas(cache_line) CpuExecutable final : public Executable {
     }
     for (std::size_t index = 0; index < bindings.kept.size(); ++index) {
       set_address(kept_, index, bindings.kept[index]->reserve());
+    }
+    if (packed_ != nullptr) {
+      packed_->drop_unused();
+    }
+    for (Weight& weight : weights_) {
+      weight.packed = packed_->get(bindings.inputs[weight.input], weight.layout);
     }
     for (std::size_t index = 0; bindings.exchange != nullptr && index < finished_.size(); ++index) {
       finished_[index].store(0, std::memory_order_relaxed);
@@ -183,41 +198,46 @@ class alignas(cache_line) CpuExecutable final : public Executable {
     return indices;
   }
 
+  /// The number of the instruction's weight, if that is to be kept packed. Else -1.
+  int weight_of(const Program& program, const Instruction& instruction) {
+    if (packed_ == nullptr || instruction.op != Op::linear) {
+      return -1;
+    }
+    const Use use = instruction.inputs[1];
+    const Node& node = program.graph[use.value];
+    const Node& root = program.graph[node.root];
+    if (root.op != Op::input || use.axis != no_axis || node.layout.dtype != float32 ||
+        node.layout.numel() == 0) {
+      return -1;
+    }
+    const auto found = std::ranges::find(weights_, use.value, &Weight::value) - weights_.begin();
+    if (found == std::ssize(weights_)) {
+      weights_.push_back({use.value, root.input, node.layout});
+    }
+    return static_cast<int>(found);
+  }
+
   Step compile_step(const Program& program, const MemoryMap& map, const Instruction& instruction,
                     std::int64_t rows) {
-    KernelSpec spec;
+    KernelSpec spec = spec_for(program, map, instruction, rows);
+    const Operands operands(instruction);
     Step step;
-    Use output = instruction.output;
-    std::span<const Use> inputs = instruction.inputs;
-    if (instruction.op == Op::assign) {
-      output = inputs[0];
-      inputs = inputs.subspan(1);
-    } else {
-      spec.op = instruction.op;
+    for (const Use use : operands.inputs) {
+      step.operands.push_back(address_of(program, map, use, rows));
     }
-    for (const Use use : inputs) {
-      spec.inputs.push_back(map.layout(use, rows));
-      step.inputs.push_back(address_of(program, map, use, rows));
+    step.inputs = operands.inputs.size();
+    for (const Use use : operands.outputs) {
+      const MemoryMap::Place& place = map.place(use.value);
+      step.operands.push_back(place.parts >= 0 ? Address{Home::tile, place.parts}
+                                               : address_of(program, map, use, rows));
+      if (instruction.op != Op::assign && (place.parts < 0 || !place.is_summed)) {
+        std::ranges::copy(results_in(program, use.value), std::back_inserter(step.results));
+      }
     }
-    most_inputs_ = std::max(most_inputs_, inputs.size());
-    spec.attributes = instruction.attributes;
-    spec.output = map.layout(output, rows);
-    spec.chain = instruction.chain;
-    spec.epilogue = instruction.epilogue;
-    spec.threads = rows > 0 ? 1 : schedule_.threads;
-    spec.tiled = rows > 0 && schedule_.tile_rows < schedule_.rows_of(0);
-    spec.is_partial = instruction.is_partial;
-    spec.output_axis = output.axis;
-    if (output.axis != no_axis) {
-      spec.whole_size = program.graph[output.value].layout.shape[output.axis];
-      spec.size_per_row = spec.whole_size / schedule_.rows;
-    }
-    const int parts = map.place(output.value).parts;
-    step.output = parts >= 0 ? Address{Home::tile, parts} : address_of(program, map, output, rows);
-    step.is_partial = instruction.is_partial;
-    if (parts < 0 || !map.place(output.value).is_summed) {
-      step.results = results_in(program, instruction.output.value);
-    }
+    most_operands_ = std::max(most_operands_, step.operands.size());
+    step.is_partial = spec.is_partial;
+    step.weight = weight_of(program, instruction);
+    spec.has_packed_weight = step.weight >= 0;
     step.kernel = make_kernel(spec);
     step.instruction = &instruction;
     return step;
@@ -259,21 +279,22 @@ class alignas(cache_line) CpuExecutable final : public Executable {
 
   void compile_sums(const Program& program, MemoryMap& map, std::size_t index) {
     for (const Instruction& instruction : program.stages[index].instructions) {
-      const MemoryMap::Place& place = map.place(instruction.output.value);
-      if (place.parts < 0 || !place.is_summed) {
-        continue;
+      for (const Use use : instruction.outputs) {
+        const MemoryMap::Place& place = map.place(use.value);
+        if (place.parts < 0 || !place.is_summed) {
+          continue;
+        }
+        Step step;
+        step.kernel = make_sum_of_parts(program.graph[use.value].layout, schedule_.replicas,
+                                        replica_bytes_, schedule_.threads);
+        step.operands = {{Home::tile, place.parts}, address_of(program, map, use, 0)};
+        step.inputs = 1;
+        step.scratch = step.memo = step.operands[1];
+        step.results = results_in(program, use.value);
+        step.instruction = &instruction;
+        step.name = "(sum over replicas)";
+        stages_[index].sums.push_back(std::move(step));
       }
-      const Layout& layout = program.graph[instruction.output.value].layout;
-      Step step;
-      step.kernel =
-          make_sum_of_parts(layout, schedule_.replicas, replica_bytes_, schedule_.threads);
-      step.inputs.push_back({Home::tile, place.parts});
-      step.output = address_of(program, map, instruction.output, 0);
-      step.scratch = step.memo = step.output;
-      step.results = results_in(program, instruction.output.value);
-      step.instruction = &instruction;
-      step.name = "(sum over replicas)";
-      stages_[index].sums.push_back(std::move(step));
     }
   }
 
@@ -286,12 +307,11 @@ class alignas(cache_line) CpuExecutable final : public Executable {
 
   static void relocate(std::vector<Step>& steps, const MemoryMap& map) {
     for (Step& step : steps) {
-      for (Address& input : step.inputs) {
-        relocate(input, map);
+      for (Address& operand : step.operands) {
+        relocate(operand, map);
       }
-      for (Address* address : {&step.output, &step.scratch, &step.memo}) {
-        relocate(*address, map);
-      }
+      relocate(step.scratch, map);
+      relocate(step.memo, map);
     }
   }
 
@@ -305,7 +325,7 @@ class alignas(cache_line) CpuExecutable final : public Executable {
   }
 
   /// Leaves two cache lines between the replicas' lists of addresses.
-  [[nodiscard]] std::size_t address_stride() const { return most_inputs_ + 16; }
+  [[nodiscard]] std::size_t address_stride() const { return most_operands_ + 16; }
 
   [[nodiscard]] std::byte* resolve(const Address& address, int replica,
                                    std::int64_t first_row) const {
@@ -329,16 +349,17 @@ class alignas(cache_line) CpuExecutable final : public Executable {
   }
 
   void run_steps(const std::vector<Step>& steps, const Tile tile) {
-    std::byte** const inputs = &addresses_[tile.replica * address_stride()];
+    std::byte** const operands = &addresses_[tile.replica * address_stride()];
     const auto at = [&](const Address& address) {
       return resolve(address, tile.replica, tile.first_row);
     };
     for (const Step& step : steps) {
-      std::transform(step.inputs.begin(), step.inputs.end(), inputs, at);
+      std::transform(step.operands.begin(), step.operands.end(), operands, at);
       const double start = timeline_ != nullptr ? timeline_->now() : 0;
-      step.kernel->run({inputs, at(step.output), at(step.scratch), at(step.memo), host_kernels_,
-                        tile.first_row, tile.is_first, step.is_partial && !tile.is_first,
-                        exchange_});
+      step.kernel->run({operands, operands[step.inputs], at(step.scratch), at(step.memo),
+                        host_kernels_, tile.first_row, tile.is_first,
+                        step.is_partial && !tile.is_first, exchange_, operands + step.inputs + 1,
+                        step.weight >= 0 ? weights_[step.weight].packed : nullptr});
       if (timeline_ != nullptr) {
         laps_[tile.replica].list.push_back({{&step.instruction, 1},
                                             step.name,
@@ -368,11 +389,13 @@ class alignas(cache_line) CpuExecutable final : public Executable {
   std::vector<std::pair<Address, int>> results_;  // With the number of their addends.
   std::vector<std::atomic<int>> finished_;        // By result: the replicas that are done with it.
   std::vector<std::byte*> addresses_;
-  std::size_t most_inputs_ = 1;
+  std::size_t most_operands_ = 2;
   std::int64_t shared_bytes_ = 0;
   std::int64_t replica_bytes_ = 0;
   std::vector<int> assigned_;  // The inputs that are changed in place.
   Block* block_;
+  PackedWeights* packed_;
+  std::vector<Weight> weights_;
 
   // Of the run in progress, or the last.
   std::vector<std::byte*> inputs_;
@@ -386,16 +409,23 @@ class alignas(cache_line) CpuExecutable final : public Executable {
 
 class CpuEngine final : public Engine {
  public:
+  explicit CpuEngine(bool keeps_weights) : keeps_weights_(keeps_weights) {}
+
   [[nodiscard]] std::unique_ptr<Executable> compile(std::vector<Program> programs) override {
-    return std::make_unique<CpuExecutable>(std::move(programs.at(0)), workspace_);
+    return std::make_unique<CpuExecutable>(std::move(programs.at(0)), workspace_,
+                                           keeps_weights_ ? &packed_ : nullptr);
   }
 
  private:
+  bool keeps_weights_;
   Block workspace_;
+  PackedWeights packed_;
 };
 
 }  // namespace
 
-std::unique_ptr<Engine> make_engine() { return std::make_unique<CpuEngine>(); }
+std::unique_ptr<Engine> make_engine(const EngineOptions& options) {
+  return std::make_unique<CpuEngine>(options.keeps_weights);
+}
 
 }  // namespace tensorlite::detail::cpu

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "core/backend.h"
+#include "compiler/backend.h"
 
 namespace tensorlite::detail::cpu {
 
-[[nodiscard]] std::unique_ptr<Engine> make_engine();
+[[nodiscard]] std::unique_ptr<Engine> make_engine(const EngineOptions& options);
 
 }  // namespace tensorlite::detail::cpu

@@ -10,7 +10,9 @@ MemoryMap::MemoryMap(const Program& program) : program_(&program), places_(progr
     const auto stage = static_cast<int>(index);
     starts_.push_back(time);
     for (const Instruction& instruction : program.stages[index].instructions) {
-      lives[instruction.output.value] = {time, time, stage, stage, instruction.is_partial, false};
+      for (const Use use : instruction.outputs) {
+        lives[use.value] = {time, time, stage, stage, program.is_partial(use.value), false};
+      }
       for (const Use use : instruction.inputs) {
         Life& life = lives[graph[use.value].root];
         life.last = time;

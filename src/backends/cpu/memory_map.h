@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/buffer_plan.h"
-#include "core/program.h"
+#include "compiler/buffer_plan.h"
+#include "compiler/program.h"
 
 namespace tensorlite::detail::cpu {
 

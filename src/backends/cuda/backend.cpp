@@ -5,6 +5,7 @@
 #include "backends/cuda/check.h"
 #include "backends/cuda/copies.h"
 #include "backends/cuda/host_op.h"
+#include "backends/cuda/kernels/chain.h"
 #include "backends/cuda/kernels/kernel.h"
 #include "backends/cuda/step/engine.h"
 #include "backends/cuda/step/update.h"
@@ -16,13 +17,17 @@ namespace {
 
 class CudaBackend final : public Backend {
  public:
-  void run(Device device, const OpCall& call, std::span<Storage* const> inputs, Storage& output,
-           const HostKernelPtr& host) const override {
+  [[nodiscard]] bool supports(const OpCall& call) const override { return has_kernel(call.op); }
+  [[nodiscard]] FusionLimits fusion_limits() const override { return {Chain::most_steps, true}; }
+
+  void run(Device device, const OpCall& call, std::span<Storage* const> inputs,
+           std::span<Storage* const> outputs, const HostKernelPtr& host) const override {
     const Lock lock;
     Gpu& gpu = Gpu::get(device.index());
     const std::shared_ptr<Monitor>& monitor = Monitor::of_this_thread();
     const std::uint64_t use = next_use();
     KernelSpec spec{&gpu, call.op, call.attributes, {}, call.output, {}};
+    spec.later = {call.later.begin(), call.later.end()};
     SmallVector<std::byte*, 4> addresses;
     std::vector<DeviceBlock> passing;
     for (std::size_t index = 0; index < inputs.size(); ++index) {
@@ -40,10 +45,15 @@ class CudaBackend final : public Backend {
     }
     // A change in place is held back by an error that has yet to be thrown, as on the CPU it would
     // never have been reached.
+    Storage& output = *outputs[0];
     const bool is_in_place = !output.is_pending();
     std::byte* const result = (is_in_place ? values_on(gpu, output) : memory_on(gpu, output)) +
                               call.output.offset_bytes();
 
+    SmallVector<std::byte*, 3> later;
+    for (Storage* each : outputs.subspan(1)) {
+      later.push_back(memory_on(gpu, *each));
+    }
     if (call.op == Op::host) {
       run_on_host(gpu, *monitor, call, addresses, result, host);
     } else {
@@ -52,17 +62,13 @@ class CudaBackend final : public Backend {
       const KernelPtr kernel = make_kernel(spec);
       const DeviceBlock scratch =
           kernel->scratch_bytes > 0 ? DeviceBlock(gpu, kernel->scratch_bytes) : DeviceBlock();
-      SmallVector<const std::byte*, 4> on_host;
-      for (std::size_t index = 0; kernel->host_inputs != 0 && index < inputs.size(); ++index) {
-        on_host.push_back((kernel->host_inputs >> index & 1) != 0
-                              ? inputs[index]->data() + call.inputs[index]->offset_bytes()
-                              : nullptr);
-      }
       gpu.use();
       kernel->launch({addresses.data(), result, scratch.data(), gpu.stream, status, is_in_place,
-                      on_host.data()});
+                      later.data()});
     }
-    mark_written(output, std::array{&gpu}, monitor);
+    for (Storage* each : outputs) {
+      mark_written(*each, std::array{&gpu}, monitor);
+    }
   }
 
   [[nodiscard]] std::unique_ptr<Engine> make_engine(EngineOptions options) const override {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/backend.h"
+#include "compiler/backend.h"
 
 namespace tensorlite::detail::cuda {
 

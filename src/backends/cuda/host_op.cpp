@@ -1,7 +1,7 @@
 #include "backends/cuda/host_op.h"
 
 #include "backends/cuda/copies.h"
-#include "core/backend.h"
+#include "compiler/backend.h"
 
 namespace tensorlite::detail::cuda {
 
@@ -23,7 +23,8 @@ void run_on_host(Gpu& gpu, Monitor& monitor, const OpCall& call, std::span<std::
   Attributes attributes = call.attributes;
   attributes[HostAttributes::kernel] = 0;
   const Ref<Storage> result = Storage::pending(call.output.bytes());
-  backend_for({}).run({}, {Op::host, attributes, layouts, call.output}, storages, *result, host);
+  backend_for({}).run({}, {Op::host, attributes, layouts, call.output}, storages,
+                      std::array{result.get()}, host);
   upload(gpu, output, result->data(), result->bytes());
 }
 

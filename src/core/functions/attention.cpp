@@ -8,6 +8,8 @@
 #include <limits>
 
 #include "core/functions/promotion.h"
+#include "core/functions/random.h"
+#include "core/ops/attention.h"
 
 namespace tensorlite {
 
@@ -57,7 +59,7 @@ void join_leading_axes(Shape& leading, const Tensor& query, std::string_view rol
 }
 
 /// Checks the operands, and returns the shape of their scores.
-Shape scores_shape(const Tensor& query, const Tensor& key, const Tensor& value) {
+Shape checked_scores(const Tensor& query, const Tensor& key, const Tensor& value) {
   check_operand(query, "key", key);
   check_operand(query, "value", value);
   if (query.size(-1) != key.size(-1)) {
@@ -92,9 +94,10 @@ void check_mask(const Tensor& mask, const Tensor& query, const Tensor& key, cons
   }
 }
 
-void check(const Tensor& query, const Tensor& key, const Tensor& value,
-           const AttentionOptions& options) {
-  const Shape scores = scores_shape(query, key, value);
+/// Returns the shape of the scores.
+Shape check(const Tensor& query, const Tensor& key, const Tensor& value,
+            const AttentionOptions& options) {
+  Shape scores = checked_scores(query, key, value);
   if (options.attn_mask.defined()) {
     check_mask(options.attn_mask, query, key, scores);
   }
@@ -108,6 +111,7 @@ void check(const Tensor& query, const Tensor& key, const Tensor& value,
     fail("{}: query_offset is {}. Give the number of keys before the first query.", name,
          options.query_offset);
   }
+  return scores;
 }
 
 /// `other` in the dtype of `query`, with each head repeated for its group of queries.
@@ -148,11 +152,65 @@ Tensor masked_softmax(const Tensor& scores, const AttentionOptions& options) {
   return where(sees, softmax(where(allowed, shifted, filler)), 0);
 }
 
-Tensor weights_of(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
+double scale_of(const Tensor& query, const AttentionOptions& options) {
   const auto width = static_cast<double>(std::max<std::int64_t>(query.size(-1), 1));
-  const Tensor scores = matmul(query, for_each_head(query, key).transpose(-2, -1)) *
-                        options.scale.value_or(1 / std::sqrt(width));
+  return options.scale.value_or(1 / std::sqrt(width));
+}
+
+Tensor weights_of(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
+  const Tensor scores =
+      matmul(query, for_each_head(query, key).transpose(-2, -1)) * scale_of(query, options);
   return dropout(masked_softmax(scores, options), options.dropout_p);
+}
+
+/// `x` with the leading axes of the scores, except that it has `heads`.
+Tensor with_leading_axes(const Tensor& x, Shape shape, std::int64_t heads) {
+  const std::size_t rank = shape.size();
+  if (rank > 2) {
+    shape[rank - 3] = heads;
+  }
+  shape[rank - 2] = x.size(-2);
+  shape[rank - 1] = x.size(-1);
+  return x.shape() == shape ? x : x.expand(shape);
+}
+
+Tensor attend(const Tensor& query, Tensor key, Tensor value, const Shape& scores,
+              const AttentionOptions& options) {
+  using In = detail::AttentionInput;
+  const DType dtype = query.dtype();
+  if (heads_of(key) != heads_of(value)) {  // The op groups them alike.
+    key = for_each_head(query, key);
+    value = for_each_head(query, value);
+  }
+  const std::int64_t heads = scores.size() > 2 ? scores[scores.size() - 3] : 1;
+  const std::int64_t shared = heads_of(key) == heads_of(value) ? heads_of(key) : heads;
+  std::array<Tensor, In::output> inputs;
+  inputs.fill(detail::literal(scale_of(query, options), dtype));
+  inputs[In::query] = with_leading_axes(query, scores, heads);
+  inputs[In::key] = with_leading_axes(key.to(dtype), scores, shared);
+  inputs[In::value] = with_leading_axes(value.to(dtype), scores, shared);
+  inputs[In::fill] = detail::literal(minus_infinity, dtype);
+
+  const Tensor& mask = options.attn_mask;
+  detail::AttentionAttributes settings{.empty_is_zero = mask.defined()};
+  if (options.is_causal && options.query_offset < scores.back() - 1) {
+    settings.is_causal = true;
+    settings.query_offset = options.query_offset;
+  }
+  if (mask.defined() && mask.dtype() == boolean) {
+    settings.has_mask = true;
+    inputs[In::mask] = mask;
+  } else if (mask.defined()) {
+    settings.has_bias = true;
+    inputs[In::bias] = mask.to(dtype);
+  }
+  if (options.dropout_p > 0) {
+    settings.has_dropout = true;
+    inputs[In::seed] = detail::next_draw_key();
+    inputs[In::dropped] = detail::literal(options.dropout_p, float32);
+    inputs[In::kept_scale] = detail::literal(detail::kept_scale(options.dropout_p), dtype);
+  }
+  return detail::apply_for_all(detail::Op::attention, inputs, settings.attributes())[0];
 }
 
 }  // namespace
@@ -165,9 +223,11 @@ Tensor detail::attention_weights(const Tensor& query, const Tensor& key,
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
-  check(query, key, value, options);
+  const Shape scores = check(query, key, value, options);
+  const bool is_empty = scores.numel() == 0 || query.size(-1) == 0 || value.size(-1) == 0;
   return detail::in_full_precision(query, [&](const Tensor& q) {
-    return matmul(weights_of(q, key, options), for_each_head(q, value));
+    return is_empty ? matmul(weights_of(q, key, options), for_each_head(q, value))
+                    : attend(q, key, value, scores, options);
   });
 }
 

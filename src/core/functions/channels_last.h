@@ -1,22 +1,37 @@
 #pragma once
 
-// Tensors of [rows, channels, ...] whose channels lie next to each other, as a convolution's
-// results do. Ops on them are done on the view that has the channels last, so they stay so.
+// Images between the [rows, channels, ...] of users and the [rows, ..., channels] of the kernels.
 
 #include "core/dispatch.h"
 
 namespace tensorlite::detail {
 
-/// [rows, channels, ...] as [rows, ..., channels], and back.
-[[nodiscard]] Tensor channels_to_back(const Tensor& x);
-[[nodiscard]] Tensor channels_to_front(const Tensor& x);
-
-[[nodiscard]] inline bool has_channels_last(const Layout& layout) {
-  return layout.rank() > 2 && layout.strides[1] == 1 && layout.shape[1] > 1 &&
-         layout.strides.back() > 1 && !layout.is_contiguous();
+[[nodiscard]] inline Attributes channels_to_back_order(std::int64_t rank) {
+  Attributes order{0};
+  for (std::int64_t axis = 2; axis < rank; ++axis) {
+    order.push_back(axis);
+  }
+  order.push_back(1);
+  return order;
 }
 
-/// An elementwise op, reduction or `concat` with such an input. Undefined for any other op.
-[[nodiscard]] Tensor apply_channels_last(Op op, Tensors inputs, const Attributes& attributes);
+/// It also gives the place of each axis once the channels are at the back.
+[[nodiscard]] inline Attributes channels_to_front_order(std::int64_t rank) {
+  Attributes order{0, rank - 1};
+  for (std::int64_t axis = 1; axis < rank - 1; ++axis) {
+    order.push_back(axis);
+  }
+  return order;
+}
+
+/// A view.
+[[nodiscard]] inline Tensor channels_to_back(const Tensor& x) {
+  return apply(Op::permute, {x}, channels_to_back_order(x.dim()));
+}
+
+/// Row-major, as every op's result is. In a compiled program the copy is made only if it is read.
+[[nodiscard]] inline Tensor channels_to_front(const Tensor& x) {
+  return apply(Op::permute, {x}, channels_to_front_order(x.dim())).contiguous();
+}
 
 }  // namespace tensorlite::detail

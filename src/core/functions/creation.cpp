@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "core/backend.h"
 #include "core/elements.h"
 #include "core/functions/promotion.h"
 
@@ -111,6 +110,10 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
   if (!(std::abs(count) < 0x1p58L) || count < 0) {
     fail("arange: cannot go from {} to {} in steps of {}. Give a step that leads there.",
          start.as<double>(), stop.as<double>(), step.as<double>());
+  }
+  if (dtype == int32 && count > 0) {  // These throw unless the ends fit.
+    static_cast<void>(detail::literal(start, int32));
+    static_cast<void>(detail::literal(start.as<double>() + (count - 1) * step.as<double>(), int32));
   }
   if (start.dtype() != float64 && stop.dtype() != float64 && step.dtype() != float64) {
     return tabulate({static_cast<std::int64_t>(count)}, dtype.value_or(int64), device,

@@ -1,7 +1,7 @@
 #include <tensorlite/core/ops.h>
 
 #include <limits>
-#include <numbers>
+#include <utility>
 
 #include "core/functions/promotion.h"
 
@@ -20,10 +20,28 @@ std::string describe(const Operand& operand) {
   return operand.tensor() != nullptr ? detail::describe(*operand.tensor()) : "a number";
 }
 
+bool is_number(const Operand& x) { return x.tensor() == nullptr; }
+bool compares(Op op) { return op == Op::eq || op == Op::ne || op == Op::lt || op == Op::le; }
+bool keeps_larger(Op op) { return op == Op::maximum || op == Op::clamp_min; }
+bool keeps_smaller(Op op) { return op == Op::minimum || op == Op::clamp_max; }
+
+/// Whether `x` may have a value beyond int32 that `op` can do without storing.
+bool only_bounds_int32(Op op, const Operand& x) {
+  if (!is_number(x)) {
+    return x.tensor()->dtype() == int64 && (compares(op) || keeps_larger(op) || keeps_smaller(op));
+  }
+  const auto number = x.number().as<std::int64_t>();
+  return !std::in_range<std::int32_t>(number) &&
+         (compares(op) || (number < 0 ? keeps_larger(op) : keeps_smaller(op)));
+}
+
 Tensor binary(Op op, const Operand& a, const Operand& b, DType dtype) {
-  const auto is_number = [](const Operand& x) { return x.tensor() == nullptr; };
-  if (dtype == bfloat16 && (is_number(a) || is_number(b)) && op >= Op::add && op <= Op::pow) {
+  const bool chooses = compares(op) || keeps_larger(op) || keeps_smaller(op);
+  if (dtype == bfloat16 && (is_number(a) || is_number(b)) && !chooses) {
     return binary(op, a, b, float32).to(bfloat16);  // So that the number is not rounded first.
+  }
+  if (dtype == int32 && (only_bounds_int32(op, a) || only_bounds_int32(op, b))) {
+    return binary(op, a, b, int64).to(compares(op) ? boolean : int32);
   }
   if (!is_number(a) && !is_number(b) &&
       (a.tensor()->dtype() != dtype || b.tensor()->dtype() != dtype)) {
@@ -133,10 +151,7 @@ Tensor silu(const Tensor& x) {
   return in_full_precision(x, [](const Tensor& v) { return v * sigmoid(v); });
 }
 
-Tensor gelu(const Tensor& x) {
-  return in_full_precision(
-      x, [](const Tensor& v) { return 0.5 * v * (1 + erf(v * (std::numbers::sqrt2 / 2))); });
-}
+Tensor gelu(const Tensor& x) { return real(Op::gelu, x); }
 
 Tensor elu(const Tensor& x, double alpha) {
   return in_full_precision(

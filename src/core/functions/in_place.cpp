@@ -1,8 +1,8 @@
 #include <tensorlite/core/ops.h>
 
-#include "core/backend.h"
 #include "core/functions/promotion.h"
 #include "core/journal.h"
+#include "core/op_runner.h"
 #include "core/recorder.h"
 #include "core/thread_state.h"
 
@@ -84,9 +84,9 @@ void overwrite(const Tensor& target, Tensor source) {
   const Device place =
       to.storage->is_borrowed() ? Device() : detail::computing_device(to.device, {});
   to.storage->mark_changed();
-  detail::backend_for(place).run(
+  detail::runner_for(place).run(
       place, {detail::Op::copy, {}, std::array{&detail::layout_of(source)}, to.layout},
-      std::array{impl(source).storage.get()}, *to.storage, {});
+      std::array{impl(source).storage.get()}, std::array{to.storage.get()}, {});
 }
 
 /// `target = function(target, other)`, or plainly `other` if there is no function.
@@ -135,20 +135,32 @@ const Tensor& change(std::string_view op, const Tensor& target, const Operand& o
 
 }  // namespace
 
-const Tensor& Tensor::copy_(const Tensor& source) const {
+const Tensor& Tensor::lasting(const char* op) const {
+  const TensorImpl& self = impl(*this);
+  if (const char* const maker = self.storage->selected_by;
+      maker != nullptr && self.is_unique() && self.storage->tensors == 1) {
+    fail(
+        "{}: this {} is a temporary copy that {} made, so the change would be lost. Build the "
+        "result with where or scatter_add, or write through slice or select, which are views.",
+        op, *this, maker);
+  }
+  return *this;
+}
+
+const Tensor& Tensor::copy_(const Tensor& source) const& {
   return change("copy_", *this, source, nullptr);
 }
-const Tensor& Tensor::fill_(Scalar value) const { return change("fill_", *this, value, nullptr); }
-const Tensor& Tensor::operator+=(const Operand& other) const {
+const Tensor& Tensor::fill_(Scalar value) const& { return change("fill_", *this, value, nullptr); }
+const Tensor& Tensor::operator+=(const Operand& other) const& {
   return change("+=", *this, other, add);
 }
-const Tensor& Tensor::operator-=(const Operand& other) const {
+const Tensor& Tensor::operator-=(const Operand& other) const& {
   return change("-=", *this, other, sub);
 }
-const Tensor& Tensor::operator*=(const Operand& other) const {
+const Tensor& Tensor::operator*=(const Operand& other) const& {
   return change("*=", *this, other, mul);
 }
-const Tensor& Tensor::operator/=(const Operand& other) const {
+const Tensor& Tensor::operator/=(const Operand& other) const& {
   return change("/=", *this, other, div);
 }
 

@@ -9,6 +9,8 @@
 namespace tensorlite {
 
 using detail::apply;
+using detail::as_index;
+using detail::as_selection;
 using detail::checked_axis;
 using detail::fail;
 using detail::layout_of;
@@ -23,7 +25,16 @@ void check_indices(std::string_view op, const Tensor& index, std::int64_t size) 
   }
 }
 
-Tensor as_index(std::string_view op, const Tensor& index, const Tensor& into, std::int64_t axis) {
+void require_some(std::string_view op, const std::vector<Tensor>& tensors) {
+  if (tensors.empty()) {
+    fail("{}: the list of tensors is empty. Give at least one.", op);
+  }
+}
+
+}  // namespace
+
+Tensor detail::as_index(std::string_view op, const Tensor& index, const Tensor& into,
+                        std::int64_t axis) {
   if (index.dtype() != int64 && index.dtype() != int32) {
     fail("{}: the index {} into {} is not int64 or int32. Convert it with to(int64).", op, index,
          into);
@@ -39,14 +50,6 @@ Tensor as_index(std::string_view op, const Tensor& index, const Tensor& into, st
   }
   return index.to(int64);
 }
-
-void require_some(std::string_view op, const std::vector<Tensor>& tensors) {
-  if (tensors.empty()) {
-    fail("{}: the list of tensors is empty. Give at least one.", op);
-  }
-}
-
-}  // namespace
 
 Tensor cat(const std::vector<Tensor>& tensors, std::int64_t axis) {
   require_some("cat", tensors);
@@ -84,8 +87,8 @@ Tensor stack(const std::vector<Tensor>& tensors, std::int64_t axis) {
 }
 
 Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& index) {
-  return apply(Op::gather, {x, as_index("gather", index, x, axis)},
-               {checked_axis("gather", layout_of(x), axis)});
+  return as_selection("gather", apply(Op::gather, {x, as_index("gather", index, x, axis)},
+                                      {checked_axis("gather", layout_of(x), axis)}));
 }
 
 Tensor scatter_add(const Tensor& x, std::int64_t axis, const Tensor& index, const Tensor& source) {
@@ -99,10 +102,11 @@ Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& index) {
     fail("index_select: the index {} into {} needs one axis. Flatten it.", index, x);
   }
   const Tensor rows = as_index("index_select", index, x, axis);
-  if (position == 0) {
-    return apply(Op::take_rows, {x, rows}, {0});
-  }
-  return apply(Op::take_rows, {x.transpose(0, position), rows}, {0}).transpose(0, position);
+  const auto turned = [position](const Tensor& v) {
+    return position == 0 ? v : v.transpose(0, position);
+  };
+  return as_selection("index_select",
+                      turned(apply(Op::take_rows, {turned(x), rows}, {0})).contiguous());
 }
 
 Tensor embedding(const Tensor& index, const Tensor& table, bool sparse) {
@@ -113,7 +117,7 @@ Tensor embedding(const Tensor& index, const Tensor& table, bool sparse) {
   const std::shared_ptr<const detail::Source> source = sparse ? detail::source_of(table) : nullptr;
   const detail::HostKernelPtr lookup = source ? source->lookup() : nullptr;
   return lookup ? detail::look_up(table, rows, lookup)
-                : apply(Op::take_rows, {table, rows}, {sparse ? 1 : 0});
+                : as_selection("embedding", apply(Op::take_rows, {table, rows}, {sparse ? 1 : 0}));
 }
 
 Tensor one_hot(const Tensor& index, std::int64_t classes) {
@@ -140,7 +144,8 @@ Tensor masked_select(const Tensor& x, const Tensor& mask) {
       positions.push_back(static_cast<std::int64_t>(position));
     }
   }
-  return index_select(x.expand(shape).flatten(), 0, tensor(positions).to(x.device()));
+  return as_selection("masked_select",
+                      index_select(x.expand(shape).flatten(), 0, tensor(positions).to(x.device())));
 }
 
 }  // namespace tensorlite

@@ -32,6 +32,10 @@ template <class Function>
   return function(x.to(dtype == bfloat16 ? float32 : dtype)).to(dtype);
 }
 
+/// `index` as int64. While recording, values that are known by now are checked against `into`.
+[[nodiscard]] Tensor as_index(std::string_view op, const Tensor& index, const Tensor& into,
+                              std::int64_t axis);
+
 void require_floating(std::string_view op, const Tensor& x);
 /// For functions whose errors would otherwise name the op that they are made of.
 void check_broadcast(std::string_view op, const Tensor& a, const Tensor& b);

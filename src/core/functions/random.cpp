@@ -1,3 +1,5 @@
+#include "core/functions/random.h"
+
 #include <tensorlite/core/creation.h>
 #include <tensorlite/core/ops.h>
 #include <tensorlite/core/random.h>
@@ -48,19 +50,20 @@ std::uint64_t draw_key() {
   return detail::next_random_key();
 }
 
-Tensor next_key() { return detail::literal(draw_key(), int64); }
+Tensor draw_with(const Tensor& key, Op op, const Shape& shape, DType dtype, Device device) {
+  // They are too long to lie inline, and a recorded step must not allocate.
+  detail::Attributes own;
+  detail::Attributes& attributes = this_thread.recorder != nullptr ? recorded_attributes() : own;
+  return apply_on(device, op, std::array{key}, draw_attributes(shape, dtype, attributes));
+}
 
 Tensor draw(std::string_view name, Op op, const Shape& shape, DType dtype, Device device) {
   detail::check_shape(name, shape);
   if (!is_floating(dtype)) {
     fail("{}: {} is not floating-point. Use randint for integers.", name, dtype);
   }
-  const DType drawn = dtype == bfloat16 ? float32 : dtype;
-  // They are too long to lie inline, and a recorded step must not allocate.
-  detail::Attributes own;
-  detail::Attributes& attributes = this_thread.recorder != nullptr ? recorded_attributes() : own;
   const Tensor values =
-      apply_on(device, op, std::array{next_key()}, draw_attributes(shape, drawn, attributes));
+      draw_with(detail::next_draw_key(), op, shape, dtype == bfloat16 ? float32 : dtype, device);
   // Rounding to bfloat16 could reach 1; multiples of 1/256 need none.
   return (dtype == bfloat16 && op == Op::uniform ? floor(values * 256) / 256 : values).to(dtype);
 }
@@ -86,6 +89,12 @@ std::uint64_t detail::next_random_key() {
   return this_thread.generator.next_key();
 }
 
+Tensor detail::next_draw_key() { return literal(draw_key(), int64); }
+
+Tensor detail::draw_uniform(const Tensor& key, const Shape& shape, Device device) {
+  return draw_with(key, Op::uniform, shape, float32, device);
+}
+
 void manual_seed(std::uint64_t seed) {
   this_thread.generator = {seed, 0};
   last_seed = seed;
@@ -108,6 +117,10 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dt
   const auto range = static_cast<double>(static_cast<long double>(high) - low);
   if (range <= 0 || range > 0x1p53) {
     fail("randint: cannot draw from {} up to {}. Give a range of 1 to 2^53 values.", low, high);
+  }
+  if (dtype == int32 &&
+      !(std::in_range<std::int32_t>(low) && std::in_range<std::int32_t>(high - 1))) {
+    fail("randint: {} up to {} does not fit int32. Ask for int64.", low, high);
   }
   const Tensor offsets = draw("randint", Op::uniform, shape, float64, device) * range;
   return (offsets.to(int64) + low).to(dtype);
@@ -135,8 +148,11 @@ Tensor dropout(const Tensor& x, double p, bool training) {
     return x;
   }
   return detail::in_full_precision(x, [p](const Tensor& v) {
-    const Tensor scale = detail::literal(p < 1 ? 1 / (1 - p) : 0, v.dtype());
-    return v * where(rand(v.shape(), float32, v.device()) < p, 0, scale);
+    // The probability is a float32 in any case, as the draw is.
+    return v *
+           detail::apply(Op::dropout_factor, {rand(v.shape(), float32, v.device()).to(v.dtype()),
+                                              detail::literal(static_cast<float>(p), v.dtype()),
+                                              detail::literal(detail::kept_scale(p), v.dtype())});
   });
 }
 

@@ -16,10 +16,18 @@ using detail::Op;
 
 namespace {
 
+/// A tensor without axes counts as having one of size 1.
+int axis_of(std::string_view op, const Tensor& x, std::int64_t axis) {
+  return checked_axis(op, layout_of(x), axis, std::max(layout_of(x).rank(), 1));
+}
+
 Attributes reduction(std::string_view op, const Tensor& x, const Axes& axes, bool keepdim) {
   Attributes attributes{keepdim ? 1 : 0};
   for (const std::int64_t axis : axes) {
-    attributes.push_back(checked_axis(op, layout_of(x), axis));
+    const int position = axis_of(op, x, axis);
+    if (x.dim() > 0) {
+      attributes.push_back(position);
+    }
   }
   for (int axis = 0; axes.empty() && axis < x.dim(); ++axis) {
     attributes.push_back(axis);
@@ -60,9 +68,10 @@ Tensor position(Op op, const Tensor& x, const Axes& axis, bool keepdim) {
     fail("{}: cannot give one position along {} axes of {}. Name one axis, or none.",
          detail::name_of(op), axis.size(), x);
   }
-  if (!axis.empty()) {
+  if (!axis.empty() && x.dim() > 0) {
     return reduce(op, x, axis, keepdim);
   }
+  static_cast<void>(reduction(detail::name_of(op), x, axis, keepdim));
   Shape ones;
   ones.resize(keepdim ? x.shape().size() : 0, 1);
   return reduce(op, x.detach().flatten(), 0, false).reshape(ones);
@@ -70,9 +79,44 @@ Tensor position(Op op, const Tensor& x, const Axes& axis, bool keepdim) {
 
 Tensor along_last_axis(Op op, const Tensor& x, std::int64_t axis) {
   detail::require_floating(detail::name_of(op), x);
-  const bool is_last = checked_axis(detail::name_of(op), layout_of(x), axis) == x.dim() - 1;
+  const bool is_last = axis_of(detail::name_of(op), x, axis) == x.dim() - 1;
   return in_full_precision(x, [&](const Tensor& v) {
-    return is_last ? apply(op, {v}) : apply(op, {v.transpose(axis, -1)}).transpose(axis, -1);
+    if (v.dim() == 0) {
+      return apply(op, {v.flatten()}).reshape({});
+    }
+    return is_last ? apply(op, {v})
+                   : apply(op, {v.transpose(axis, -1)}).transpose(axis, -1).contiguous();
+  });
+}
+
+/// Powers of two that bring values whose squares would overflow, or vanish, to where they do not.
+struct Rescaling {
+  double above;
+  double down;
+  double below;
+};
+
+/// The factor for each result, with the axes kept. It changes no bit of an ordinary one.
+Tensor rescaling(const Tensor& v, const Axes& axes, double count, Rescaling by) {
+  const auto number = [&](double value) { return detail::literal(value, v.dtype()); };
+  const Tensor size = sum(abs(v.detach()), axes, true);
+  const Tensor up =
+      by.below > 0 ? where(size < by.below * count, number(1 / by.down), 1) : number(1);
+  return where(size > by.above * count, number(by.down), up);
+}
+
+/// The root of the sum of squares, about the mean if `centres`, over `divisor`.
+Tensor root_of_squares(std::string_view op, const Tensor& x, const Axes& axes, bool keepdim,
+                       bool centres, double divisor) {
+  const double count = reduced_count(op, x, axes);
+  return in_full_precision(x, [&](const Tensor& v) {
+    const Tensor factor = rescaling(v, axes, count,
+                                    v.dtype() == float64 ? Rescaling{0x1p400, 0x1p-600, 0x1p-400}
+                                                         : Rescaling{0x1p40, 0x1p-74, 0x1p-34});
+    const Tensor scaled = v * factor;
+    const Tensor squares =
+        sum(square(centres ? scaled - mean(scaled, axes, true) : scaled), axes, keepdim);
+    return root(centres ? squares / divisor : squares) / factor.reshape(squares.shape());
   });
 }
 
@@ -117,21 +161,24 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keepdim) {
 }
 
 Tensor var(const Tensor& x, const Axes& axes, bool keepdim, double correction) {
-  const double count = std::max(reduced_count("var", x, axes) - correction, 0.0);
+  const double count = reduced_count("var", x, axes);
   return in_full_precision(x, [&](const Tensor& v) {
-    return sum(square(v - mean(v, axes, true)), axes, keepdim) / count;
+    // Only so far that the factor's square, which the gradient passes through, is a number too.
+    const Tensor factor =
+        rescaling(v, axes, count, {v.dtype() == float64 ? 0x1p480 : 0x1p50, 0x1p-32, 0});
+    const Tensor scaled = v * factor;
+    const Tensor squares = sum(square(scaled - mean(scaled, axes, true)), axes, keepdim);
+    return squares / std::max(count - correction, 0.0) / square(factor).reshape(squares.shape());
   });
 }
 
 Tensor stddev(const Tensor& x, const Axes& axes, bool keepdim, double correction) {
-  static_cast<void>(reduced_count("stddev", x, axes));
-  return in_full_precision(
-      x, [&](const Tensor& v) { return root(var(v, axes, keepdim, correction)); });
+  const double divisor = std::max(reduced_count("stddev", x, axes) - correction, 0.0);
+  return root_of_squares("stddev", x, axes, keepdim, true, divisor);
 }
 
 Tensor norm(const Tensor& x, const Axes& axes, bool keepdim) {
-  static_cast<void>(reduced_count("norm", x, axes));
-  return in_full_precision(x, [&](const Tensor& v) { return root(sum(square(v), axes, keepdim)); });
+  return root_of_squares("norm", x, axes, keepdim, false, 1);
 }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdim) {
@@ -147,7 +194,8 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdim) {
 }
 
 Tensor cumsum(const Tensor& x, std::int64_t axis) {
-  return apply(Op::cumsum, {widened(x)}, {checked_axis("cumsum", layout_of(x), axis), 0});
+  const int position = axis_of("cumsum", x, axis);
+  return x.dim() == 0 ? widened(x).clone() : apply(Op::cumsum, {widened(x)}, {position, 0});
 }
 
 Tensor softmax(const Tensor& x, std::int64_t axis) { return along_last_axis(Op::softmax, x, axis); }

@@ -4,12 +4,11 @@
 //
 // Their callers check shapes and dtypes (floating-point, all alike; lengths and labels int64).
 // The kernels check values: a length outside 1..steps, a label that is the blank or no class, and
-// a label too long for its input each throw Error, naming the row. Neither has second derivatives.
+// a label too long for its input each throw Error, naming the row.
 
 #include <tensorlite/core/tensor.h>
 
 #include <cstdint>
-#include <span>
 
 namespace tensorlite::detail {
 
@@ -36,19 +35,9 @@ struct Recurrence {
                                     const Tensor& hidden, const Tensor& cell, const Tensor& lengths,
                                     bool reverse);
 
-/// Whether `rnn` can take `x`: it runs on a GPU in float32, and the host can read any `lengths`
-/// without waiting for the GPU.
-[[nodiscard]] bool suits_rnn(const Tensor& x, const Tensor& lengths);
-
-/// As `recurrence`, for whole layers at once on cuDNN. `passes` go by layer and then direction. The
-/// states are [passes, rows, hidden], and the output has the directions side by side.
-[[nodiscard]] Recurrence rnn(Cell kind, const Tensor& x, std::span<const CellWeights> passes,
-                             std::int64_t directions, const Tensor& hidden, const Tensor& cell,
-                             const Tensor& lengths);
-
 /// Each row's negative log likelihood, [rows], of `labels` [rows, longest] under `log_probs`
 /// [rows, steps, classes]. The gradient is the true one; PyTorch's adds `exp(log_probs)`, which
-/// vanishes in the `log_softmax` before it.
+/// vanishes in the `log_softmax` before it. There is no second derivative.
 [[nodiscard]] Tensor ctc_by_row(const Tensor& log_probs, const Tensor& labels,
                                 const Tensor& input_lengths, const Tensor& label_lengths,
                                 std::int64_t blank);

@@ -26,7 +26,7 @@ Tensor Tensor::reshape(const Shape& shape) const {
   }
   detail::check_shape("reshape", *target);
   const bool is_view = detail::reshaped_strides(layout_of(*this), *target).has_value();
-  return apply(Op::reshape, {is_view ? *this : clone()}, *target);
+  return apply(Op::reshape, {is_view ? *this : detail::as_selection("reshape", clone())}, *target);
 }
 
 Tensor Tensor::flatten(std::int64_t first, std::int64_t last) const {

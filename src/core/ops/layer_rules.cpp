@@ -1,6 +1,5 @@
 // The shape rules and row rules of the window and sequence ops, whose callers check the operands.
 
-#include "core/ops/rnn.h"
 #include "core/ops/rules.h"
 #include "core/ops/sequences.h"
 #include "core/ops/windows.h"
@@ -22,30 +21,31 @@ void shapes::window(Op op, const Attributes& attributes, Layouts inputs, Layout&
   }
 }
 
-void shapes::recurrence(Op op, const Attributes& attributes, Layouts inputs, Layout& output) {
-  const auto settings = RecurrenceAttributes::from(attributes);
+void shapes::recurrence(Op op, const Attributes& /*attributes*/, Layouts inputs, Layout& output) {
   const Shape& first = inputs[0]->shape;
   const std::int64_t width = inputs[1]->shape[1];
-  if (op == Op::recurrence) {
-    output.shape = {first[0], first[1] + 1, settings.slots() * width};
-  } else if (settings.gives_first_states) {
-    output.shape = {first[0], 2 * width};
-  } else {
-    output.shape = {first[0], first[1] - 1, 4 * width};
+  output.shape = op == Op::recurrence ? Shape{first[0], first[1], width}
+                                      : Shape{first[0], first[1] - 1, 4 * width};
+}
+
+void later_shapes::recurrence(const OpCall& call, LaterLayouts& later) {
+  const Shape& first = call.output.shape;
+  const std::int64_t width = call.inputs[1]->shape[1];
+  later.resize(2, contiguous_layout({first[0], width}, call.output.dtype));
+  if (call.op == Op::recurrence) {
+    const std::int64_t slots = RecurrenceAttributes::from(call.attributes).slots();
+    later.push_back(contiguous_layout({first[0], first[1] + 1, slots * width}, call.output.dtype));
   }
 }
 
-void shapes::rnn(Op op, const Attributes& attributes, Layouts inputs, Layout& output) {
-  const auto settings = RnnAttributes::from(attributes);
-  const Shape& x = inputs[RnnInput::x]->shape;
-  output.shape = op == Op::rnn_weight_back
-                     ? inputs[RnnInput::weights]->shape
-                     : Shape{x[0], settings.values(op, x) + settings.reserve_room(x)};
+void shapes::ctc(Op /*op*/, const Attributes& /*attributes*/, Layouts inputs, Layout& output) {
+  output.shape = {inputs[0]->shape[0]};
 }
 
-void shapes::ctc(Op /*op*/, const Attributes& /*attributes*/, Layouts inputs, Layout& output) {
-  output.shape = inputs[0]->shape;
-  ++output.shape[1];
+void later_shapes::ctc(const OpCall& call, LaterLayouts& later) {
+  const Shape& shape = call.inputs[0]->shape;
+  later.push_back(contiguous_layout({shape[0], call.attributes[1] != 0 ? shape[1] : 0, shape[2]},
+                                    call.output.dtype));
 }
 
 std::optional<RowPlan> rows::samples(const OpCall& call, int input, int axis) {
@@ -63,16 +63,6 @@ std::optional<RowPlan> rows::samples(const OpCall& call, int input, int axis) {
   const bool can_be_summed = plan.output == 0 || call.output.dtype != bfloat16;
   return axis == 0 && input >= 0 && plan.inputs[input] == 0 && can_be_summed ? std::optional(plan)
                                                                              : std::nullopt;
-}
-
-std::optional<RowPlan> rows::rnn(const OpCall& call, int input, int axis) {
-  RowPlan plan{{}, call.op == Op::rnn_weight_back ? no_axis : 0};
-  plan.inputs.resize(call.inputs.size(), 0);
-  plan.inputs[RnnInput::weights] = no_axis;
-  // The gradients are split if, and only if, the call that made their reserve space was.
-  const bool decides =
-      call.op == Op::rnn ? input >= 0 && plan.inputs[input] == 0 : input == RnnInput::forward;
-  return axis == 0 && decides ? std::optional(plan) : std::nullopt;
 }
 
 }  // namespace tensorlite::detail

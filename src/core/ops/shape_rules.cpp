@@ -8,6 +8,14 @@ bool is_reduced(const Attributes& attributes, int axis) {
   return std::find(attributes.begin() + 1, attributes.end(), axis) != attributes.end();
 }
 
+DType compute_dtype(Op op, Layouts inputs, DType output) {
+  DType dtype = inputs.back()->dtype;
+  if (op == Op::copy && !is_floating(dtype) && is_floating(output)) {
+    dtype = output;
+  }
+  return dtype == float64 ? float64 : is_floating(dtype) ? float32 : int64;
+}
+
 Shape broadcast_shape(std::string_view op, Layouts inputs) {
   Shape shape = inputs[0]->shape;
   for (const Layout* input : inputs.subspan(1)) {

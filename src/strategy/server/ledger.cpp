@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "core/program.h"
+#include "compiler/program.h"
 
 namespace tensorlite::detail::ps {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "core/backend.h"
+#include "compiler/backend.h"
 
 namespace tensorlite::detail::ps {
 namespace {

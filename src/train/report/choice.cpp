@@ -7,9 +7,9 @@
 #include <limits>
 
 #include "backends/hardware.h"
+#include "compiler/timeline.h"
 #include "core/fail.h"
 #include "core/journal.h"
-#include "core/timeline.h"
 #include "data/batch_origin.h"
 #include "strategy/strategy_impl.h"
 #include "train/report/meter.h"

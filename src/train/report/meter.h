@@ -5,7 +5,7 @@
 #include <chrono>
 #include <optional>
 
-#include "core/backend.h"
+#include "compiler/backend.h"
 #include "strategy/peers.h"
 #include "strategy/team.h"
 #include "train/report/timings.h"

@@ -53,31 +53,10 @@ standin::Counters speech_step(Lengths kind, std::int64_t steps) {
   });
 }
 
-TEST(LayerCosts, FullSequencesAreCudnnInOneGraph) {
-  const standin::Counters used = speech_step(Lengths::none, 5);
-  expect_one_graph(used);
-  EXPECT_EQ(speech_step(Lengths::none, 9).graph_kernels, used.graph_kernels);
-}
-
-TEST(LayerCosts, ABatchsLengthsAreCudnnBetweenGraphs) {
-  const standin::Counters used = speech_step(Lengths::given, 5);
-  const standin::Counters longer = speech_step(Lengths::given, 9);
-  EXPECT_GT(used.kernel_launches, 0);
-  EXPECT_EQ(longer.kernel_launches + longer.graph_kernels,
-            used.kernel_launches + used.graph_kernels);
-}
-
-TEST(LayerCosts, ComputedLengthsStayInOneGraph) {
-  expect_one_graph(speech_step(Lengths::computed, 5));
-}
-
-TEST(LayerCosts, AReserveSpaceThatDoesNotFitIsMadeAgain) {
-  const auto loss = [](const nn::LSTM& lstm, const Batch& batch) {
-    return sum(square(lstm(batch[0] + sum(lstm.parameters()[0]), batch[1]).output));
-  };
-  standin::set_rnn_reserve_factor(20);
-  expect_steps_as_on_cpu(nn::LSTM(3, 4), loss, {{randn({3, 5, 3}), tensor({2, 5, 4})}}, {1, 2});
-  standin::set_rnn_reserve_factor(1);
+TEST(LayerCosts, SequencesAreOneGraphWhereverTheirLengthsComeFrom) {
+  for (const Lengths kind : {Lengths::none, Lengths::given, Lengths::computed}) {
+    expect_one_graph(speech_step(kind, 5));
+  }
 }
 
 }  // namespace

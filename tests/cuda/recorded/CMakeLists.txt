@@ -1,6 +1,6 @@
 # Each program has to print on the stand-in what it printed on a real GPU.
 standin_add_kernels(recorded_replay_kernels replay.cu)
-foreach(name runtime capture replay linear conv rnn collective)
+foreach(name runtime capture replay linear conv collective)
   if(name STREQUAL replay)
     add_executable(recorded_${name} $<TARGET_OBJECTS:recorded_replay_kernels>)
   else()
@@ -14,5 +14,5 @@ foreach(name runtime capture replay linear conv rnn collective)
   set_tests_properties(standin.recorded.${name} PROPERTIES
     LABELS cuda-standin TIMEOUT 300 ENVIRONMENT STANDIN_SCHEDULE=lazy)
 endforeach()
-# Their references are too slow without optimisation.
-set_source_files_properties(conv.cpp rnn.cpp PROPERTIES COMPILE_OPTIONS -O1)
+# Its reference is too slow without optimisation.
+set_source_files_properties(conv.cpp PROPERTIES COMPILE_OPTIONS -O1)

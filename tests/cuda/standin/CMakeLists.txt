@@ -10,8 +10,6 @@ add_library(standin OBJECT
   libraries/nccl.cpp
   libraries/product.cpp
   libraries/ranks.cpp
-  libraries/recurrence.cpp
-  libraries/rnn.cpp
   runtime/allocation.cpp
   runtime/copies.cpp
   runtime/crashes.cpp

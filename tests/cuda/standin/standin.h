@@ -60,8 +60,6 @@ void set_mutation(Mutation mutation);
 
 /// With false, cuBLASLt's heuristic finds nothing.
 void set_cublas_lt_finds_algorithms(bool finds);
-/// Multiplies the reserve space that cuDNN asks for a recurrent layer.
-void set_rnn_reserve_factor(int factor);
 
 /// Runs all queued work. It is not counted as a synchronisation.
 void finish();

@@ -93,7 +93,7 @@ class Convolution final : public Kernel {
         down_(stretches_of(window.down, is_back)),
         across_(stretches_of(window.across, is_back)),
         has_bias_(spec.inputs.size() == 3),
-        relu_(spec.epilogue == Epilogue::relu),
+        relu_(spec.activation == Activation::relu),
         weight_(spec.inputs[1], window.groups, is_back) {
     if (channels_.is_columnwise) {
       weight_.column_stride = weight_.group_stride;

@@ -41,8 +41,9 @@ class Ctc final : public Kernel {
                       call.input<std::int64_t>(1) + index * longest_,
                       call.input<std::int64_t>(2)[index], call.input<std::int64_t>(3)[index]};
         check(row, call.first_row + index);
-        run_row(row, call.output_as<T>() + index * (steps_ + 1) * classes_,
-                reinterpret_cast<double*>(call.scratch + thread * thread_bytes_));
+        call.output_as<T>()[index] =
+            run_row(row, reinterpret_cast<T*>(call.result(1)) + index * gradient_size(),
+                    reinterpret_cast<double*>(call.scratch + thread * thread_bytes_));
       }
     });
   }
@@ -114,8 +115,12 @@ class Ctc final : public Kernel {
     }
   }
 
-  /// `out` gets the gradient for each step, and then the loss.
-  void run_row(const Row& row, T* out, double* scratch) const {
+  [[nodiscard]] std::int64_t gradient_size() const {
+    return wants_gradient_ ? steps_ * classes_ : 0;
+  }
+
+  /// Returns the loss. `out` gets its gradient.
+  T run_row(const Row& row, T* out, double* scratch) const {
     const std::int64_t states = row.states();
     double* behind = scratch;  // The probability of the steps after this one.
     double* next = behind + states;
@@ -132,10 +137,9 @@ class Ctc final : public Kernel {
     }
     spread(row, ahead.at(row.steps - 1, 0), -1, next, work);
     const double total = next[states - 1];
-    std::fill_n(out, (steps_ + 1) * classes_, T{0});
-    out[steps_ * classes_] = static_cast<T>(-total);
+    std::fill_n(out, gradient_size(), T{0});
     if (!wants_gradient_ || total == impossible) {
-      return;
+      return static_cast<T>(-total);
     }
 
     std::fill_n(behind, states, impossible);
@@ -152,6 +156,7 @@ class Ctc final : public Kernel {
       spread(row, behind, 1, next, work);
       std::swap(behind, next);
     }
+    return static_cast<T>(-total);
   }
 
   std::int64_t rows_;

@@ -3,6 +3,8 @@
 #include "backends/cpu/kernels/kernel.h"
 
 #include "backends/cpu/kernels/convolution.h"
+#include "backends/cpu/kernels/staged.h"
+#include "core/ops/attention.h"
 
 namespace tensorlite::detail::cpu {
 namespace {
@@ -20,6 +22,8 @@ KernelPtr make_all_sum(const KernelSpec& spec) {
   });
 }
 
+// It has no default, so that an op that it does not name is an error.
+#pragma GCC diagnostic error "-Wswitch"
 Family family_of(Op op) {
   switch (op) {
     case Op::linear:
@@ -66,119 +70,72 @@ Family family_of(Op op) {
       return {make_all_sum, true, false};
     case Op::host:
       return {make_host, false, false};
+    case Op::attention:
+    case Op::attention_back:
+      return {make_attention, false, false};
+    case Op::concat:
+    case Op::unslice:
+      return {make_join, false, false};
+    case Op::normalize:
+    case Op::cross_entropy:
+#include "core/ops/other_cases.def"
+      break;
+  }
+  return {nullptr, false, false};
+}
+
+/// Whether the op's kernel can read input `index` with the strides that it has.
+bool takes_strides(const KernelSpec& spec, std::size_t index) {
+  const Layout& layout = spec.inputs[index];
+  switch (spec.op) {
+    case Op::bmm:
+      return true;
+    case Op::linear:
+    case Op::outer_sum:
+      return index < 2 ? as_matrix(layout).has_value() : layout.is_contiguous();
+    case Op::conv:
+    case Op::conv_input_back:
+      return index == 1 ? by_taps(layout).has_value() : layout.is_contiguous();
+    case Op::attention:
+    case Op::attention_back:
+      return index != AttentionInput::output || layout.is_contiguous();
     default:
-      fail("{} has no CPU kernel.", name_of(op));
+      return layout.is_contiguous();
   }
 }
 
-/// The layout in which a kernel takes an operand, if not the one that it has.
-std::optional<Layout> staged_layout(const KernelSpec& spec, const Layout& layout, bool is_factor) {
-  const Family family = family_of(spec.op);
-  DType dtype = layout.dtype;
-  if (family.computes && dtype != float64) {
-    dtype = is_floating(dtype) ? float32 : int64;
-  }
-  const bool is_filter =
-      (spec.op == Op::conv || spec.op == Op::conv_input_back) && &layout == &spec.inputs[1];
-  const bool usable = is_factor   ? spec.op == Op::bmm || as_matrix(layout)
-                      : is_filter ? by_taps(layout).has_value()
-                                  : layout.is_contiguous();
-  return usable && dtype == layout.dtype ? std::nullopt
-                                         : std::optional(contiguous_layout(layout.shape, dtype));
-}
-
-/// Copies operands to and from scratch memory around another kernel.
-class Staged final : public Kernel {
- public:
-  static KernelPtr wrap(const KernelSpec& spec) {
-    const Family family = family_of(spec.op);
-    const auto staged_input = [&](std::size_t index) {
-      return staged_layout(spec, spec.inputs[index], family.make == make_product && index < 2);
-    };
-    const bool adds = spec.is_partial && spec.tiled && !family.accumulates;
-    const std::optional<Layout> output =
-        adds ? spec.output : staged_layout(spec, spec.output, false);
-    bool needed = output.has_value();
-    for (std::size_t index = 0; !needed && index < spec.inputs.size(); ++index) {
-      needed = staged_input(index).has_value();
+KernelPtr make_for_any_layout(const KernelSpec& spec, const Family& family) {
+  std::optional<KernelSpec> wanted;  // Most calls need none.
+  const auto staged = [&](const Layout& layout, bool is_usable) -> std::optional<Layout> {
+    DType dtype = layout.dtype;
+    if (family.computes && dtype != float64) {
+      dtype = is_floating(dtype) ? float32 : int64;
     }
-    if (!needed) {
-      return family.make(spec);
+    if (is_usable && dtype == layout.dtype) {
+      return {};
     }
-
-    auto staged = std::make_unique<Staged>();
-    KernelSpec inner = spec;
-    for (std::size_t index = 0; index < spec.inputs.size(); ++index) {
-      staged->inputs_.emplace_back();
-      if (const std::optional<Layout> layout = staged_input(index)) {
-        inner.inputs[index] = *layout;
-        staged->inputs_.back() =
-            staged->reserve(*layout, spec.inputs[index], *layout, spec.threads);
-      }
+    if (!wanted) {
+      wanted = spec;
     }
-    if (output) {
-      inner.output = *output;
-      staged->output_ = staged->reserve(*output, *output, spec.output, spec.threads);
-      KernelSpec add;
-      add.op = Op::add;
-      add.inputs = {spec.output, *output};
-      add.output = spec.output;
-      staged->add_ = spec.is_partial ? make_chain(add) : nullptr;
-    }
-    staged->inner_ = family.make(inner);
-    staged->memo_bytes = staged->inner_->memo_bytes;
-    staged->addresses_ = staged->work_;
-    staged->work_ += round_up(std::ssize(spec.inputs) * sizeof(std::byte*), cache_line);
-    staged->scratch_bytes =
-        staged->work_ + std::max({staged->scratch_bytes, staged->inner_->scratch_bytes,
-                                  staged->add_ ? staged->add_->scratch_bytes : 0});
-    return staged;
-  }
-
-  void run(const Call& call) const override {
-    Call inner = call;
-    inner.scratch = call.scratch + work_;
-    auto** const addresses = reinterpret_cast<std::byte**>(call.scratch + addresses_);
-    inner.inputs = addresses;
-    for (std::size_t index = 0; index < inputs_.size(); ++index) {
-      const Buffer& buffer = inputs_[index];
-      addresses[index] = buffer.copy ? call.scratch + buffer.offset : call.inputs[index];
-      if (buffer.copy) {
-        buffer.copy->run({&call.inputs[index], addresses[index], inner.scratch, nullptr, {}});
-      }
-    }
-    if (!output_.copy) {
-      inner_->run(inner);
-      return;
-    }
-    inner.output = call.scratch + output_.offset;
-    inner.accumulate = false;
-    inner_->run(inner);
-    const std::array both{call.output, inner.output};
-    (call.accumulate ? add_ : output_.copy)
-        ->run({&both[call.accumulate ? 0 : 1], call.output, inner.scratch, nullptr, {}});
-  }
-
- private:
-  struct Buffer {
-    KernelPtr copy;
-    std::int64_t offset = 0;
+    return contiguous_layout(layout.shape, dtype);
   };
-
-  Buffer reserve(const Layout& staged, const Layout& from, const Layout& to, int threads) {
-    Buffer buffer{make_copy(from, to, threads), work_};
-    work_ += round_up(staged.bytes(), cache_line);
-    scratch_bytes = std::max(scratch_bytes, buffer.copy->scratch_bytes);
-    return buffer;
+  for (std::size_t index = 0; index < spec.inputs.size(); ++index) {
+    if (const auto layout = staged(spec.inputs[index], takes_strides(spec, index))) {
+      wanted->inputs[index] = *layout;
+    }
   }
-
-  std::vector<Buffer> inputs_;
-  Buffer output_;
-  KernelPtr add_;
-  KernelPtr inner_;
-  std::int64_t addresses_ = 0;
-  std::int64_t work_ = 0;  // Where the scratch of the kernels inside begins.
-};
+  if (const auto layout = staged(spec.output, spec.output.is_contiguous())) {
+    wanted->output = *layout;
+  }
+  for (std::size_t index = 0; index < spec.later.size(); ++index) {
+    if (const auto layout = staged(spec.later[index], spec.later[index].is_contiguous())) {
+      wanted->later[index] = *layout;
+    }
+  }
+  const bool adds = spec.is_partial && spec.tiled && !family.accumulates;
+  return wanted || adds ? make_staged(spec, wanted ? *wanted : spec, adds, family.make)
+                        : family.make(spec);
+}
 
 }  // namespace
 
@@ -192,16 +149,24 @@ std::optional<Layout> as_matrix(const Layout& layout) {
   return strides ? std::optional(Layout{shape, *strides, 0, layout.dtype}) : std::nullopt;
 }
 
+bool has_kernel(const OpCall& call) {
+  const auto make = family_of(call.op).make;
+  return make == make_attention ? has_attention_kernel(*call.inputs[AttentionInput::query])
+                                : make != nullptr;
+}
+
 KernelPtr make_kernel(const KernelSpec& spec) {
   if (spec.output.numel() == 0) {
     return kernel_from([](const Call& /*call*/) {});
   }
-  if (kind_of(spec.op) == OpKind::elementwise) {
-    return spec.op == Op::copy && spec.chain.size() <= 1
-               ? make_copy(spec.inputs[0], spec.output, spec.threads)
-               : make_chain(spec);
+  if (spec.op == Op::copy && (spec.rows == nullptr || spec.rows->steps.size() == 1)) {
+    return make_copy(spec.inputs[0], spec.output, spec.threads);
   }
-  return spec.op == Op::concat || spec.op == Op::unslice ? make_join(spec) : Staged::wrap(spec);
+  if (spec.rows != nullptr || kind_of(spec.op) == OpKind::elementwise) {
+    return make_row_program(spec);
+  }
+  const Family family = family_of(spec.op);
+  return family.make == make_join ? make_join(spec) : make_for_any_layout(spec, family);
 }
 
 }  // namespace tensorlite::detail::cpu

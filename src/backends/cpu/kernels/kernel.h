@@ -3,11 +3,24 @@
 #include <memory>
 #include <span>
 
+#include "compiler/exchange.h"
+#include "compiler/program.h"
 #include "core/dispatch.h"
-#include "core/exchange.h"
-#include "core/program.h"
 
 namespace tensorlite::detail::cpu {
+
+/// What a product does to its sums before it stores them. A gate is its last input.
+enum class Activation : std::uint8_t { none, relu, gate };
+
+/// The number of a kernel's first element in the whole batch's draw.
+struct DrawStart {
+  std::int64_t origin = 0;
+  std::int64_t per_row = 0;
+
+  [[nodiscard]] std::int64_t at(std::int64_t first_row) const {
+    return origin + first_row * per_row;
+  }
+};
 
 /// An instruction with the layouts of the rows that it is given. Their offsets are not used.
 struct KernelSpec {
@@ -15,12 +28,20 @@ struct KernelSpec {
   Attributes attributes;
   SmallVector<Layout, 3> inputs;
   Layout output;
-  std::span<const ChainStep> chain;  // Empty for a lone op.
-  Epilogue epilogue = Epilogue::none;
+  SmallVector<Layout, 1> later;  // The other outputs.
+
+  /// Null for a lone op. Each input but a product's is broadcast to the shape that it is used in.
+  const RowProgram* rows = nullptr;
+  std::int64_t rows_size =
+      0;  // For these rows, the elements of its matrix and any product's shape.
+  Shape product_shape;
+  SmallVector<DrawStart, 1> draws;  // For each of its steps that draws.
+
+  Activation activation = Activation::none;
+  bool has_packed_weight = false;  // Its calls have one.
   int threads = 1;
   bool tiled = false;  // It is called for several tiles of rows in turn.
   bool is_partial = false;
-  bool may_allocate = false;  // It is run once, not replayed.
   int output_axis = no_axis;
   /// The size of `output_axis` in the whole tensor, and for each of the batch's rows.
   std::int64_t whole_size = 0;
@@ -36,9 +57,14 @@ struct Call {
   std::span<const HostKernelPtr> host_kernels;
   std::int64_t first_row = 0;
   bool is_first_tile = true;
-  bool accumulate = false;  // Add to the output.
+  bool accumulate = false;  // Add to the outputs that are sums over rows.
   Exchange* exchange = nullptr;
+  std::byte* const* later = nullptr;
+  const float* packed_weight = nullptr;  // A linear layer's, as `pack` leaves it.
 
+  [[nodiscard]] std::byte* result(std::size_t number) const {
+    return number == 0 ? output : later[number - 1];
+  }
   template <class T>
   [[nodiscard]] const T* input(std::size_t index) const {
     return reinterpret_cast<const T*>(inputs[index]);
@@ -60,7 +86,9 @@ class Kernel : public Pooled {
 };
 using KernelPtr = std::unique_ptr<Kernel>;
 
-/// The kernel for any op that is no view.
+/// Whether there is a kernel for this call of an op that has a decomposition.
+[[nodiscard]] bool has_kernel(const OpCall& call);
+/// The kernel for a row program, or for any other op that is no view.
 [[nodiscard]] KernelPtr make_kernel(const KernelSpec& spec);
 
 /// A kernel that copies, broadcasts and converts.
@@ -71,7 +99,7 @@ using KernelPtr = std::unique_ptr<Kernel>;
                                           int threads);
 
 // These take any layouts and dtypes.
-[[nodiscard]] KernelPtr make_chain(const KernelSpec& spec);
+[[nodiscard]] KernelPtr make_row_program(const KernelSpec& spec);
 [[nodiscard]] KernelPtr make_join(const KernelSpec& spec);
 
 // These take what `make_kernel` stages for them.
@@ -85,6 +113,8 @@ using KernelPtr = std::unique_ptr<Kernel>;
 [[nodiscard]] KernelPtr make_recurrence(const KernelSpec& spec);
 [[nodiscard]] KernelPtr make_length_check(const KernelSpec& spec);
 [[nodiscard]] KernelPtr make_ctc(const KernelSpec& spec);
+[[nodiscard]] KernelPtr make_attention(const KernelSpec& spec);
+[[nodiscard]] bool has_attention_kernel(const Layout& query);
 [[nodiscard]] KernelPtr make_host(const KernelSpec& spec);
 
 /// `layout` with its leading axes merged, if their strides allow it.

@@ -25,7 +25,7 @@ class Pointwise final : public Kernel {
            channels,
            {nullptr, channels},
            {nullptr, weight.channel_stride, weight.column_stride}};
-      p.relu = spec.epilogue == Epilogue::relu;
+      p.relu = spec.activation == Activation::relu;
     }
     p.c.row_stride = p.n;
     threads_ = threads_for(p.m * p.n * p.k, products_per_thread, spec.threads);

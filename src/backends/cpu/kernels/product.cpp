@@ -10,7 +10,6 @@ namespace tensorlite::detail::cpu {
 namespace {
 
 constexpr std::int64_t row_grain = 2;
-constexpr std::int64_t column_grain = 16;
 
 /// The last two axes. The stride of an axis of size 1 is free, and 1 is the most useful.
 template <class T>
@@ -27,8 +26,9 @@ template <class T>
 class ProductKernel final : public Kernel {
  public:
   explicit ProductKernel(const KernelSpec& spec)
-      : has_gate_(spec.epilogue == Epilogue::gate),
-        has_bias_(spec.inputs.size() == (has_gate_ ? 4U : 3U)) {
+      : has_gate_(spec.activation == Activation::gate),
+        has_bias_(spec.inputs.size() == (has_gate_ ? 4U : 3U)),
+        column_grain_(spec.has_packed_weight ? blocking::widest_panel : 16) {
     const bool batched = spec.op == Op::bmm;
     const Layout a = batched ? spec.inputs[0] : *as_matrix(spec.inputs[0]);
     const Layout b = batched ? spec.inputs[1] : *as_matrix(spec.inputs[1]);
@@ -41,7 +41,7 @@ class ProductKernel final : public Kernel {
     p.c.row_stride = p.n;
     p.gate.row_stride = p.n;
     p.sums_rows = spec.op == Op::outer_sum;
-    p.relu = spec.epilogue == Epilogue::relu;
+    p.relu = spec.activation == Activation::relu;
     a_batches_ = leading_axes(a);
     b_batches_ = leading_axes(b);
     batches_ = spec.output.numel() / (p.m * p.n);
@@ -50,12 +50,12 @@ class ProductKernel final : public Kernel {
         threads_for(batches_ * p.m * round_up(p.n, 8) * p.k, products_per_thread, spec.threads);
     choose_grid(batches_ >= threads_ ? 1 : threads_);
     const std::int64_t rows = std::min(p.m, ceil_div(p.m, row_parts_) + row_grain);
-    const std::int64_t columns = std::min(p.n, ceil_div(p.n, column_parts_) + column_grain);
+    const std::int64_t columns = std::min(p.n, ceil_div(p.n, column_parts_) + column_grain_);
     multiply_ = {rows, columns, p.k};
     scratch_bytes = threads_ * multiply_.scratch() * sizeof(T);
     const std::int64_t packed = packed_size<T>(p.n, p.k);
     if (spec.tiled && spec.op == Op::linear && !spec.is_partial && threads_ == 1 &&
-        packed <= blocking::block_floats()) {
+        !spec.has_packed_weight && packed <= blocking::block_floats()) {
       memo_bytes = packed * sizeof(T);
     }
   }
@@ -73,6 +73,10 @@ class ProductKernel final : public Kernel {
       T* const memo = reinterpret_cast<T*>(call.memo);
       p.packed = call.is_first_tile ? pack(p.b, p.n, p.k, memo) : packed_view<T>(p.n, p.k, memo);
     }
+    if constexpr (std::is_same_v<T, float>) {
+      p.packed =
+          call.packed_weight != nullptr ? packed_view(p.n, p.k, call.packed_weight) : p.packed;
+    }
     const int parts = row_parts_ * column_parts_;
     if (threads_ == 1 && batches_ == 1) {
       multiply_(p, scratch);
@@ -84,7 +88,7 @@ class ProductKernel final : public Kernel {
         const std::int64_t batch = task / parts;
         const auto part = static_cast<int>(task % parts);
         const Range rows = share(p.m, row_parts_, part / column_parts_, row_grain);
-        const Range columns = share(p.n, column_parts_, part % column_parts_, column_grain);
+        const Range columns = share(p.n, column_parts_, part % column_parts_, column_grain_);
         Product<T> own = p.part(rows.begin, rows.size(), columns.begin, columns.size());
         own.a.data += a_batches_.offset(batch);
         own.b.data += b_batches_.offset(batch);
@@ -100,7 +104,7 @@ class ProductKernel final : public Kernel {
     std::int64_t least = std::numeric_limits<std::int64_t>::max();
     for (int rows = 1; rows <= parts; ++rows) {
       const std::int64_t height = round_up(ceil_div(shape_.m, rows), row_grain);
-      const std::int64_t width = round_up(ceil_div(shape_.n, parts / rows), column_grain);
+      const std::int64_t width = round_up(ceil_div(shape_.n, parts / rows), column_grain_);
       const std::int64_t cost = height * width + 16 * (height + width);
       if (cost < least) {
         least = cost;
@@ -112,6 +116,7 @@ class ProductKernel final : public Kernel {
 
   bool has_gate_;
   bool has_bias_;
+  std::int64_t column_grain_;
   Product<T> shape_;  // Without its addresses.
   Walk a_batches_;
   Walk b_batches_;

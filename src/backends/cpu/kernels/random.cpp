@@ -1,9 +1,10 @@
 // Random tensors. An element is a function of the key and of its index in the whole tensor.
 
+#include "backends/cpu/kernels/random.h"
+
 #include <cmath>
 #include <numbers>
 
-#include "backends/cpu/kernels/kernel.h"
 #include "backends/cpu/kernels/walk.h"
 #include "backends/cpu/simd/simd.h"
 #include "backends/cpu/thread_pool.h"
@@ -15,18 +16,7 @@ namespace {
 template <class T>
 using Fill = void (*)(std::uint64_t key, std::int64_t first, T* out, std::int64_t count);
 
-void fill_uniform(std::uint64_t key, std::int64_t first, float* out, std::int64_t count) {
-  // The vector code counts in 32 bits, so each 2^32 elements have a key of their own.
-  constexpr std::int64_t period = std::int64_t{1} << 32;
-  for (const std::int64_t end = first + count; first < end;) {
-    const std::int64_t run = std::min(end - first, period - first % period);
-    simd::uniform(derive_key(key, first / period), static_cast<std::uint32_t>(first), out, run);
-    first += run;
-    out += run;
-  }
-}
-
-void fill_uniform(std::uint64_t key, std::int64_t first, double* out, std::int64_t count) {
+void fill_uniform_doubles(std::uint64_t key, std::int64_t first, double* out, std::int64_t count) {
   for (std::int64_t index = 0; index < count; ++index) {
     out[index] = uniform_double(key, first + index);
   }
@@ -46,46 +36,60 @@ void fill_normal(std::uint64_t key, std::int64_t first, T* out, std::int64_t cou
 }
 
 template <class T>
-KernelPtr make_draw(const KernelSpec& spec) {
-  Shape whole = spec.output.shape;
-  if (spec.output_axis != no_axis) {
-    whole[spec.output_axis] = spec.whole_size;
-  }
-  const std::int64_t cut = spec.attributes[RandomAttributes::axis];
-  if (cut >= 0) {
-    whole[cut] = spec.attributes[RandomAttributes::whole_size];
-  }
-  const Shape strides = contiguous_layout(whole, float32).strides;
-  const std::int64_t origin =
-      cut >= 0 ? spec.attributes[RandomAttributes::first] * strides[cut] : 0;
-  const std::int64_t per_row =
-      spec.output_axis != no_axis ? strides[spec.output_axis] * spec.size_per_row : 0;
-  const Fill<T> fill = spec.op == Op::uniform ? Fill<T>(fill_uniform) : fill_normal<T>;
+KernelPtr make_draw(const KernelSpec& spec, Fill<T> uniform) {
+  const DrawPlace place = place_draw(spec, spec.output.shape);
+  const Fill<T> fill = spec.op == Op::uniform ? uniform : fill_normal<T>;
   const std::int64_t size = spec.output.numel();
   const int threads = threads_for(size, elements_per_thread, spec.threads);
-  return kernel_from([=, walk = Walk(spec.output.shape, strides)](const Call& call) {
-    const std::uint64_t key = *call.input<std::uint64_t>(0);
-    parallel(threads, threads, [&](int thread) {
-      const Range range = share(size, threads, thread, cache_line);
-      const auto fill_run = [&](std::int64_t done, std::int64_t offset, std::int64_t length) {
-        const std::int64_t first = origin + call.first_row * per_row + offset;
-        T* const out = call.output_as<T>() + range.begin + done;
-        if (walk.stride() == 1) {
-          fill(key, first, out, length);
-        }
-        for (std::int64_t at = 0; walk.stride() != 1 && at < length; ++at) {
-          fill(key, first + at * walk.stride(), out + at, 1);
-        }
-      };
-      walk.for_runs(range.begin, range.size(), fill_run);
-    });
-  });
+  return kernel_from(
+      [=, start = place.start, walk = Walk(spec.output.shape, place.strides)](const Call& call) {
+        const std::uint64_t key = *call.input<std::uint64_t>(0);
+        parallel(threads, threads, [&](int thread) {
+          const Range range = share(size, threads, thread, cache_line);
+          const auto fill_run = [&](std::int64_t done, std::int64_t offset, std::int64_t length) {
+            const std::int64_t first = start.at(call.first_row) + offset;
+            T* const out = call.output_as<T>() + range.begin + done;
+            if (walk.stride() == 1) {
+              fill(key, first, out, length);
+            }
+            for (std::int64_t at = 0; walk.stride() != 1 && at < length; ++at) {
+              fill(key, first + at * walk.stride(), out + at, 1);
+            }
+          };
+          walk.for_runs(range.begin, range.size(), fill_run);
+        });
+      });
 }
 
 }  // namespace
 
+DrawPlace place_draw(const KernelSpec& spec, Shape shape) {
+  if (spec.output_axis != no_axis) {
+    shape[spec.output_axis] = spec.whole_size;
+  }
+  const std::int64_t cut = spec.attributes[RandomAttributes::axis];
+  if (cut >= 0) {
+    shape[cut] = spec.attributes[RandomAttributes::whole_size];
+  }
+  const Shape strides = contiguous_layout(shape, float32).strides;
+  return {strides,
+          {cut >= 0 ? spec.attributes[RandomAttributes::first] * strides[cut] : 0,
+           spec.output_axis != no_axis ? strides[spec.output_axis] * spec.size_per_row : 0}};
+}
+
+void fill_uniform(std::uint64_t key, std::int64_t first, float* out, std::int64_t count) {
+  for (const std::int64_t end = first + count; first < end;) {
+    const std::int64_t run = std::min(end - first, draw_period - first % draw_period);
+    simd::uniform(derive_key(key, first / draw_period), static_cast<std::uint32_t>(first), out,
+                  run);
+    first += run;
+    out += run;
+  }
+}
+
 KernelPtr make_random(const KernelSpec& spec) {
-  return spec.output.dtype == float64 ? make_draw<double>(spec) : make_draw<float>(spec);
+  return spec.output.dtype == float64 ? make_draw<double>(spec, fill_uniform_doubles)
+                                      : make_draw<float>(spec, fill_uniform);
 }
 
 }  // namespace tensorlite::detail::cpu

@@ -125,7 +125,7 @@ class RecurrenceKernel final : public Kernel {
   }
 
   void run(const Call& call) const override {
-    const auto* const lengths = call.input<std::int64_t>(is_back_ ? 3 : 5);
+    const auto* const lengths = call.input<std::int64_t>(is_back_ ? 2 : 5);
     for (std::int64_t row = 0; row < rows_; ++row) {
       if (lengths[row] < 1 || lengths[row] > steps_) {
         fail_recurrent_length(call.first_row + row, lengths[row], steps_, is_lstm_);
@@ -155,7 +155,7 @@ class RecurrenceKernel final : public Kernel {
   }
 
   void forward(const Call& call, Range rows, const std::int64_t* lengths, T* scratch) const {
-    const Matrix<T> trace{call.output_as<T>(), (steps_ + 1) * entry_};
+    const Matrix<T> trace{reinterpret_cast<T*>(call.result(3)), (steps_ + 1) * entry_};
     const Matrix<T> sums{scratch + multiply_.scratch(), stride_};
     for (std::int64_t row = rows.begin; row < rows.end; ++row) {
       std::fill_n(trace.at(row, steps_ * entry_), entry_, T{0});
@@ -177,7 +177,9 @@ class RecurrenceKernel final : public Kernel {
                 number == 0, scratch);
       for (std::int64_t row = rows.begin; row < rows.end; ++row) {
         T* const own = trace.at(row, 0);
+        T* const output = call.output_as<T>() + (row * steps_ + at.time) * width_;
         if (at.time >= lengths[row]) {
+          std::fill_n(output, width_, T{0});
           std::copy_n(own + at.before, states_, own + at.after);
           std::fill_n(own + at.gates, entry_ - states_, T{0});
           continue;
@@ -185,20 +187,33 @@ class RecurrenceKernel final : public Kernel {
         (cells_.*(is_lstm_ ? &Cells<T>::lstm : &Cells<T>::gru))(
             call.input<T>(0) + (row * steps_ + at.time) * all_gates_, sums.at(row - rows.begin, 0),
             own + at.before, own + at.gates, own + at.after);
+        std::copy_n(own + at.after, width_, output);
       }
+    }
+    for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+      give_states(call, row, trace.at(row, step(steps_ - 1).after));
+    }
+  }
+
+  /// Sets a row of the second and third results.
+  void give_states(const Call& call, std::int64_t row, const T* states) const {
+    std::copy_n(states, width_, reinterpret_cast<T*>(call.result(1)) + row * width_);
+    T* const cell = reinterpret_cast<T*>(call.result(2)) + row * width_;
+    if (is_lstm_) {
+      std::copy_n(states + width_, width_, cell);
+    } else {
+      std::fill_n(cell, width_, T{0});
     }
   }
 
   void backward(const Call& call, Range rows, const std::int64_t* lengths, T* scratch) const {
-    using Result = RecurrenceAttributes::Result;
     const Matrix<const T> trace{call.input<T>(0), (steps_ + 1) * entry_};
     const Matrix<T> states{scratch + multiply_.scratch(), stride_};
     const Matrix<T> sums = states.from(0, 2 * width_);
     for (std::int64_t own = 0; own < rows.size(); ++own) {
-      std::fill_n(states.at(own, 0), 2 * width_, T{0});
-      if (settings_.result != Result::output) {
-        std::copy_n(call.input<T>(2) + (rows.begin + own) * width_, width_,
-                    states.at(own, settings_.result == Result::cell ? width_ : 0));
+      for (std::int64_t state = 0; state < 2; ++state) {
+        std::copy_n(call.input<T>(4 + state) + (rows.begin + own) * width_, width_,
+                    states.at(own, state * width_));
       }
     }
     for (std::int64_t number = steps_ - 1; number >= 0; --number) {
@@ -207,16 +222,12 @@ class RecurrenceKernel final : public Kernel {
         const std::int64_t position = row * steps_ + at.time;
         T* const own_sums = sums.at(row - rows.begin, 0);
         if (at.time < lengths[row]) {
-          step_back(
-              trace.at(row, 0), at,
-              settings_.result == Result::output ? call.input<T>(2) + position * width_ : nullptr,
-              states.at(row - rows.begin, 0), own_sums);
+          step_back(trace.at(row, 0), at, call.input<T>(3) + position * width_,
+                    states.at(row - rows.begin, 0), own_sums);
         } else {
           std::fill_n(own_sums, 4 * width_, T{0});
         }
-        if (!settings_.gives_first_states) {
-          std::copy_n(own_sums, 4 * width_, call.output_as<T>() + position * 4 * width_);
-        }
+        std::copy_n(own_sums, 4 * width_, call.output_as<T>() + position * 4 * width_);
       }
       multiply_({rows.size(),
                  width_,
@@ -230,16 +241,13 @@ class RecurrenceKernel final : public Kernel {
                  true},
                 number == steps_ - 1, scratch);
     }
-    for (std::int64_t row = rows.begin; settings_.gives_first_states && row < rows.end; ++row) {
-      std::copy_n(states.at(row - rows.begin, 0), 2 * width_,
-                  call.output_as<T>() + row * 2 * width_);
+    for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+      give_states(call, row, states.at(row - rows.begin, 0));
     }
   }
 
   void step_back(const T* trace, const Step& at, const T* of_output, T* states, T* sums) const {
-    if (of_output != nullptr) {
-      cells_.add(of_output, states);
-    }
+    cells_.add(of_output, states);
     if (is_lstm_) {
       cells_.lstm_back(trace + at.before, trace + at.gates, trace + at.after, states, sums);
     } else {

@@ -1,8 +1,10 @@
-// Sums, products and extremes over any axes of a contiguous tensor.
+// Sums, products and extremes over any axes of a contiguous tensor, in one pass for each run of
+// neighbouring axes. Every sum goes in blocks and then pairwise, so its error grows slowly.
 
 #include <cmath>
 #include <limits>
 
+#include "backends/cpu/kernels/column_sums.h"
 #include "backends/cpu/kernels/kernel.h"
 #include "backends/cpu/simd/simd.h"
 #include "backends/cpu/thread_pool.h"
@@ -22,117 +24,151 @@ T combine(T a, T b) {
   }
 }
 
+/// As `column_sums` takes it. There is at least one row.
 template <Op Kind, class T>
-constexpr T identity() {
-  using Limits = std::numeric_limits<T>;
-  if constexpr (Kind == Op::amax) {
-    return Limits::has_infinity ? -Limits::infinity() : Limits::min();
-  } else if constexpr (Kind == Op::amin) {
-    return Limits::has_infinity ? Limits::infinity() : Limits::max();
+void combine_rows(Rows<T> in, T* totals, std::int64_t rows, std::int64_t width, bool adds) {
+  if constexpr (Kind == Op::sum && std::is_same_v<T, float>) {
+    simd::add_rows(in, totals, rows, width, adds);
   } else {
-    return Kind == Op::prod ? 1 : 0;
+    if (!adds) {
+      std::copy_n(in.data, width, totals);
+    }
+    for (std::int64_t row = adds ? 0 : 1; row < rows; ++row) {
+      std::transform(totals, totals + width, in.data + row * in.row_stride, totals,
+                     [](T a, T b) { return combine<Kind>(a, b); });
+    }
   }
+}
+
+template <Op Kind, class T>
+T reduce_run(const T* in, std::int64_t count) {
+  constexpr std::int64_t longest = 128;
+  if (count > longest) {
+    return combine<Kind>(reduce_run<Kind>(in, count / 2),
+                         reduce_run<Kind>(in + count / 2, count - count / 2));
+  }
+  T total = in[0];
+  for (std::int64_t index = 1; index < count; ++index) {
+    total = combine<Kind>(total, in[index]);
+  }
+  return total;
+}
+
+/// It reduces the middle axis of [outer, size, inner].
+struct Pass {
+  std::int64_t outer = 1;
+  std::int64_t size = 1;
+  std::int64_t inner = 1;
+  std::int64_t columns = 1;  // That a task takes.
+  int threads = 1;
+  std::int64_t result = 0;  // Where it goes in the scratch memory, unless it is the output.
+};
+
+/// From the last axes to the first.
+SmallVector<Pass, 2> passes_of(const KernelSpec& spec) {
+  const Layout& x = spec.inputs[0];
+  SmallVector<Pass, 2> passes;
+  std::int64_t inner = 1;
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {
+    if (!is_reduced(spec.attributes, axis) || x.shape[axis] == 1) {
+      inner *= x.shape[axis];
+    } else if (!passes.empty() && passes.back().inner == inner) {
+      passes.back().size *= x.shape[axis];
+    } else {
+      passes.push_back({1, x.shape[axis], inner});
+    }
+  }
+  if (passes.empty()) {
+    passes.push_back({1, 1, inner});
+  }
+  constexpr std::int64_t most_columns = 2048;
+  std::int64_t elements = x.numel();
+  for (Pass& pass : passes) {
+    pass.threads = threads_for(elements, elements_per_thread, spec.threads);
+    elements /= pass.size;
+    pass.outer = elements / pass.inner;
+    const std::int64_t each = ceil_div(pass.inner, ceil_div(pass.threads, pass.outer));
+    pass.columns = std::min({round_up(each, spread_size), most_columns, pass.inner});
+  }
+  return passes;
 }
 
 template <Op Kind, class T>
 class Reduction final : public Kernel {
  public:
-  explicit Reduction(const KernelSpec& spec) : outputs_(spec.output.numel()) {
-    // Neighbouring axes of one kind merge, so kept and reduced ones alternate.
-    const Layout& x = spec.inputs[0];
-    std::int64_t in_stride = 1;
-    std::int64_t out_stride = 1;
-    for (int index = x.rank() - 1; index >= 0; --index) {
-      const std::int64_t size = x.shape[index];
-      const bool reduced = is_reduced(spec.attributes, index);
-      if (size != 1 && !axes_.empty() && axes_[0].is_reduced() == reduced) {
-        axes_[0].size *= size;
-      } else if (size != 1) {
-        axes_.insert_at(0, {size, in_stride, reduced ? 0 : out_stride});
+  explicit Reduction(const KernelSpec& spec)
+      : passes_(passes_of(spec)), outputs_(spec.output.numel()) {
+    for (Pass& pass : passes_) {
+      pass.result = blocks_;
+      const bool is_stored = &pass != &passes_.back() || spec.is_partial;
+      blocks_ += is_stored ? round_up(pass.outer * pass.inner, cache_line) : 0;
+      if (pass.inner > 1) {
+        per_thread_ =
+            std::max(per_thread_, round_up(column_sums::size(pass.size, pass.columns), cache_line));
       }
-      in_stride *= size;
-      out_stride *= reduced ? 1 : size;
     }
-    if (axes_.empty()) {
-      axes_.push_back({1, 1, 0});
-    }
-    if (axes_.size() == 1 && !axes_[0].is_reduced()) {
-      axes_.insert_at(0, {1, in_stride, 0});
-    }
-    shared_ = axes_[0].is_reduced() ? 1 : 0;
-    threads_ =
-        shared_ < axes_.size() ? threads_for(x.numel(), elements_per_thread, spec.threads) : 1;
+    scratch_bytes = (blocks_ + passes_[0].threads * per_thread_) * sizeof(T);
   }
 
   void run(const Call& call) const override {
-    T* const out = call.output_as<T>();
-    if (!call.accumulate) {
-      std::fill_n(out, outputs_, identity<Kind, T>());
+    T* const scratch = reinterpret_cast<T*>(call.scratch);
+    const T* in = call.input<T>(0);
+    for (const Pass& pass : passes_) {
+      const bool is_output = &pass == &passes_.back() && !call.accumulate;
+      T* const out = is_output ? call.output_as<T>() : scratch + pass.result;
+      parallel(pass.threads, pass.threads, [&](int thread) {
+        if (pass.inner == 1) {
+          reduce_rows(pass, share(pass.outer, pass.threads, thread), in, out);
+        } else {
+          reduce_columns(pass, thread, in, out, scratch + blocks_ + thread * per_thread_);
+        }
+      });
+      in = out;
     }
-    parallel(threads_, threads_, [&](int thread) { reduce(0, call.input<T>(0), out, thread); });
-  }
-
-  static void reduce_columns(Matrix<const T> in, std::int64_t rows, std::int64_t columns,
-                             T* totals) {
-    if constexpr (vectorised) {
-      simd::add_columns(in, rows, columns, totals);
-    } else {
-      for (std::int64_t row = 0; row < rows; ++row) {
-        std::transform(totals, totals + columns, in.at(row, 0), totals,
-                       [](T a, T b) { return combine<Kind>(a, b); });
-      }
+    if (call.accumulate) {
+      combine_rows<Kind, T>({in}, call.output_as<T>(), 1, outputs_, true);
     }
   }
 
  private:
-  struct Axis {
-    std::int64_t size = 1;
-    std::int64_t in_stride = 0;
-    std::int64_t out_stride = 0;
-
-    [[nodiscard]] bool is_reduced() const { return out_stride == 0; }
-  };
-  static constexpr bool vectorised = Kind == Op::sum && std::is_same_v<T, float>;
-
-  /// The threads share out the first kept axis.
-  [[nodiscard]] Range range_of(std::size_t level, int thread) const {
-    const std::int64_t grain = axes_[level].out_stride == 1 ? cache_line / sizeof(T) : 1;
-    return share(axes_[level].size, level == shared_ ? threads_ : 1, thread, grain);
-  }
-
-  void reduce(std::size_t level, const T* in, T* out, int thread) const {
-    const Axis& axis = axes_[level];
-    if (level + 1 == axes_.size()) {
-      reduce_run(in, axis.size, *out);
-    } else if (level + 2 == axes_.size() && axis.is_reduced()) {
-      const Range columns = range_of(level + 1, thread);
-      reduce_columns({in + columns.begin, axis.in_stride}, axis.size, columns.size(),
-                     out + columns.begin);
+  static void reduce_rows(const Pass& pass, Range rows, const T* in, T* out) {
+    if constexpr (Kind != Op::prod && std::is_same_v<T, float>) {
+      simd::reduce_rows(Kind, {in + rows.begin * pass.size, pass.size}, out + rows.begin,
+                        rows.size(), pass.size);
     } else {
-      const Range range = range_of(level, thread);
-      for (std::int64_t index = range.begin; index < range.end; ++index) {
-        reduce(level + 1, in + index * axis.in_stride, out + index * axis.out_stride, thread);
+      for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+        out[row] = reduce_run<Kind>(in + row * pass.size, pass.size);
       }
     }
   }
 
-  static void reduce_run(const T* in, std::int64_t count, T& total) {
-    if constexpr (vectorised) {
-      total += simd::sum(in, count);
-    } else {
-      T result = total;
-      for (std::int64_t index = 0; index < count; ++index) {
-        result = combine<Kind>(result, in[index]);
-      }
-      total = result;
+  static void reduce_columns(const Pass& pass, int thread, const T* in, T* out, T* blocks) {
+    const std::int64_t parts = ceil_div(pass.inner, pass.columns);
+    const Range tasks = share(pass.outer * parts, pass.threads, thread);
+    for (std::int64_t task = tasks.begin; task < tasks.end; ++task) {
+      const std::int64_t column = task % parts * pass.columns;
+      const std::int64_t width = std::min(pass.columns, pass.inner - column);
+      const Rows<T> rows{in + task / parts * pass.size * pass.inner + column, pass.inner};
+      column_sums::add(rows, 0, pass.size, width, blocks, combine_rows<Kind, T>);
+      column_sums::fold(pass.size, width, blocks, combine_rows<Kind, T>);
+      std::copy_n(blocks, width, out + task / parts * pass.inner + column);
     }
   }
 
+  SmallVector<Pass, 2> passes_;
   std::int64_t outputs_;
-  SmallVector<Axis, 4> axes_;
-  std::size_t shared_ = 0;
-  int threads_ = 1;
+  std::int64_t blocks_ = 0;  // Where the threads' own scratch memory begins.
+  std::int64_t per_thread_ = 0;
 };
+
+/// An extreme of nothing was refused with the shapes.
+template <class T>
+KernelPtr make_empty_reduction(const KernelSpec& spec) {
+  return kernel_from(
+      [size = spec.output.numel(), identity = spec.op == Op::prod](const Call& call) {
+        std::fill_n(call.output_as<T>(), call.accumulate ? 0 : size, identity ? T{1} : T{0});
+      });
+}
 
 }  // namespace
 
@@ -143,11 +179,9 @@ KernelPtr make_sum_of_parts(const Layout& layout, int count, std::int64_t spacin
     return kernel_from([=](const Call& call) {
       parallel(threads, threads, [&](int thread) {
         const Range range = share(size, threads, thread, cache_line / sizeof(T));
-        T* const out = call.output_as<T>() + range.begin;
-        std::fill_n(out, range.size(), T{0});
-        Reduction<Op::sum, T>::reduce_columns(
-            {call.input<T>(0) + range.begin, spacing / static_cast<std::int64_t>(sizeof(T))}, count,
-            range.size(), out);
+        combine_rows<Op::sum, T>(
+            {call.input<T>(0) + range.begin, spacing / static_cast<std::int64_t>(sizeof(T))},
+            call.output_as<T>() + range.begin, count, range.size(), false);
       });
     });
   });
@@ -155,6 +189,9 @@ KernelPtr make_sum_of_parts(const Layout& layout, int count, std::int64_t spacin
 
 KernelPtr make_reduction(const KernelSpec& spec) {
   return with_compute_type(spec.output.dtype, [&]<class T>(T) -> KernelPtr {
+    if (spec.inputs[0].numel() == 0) {
+      return make_empty_reduction<T>(spec);
+    }
     switch (spec.op) {
       case Op::sum:
         return std::make_unique<Reduction<Op::sum, T>>(spec);

@@ -103,8 +103,8 @@ KernelPtr make_softmax(const KernelSpec& spec) {
   return kernel_from([=](const Call& call) {
     lines.share_out([&](Range range) {
       const std::int64_t offset = range.begin * lines.length;
-      simd::softmax(call.input<float>(0) + offset, call.output_as<float>() + offset, range.size(),
-                    lines.length, logarithm);
+      simd::softmax({call.input<float>(0) + offset, lines.length}, call.output_as<float>() + offset,
+                    range.size(), lines.length, logarithm);
     });
   });
 }

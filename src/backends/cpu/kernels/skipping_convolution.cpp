@@ -66,7 +66,7 @@ class Scatter final : public Skipping {
         window_(Window::from(spec.attributes)),
         is_back_(spec.op == Op::conv_input_back),
         has_bias_(spec.inputs.size() == 3),
-        relu_(spec.epilogue == Epilogue::relu),
+        relu_(spec.activation == Activation::relu),
         from_(spec.inputs[0].shape),
         to_(spec.output.shape),
         weight_(spec.inputs[1], 1, is_back_),

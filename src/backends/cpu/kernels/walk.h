@@ -35,9 +35,9 @@ class Walk {
   /// Within a run.
   [[nodiscard]] std::int64_t stride() const { return strides_.back(); }
   [[nodiscard]] bool is_contiguous() const { return sizes_.size() == 1 && stride() == 1; }
-  /// After how many elements the same ones come again, or 0.
-  [[nodiscard]] std::int64_t period() const {
-    return strides_[0] == 0 ? Shape(sizes_.begin() + 1, sizes_.end()).numel() : 0;
+  /// Whether it only ever visits the first element.
+  [[nodiscard]] bool is_one_element() const {
+    return sizes_.size() == 1 && (sizes_[0] == 1 || stride() == 0);
   }
 
   /// The offset of element `index`.

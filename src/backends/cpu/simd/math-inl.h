@@ -1,4 +1,5 @@
-// Highway's functions, extended to infinities, NaN and the ends of their ranges.
+// Functions of float32 vectors, right at infinities, NaN and the ends of their ranges. Each lane's
+// result is the same on every instruction set that has a fused multiply-add.
 #if defined(TENSORLITE_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENSORLITE_MATH_INL_H
 #undef TENSORLITE_MATH_INL_H
@@ -14,6 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tensorlite::detail::cpu::HWY_NAMESPACE {
 
 inline constexpr float infinity = std::numeric_limits<float>::infinity();
+inline constexpr hn::RebindToSigned<Floats> integers;
 
 /// `result`, except where `x` is NaN.
 HWY_INLINE Vector keep_nan(Vector x, Vector result) {
@@ -26,7 +28,61 @@ HWY_INLINE Vector bounded(Vector x, float low, float high) {
   return hn::Min(above, splat(high));
 }
 
-HWY_INLINE Vector exp(Vector x) { return keep_nan(x, hn::Exp(floats, bounded(x, -105, 89))); }
+/// NaN stays NaN.
+HWY_INLINE Vector at_least(Vector x, float low) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  return hn::Max(splat(low), x);  // These give their second operand if either is NaN.
+#else
+  return hn::IfThenElse(hn::Lt(x, splat(low)), splat(low), x);
+#endif
+}
+
+/// The coefficients go from the highest power down.
+template <class... Rest>
+HWY_INLINE Vector polynomial(Vector x, float highest, Rest... rest) {
+  Vector sum = splat(highest);
+  ((sum = hn::MulAdd(sum, x, splat(rest))), ...);
+  return sum;
+}
+
+/// exp(x) as `fraction` times two to the power of `exponent` - 127.
+struct ExpParts {
+  Vector fraction;
+  hn::Vec<decltype(integers)> exponent;  // In its low bits, above which there are others.
+};
+
+HWY_INLINE ExpParts exp_parts(Vector x) {
+  const Vector rounder = splat(0x1.8p23F + 127);  // A sum with it is a whole number.
+  const Vector shifted = hn::MulAdd(x, splat(1.44269504F), rounder);
+  const Vector twos = hn::Sub(shifted, rounder);
+  const Vector rest =
+      hn::MulAdd(twos, splat(2.12194440e-4F), hn::MulAdd(twos, splat(-0.693359375F), x));
+  return {polynomial(rest, 0.00138146171F, 0.0083687194F, 0.041668388F, 0.166665206F, 0.499999934F,
+                     1.0F, 1.0F),
+          hn::BitCast(integers, shifted)};
+}
+
+HWY_INLINE Vector as_power_of_two(hn::Vec<decltype(integers)> exponent) {
+  return hn::BitCast(floats, hn::ShiftLeft<23>(exponent));
+}
+
+/// For `x` up to 88, such as a score less the largest.
+HWY_INLINE Vector exp_of_small(Vector x) {
+  const ExpParts parts = exp_parts(at_least(x, -88));
+  return hn::Mul(parts.fraction, as_power_of_two(parts.exponent));
+}
+
+HWY_INLINE Vector exp(Vector x) {
+  // The largest results have a power of two that is itself too large, so take it in two factors.
+  const auto is_large = hn::Gt(x, splat(64));
+  const ExpParts parts =
+      exp_parts(hn::IfThenElse(is_large, hn::Min(x, splat(89)), at_least(x, -88)));
+  const auto lowered =
+      hn::Add(parts.exponent, hn::BitCast(integers, hn::VecFromMask(floats, is_large)));  // By one.
+  const Vector result = hn::Mul(parts.fraction, as_power_of_two(lowered));
+  return hn::IfThenElse(is_large, hn::Add(result, result), result);
+}
+
 HWY_INLINE Vector expm1(Vector x) { return keep_nan(x, hn::Expm1(floats, bounded(x, -30, 89))); }
 HWY_INLINE Vector tanh(Vector x) { return keep_nan(x, hn::Tanh(floats, bounded(x, -10, 10))); }
 
@@ -47,30 +103,27 @@ HWY_INLINE Vector log1p(Vector x) {
   return with_logarithm_ends(x, -1, hn::IfThenElse(hn::Eq(sum, splat(1)), x, result));
 }
 
-HWY_INLINE Vector sigmoid(Vector x) {
-  return hn::Div(splat(1), hn::Add(splat(1), exp(hn::Neg(x))));
+HWY_INLINE Vector gaussian(Vector x) { return exp_of_small(hn::Mul(hn::Mul(x, splat(-0.5F)), x)); }
+
+/// The share of the normal distribution that lies beyond the size of `x`, on one side.
+HWY_INLINE Vector normal_tail(Vector x) {
+  const Vector t = hn::Div(splat(1), hn::MulAdd(hn::Abs(x), splat(0.35F), splat(1)));
+  return hn::Mul(hn::Mul(gaussian(x), t),
+                 polynomial(t, 0.0458323949F, -0.18913078F, 0.218318451F, 0.0033152034F,
+                            0.145430475F, 0.136425908F, 0.139808418F));
 }
 
-HWY_INLINE Vector softplus(Vector x) { return hn::Add(relu(x), log1p(exp(hn::Neg(hn::Abs(x))))); }
+HWY_INLINE Vector normal_cdf(Vector x) {
+  const Vector tail = normal_tail(x);
+  return hn::IfThenElse(hn::Lt(x, zero()), tail, hn::Sub(splat(1), tail));
+}
 
-/// Below 1, the Maclaurin series; above, formula 7.1.26 of Abramowitz and Stegun (error 1.5e-7).
 HWY_INLINE Vector erf(Vector x) {
-  const Vector minus_square = hn::Neg(hn::Mul(x, x));
-  Vector series = zero();
-  double factorial = 3628800;
-#pragma GCC unroll 11
-  for (int n = 10; n >= 0; --n) {
-    const double coefficient = 1.1283791670955126 / (factorial * (2 * n + 1));
-    series = hn::MulAdd(series, minus_square, splat(static_cast<float>(coefficient)));
-    factorial /= std::max(n, 1);
-  }
-  const Vector t = hn::Div(splat(1), hn::MulAdd(hn::Abs(x), splat(0.3275911F), splat(1)));
-  Vector tail = zero();
-  for (const float a : {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
-    tail = hn::Mul(hn::Add(tail, splat(a)), t);
-  }
-  const Vector outer = hn::CopySign(hn::NegMulAdd(tail, exp(minus_square), splat(1)), x);
-  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(1)), hn::Mul(series, x), outer);
+  const Vector inner = polynomial(hn::Mul(x, x), 7.85377924e-05F, -0.000801017064F, 0.00518832528F,
+                                  -0.0268538108F, 0.112835851F, -0.376126258F, 1.12837917F);
+  const Vector outer =
+      hn::NegMulAdd(normal_tail(hn::Mul(x, splat(1.41421356F))), splat(2), splat(1));
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(1)), hn::Mul(inner, x), hn::CopySign(outer, x));
 }
 
 }  // namespace tensorlite::detail::cpu::HWY_NAMESPACE

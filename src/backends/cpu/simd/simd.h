@@ -4,14 +4,12 @@
 
 #include <cstdint>
 
+#include "backends/cpu/simd/loop.h"
 #include "backends/cpu/simd/matrix.h"
 #include "core/ops/op.h"
 #include "core/update.h"
 
 namespace tensorlite::detail::cpu {
-
-template <class T>
-using Loop = void (*)(const T* a, const T* b, const T* c, T* out, std::int64_t count);
 
 /// One run of an update's arrays.
 template <class T>
@@ -27,18 +25,20 @@ struct UpdateSpan {
 
 namespace simd {
 
-/// Null for an op that has only its plain loop.
-[[nodiscard]] Loop<float> loop_for(Op op);
-/// Where `x` is `largest` or NaN, moves `unclaimed` into the sum `out`, leaving zero behind.
-void claim_largest(const float* x, const float* largest, float* unclaimed, float* out,
-                   std::int64_t count);
+/// With `gives_bool`, a copy gives 0 or 1.
+[[nodiscard]] Loop<float> loop_for(Op op, bool gives_bool);
+/// Holds each of `count` values `spread_size` times.
+void spread(const float* values, std::int64_t stride, std::int64_t count, float* out);
 void uniform(std::uint64_t key, std::uint32_t first_index, float* out, std::int64_t count);
 
-[[nodiscard]] float sum(const float* values, std::int64_t count);
-/// Adds each column's sum to `totals`.
-void add_columns(Matrix<const float> values, std::int64_t rows, std::int64_t columns,
-                 float* totals);
-void softmax(const float* in, float* out, std::int64_t rows, std::int64_t columns, bool logarithm);
+// These read operands whose step is 1.
+
+/// The sum, the largest or the smallest of each row.
+void reduce_rows(Op op, Rows<float> in, float* out, std::int64_t rows, std::int64_t width);
+/// Sums each column in order, onto `totals` if `adds`.
+void add_rows(Rows<float> in, float* totals, std::int64_t rows, std::int64_t width, bool adds);
+/// `out` is not where `in` is.
+void softmax(Rows<float> in, float* out, std::int64_t rows, std::int64_t width, bool logarithm);
 
 /// Of `count` arrays that lie `spacing` elements apart, adds the others to number `own`. Returns
 /// the sum of the result's squares.

@@ -83,7 +83,7 @@ int axis_to_cut(const Box& box) {
   return -1;
 }
 
-void encode(std::span<const ChainStep> steps, Chain& chain) {
+void encode(std::span<const RowStep> steps, Chain& chain) {
   chain.step_count = static_cast<int>(steps.size());
   for (int index = 0; index < chain.step_count; ++index) {
     for (const int operand : steps[index].operands) {
@@ -94,7 +94,7 @@ void encode(std::span<const ChainStep> steps, Chain& chain) {
   }
   int slots[Chain::most_steps] = {};
   for (int index = 0; index < chain.step_count; ++index) {
-    const ChainStep& step = steps[index];
+    const RowStep& step = steps[index];
     Chain::Step& encoded = chain.steps[index];
     encoded.op = step.op == Op::copy && step.dtype == boolean ? Op::ne : step.op;
     slots[index] = encoded.is_saved ? chain.slots++ : 0;
@@ -110,7 +110,7 @@ void encode(std::span<const ChainStep> steps, Chain& chain) {
 
 class ChainKernel final : public Kernel {
  public:
-  ChainKernel(const KernelSpec& spec, std::span<const ChainStep> steps, DType arithmetic)
+  ChainKernel(const KernelSpec& spec, std::span<const RowStep> steps, DType arithmetic)
       : arithmetic_(arithmetic), multiprocessors_(spec.gpu->multiprocessors) {
     if (steps.size() > Chain::most_steps) {
       fail("CUDA: a chain of {} ops is longer than its kernel takes.", steps.size());
@@ -231,13 +231,13 @@ class ChainKernel final : public Kernel {
 }  // namespace
 
 KernelPtr make_chain(const KernelSpec& spec) {
-  ChainStep lone{spec.op, {}, spec.output.dtype};
+  RowStep lone{spec.op, {}, spec.output.dtype};
   for (int input = 0; spec.chain.empty() && input < std::ssize(spec.inputs); ++input) {
     lone.operands.push_back(input);
   }
-  const auto steps = spec.chain.empty() ? std::span<const ChainStep>(&lone, 1) : spec.chain;
+  const auto steps = spec.chain.empty() ? std::span<const RowStep>(&lone, 1) : spec.chain;
   // The first step, whose type all share, reads only inputs. Without any it is a copy of zero.
-  const ChainStep& first = steps.front();
+  const RowStep& first = steps.front();
   const Layout* const typical =
       first.operands.empty() ? &spec.output : &spec.inputs[first.operands.back()];
   return std::make_unique<ChainKernel>(spec, steps,

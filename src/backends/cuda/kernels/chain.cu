@@ -5,11 +5,13 @@
 #include <cstring>
 
 #include "backends/cuda/kernels/chain.h"
-#include "backends/cuda/kernels/elementwise.cuh"
 #include "backends/cuda/kernels/grid.cuh"
+#include "core/ops/scalar_math.h"
 
 namespace tensorlite::detail::cuda {
 namespace {
+
+using scalar::evaluate, scalar::is_nan;
 
 constexpr int chain_threads = 128;
 

@@ -79,7 +79,7 @@ std::optional<MatrixStrides> matrices_of(const Layout& layout, bool is_batched) 
 
 KernelPtr make_staged_product(const KernelSpec& spec) {
   const bool is_batched = spec.op == Op::bmm;
-  const bool has_gate = spec.epilogue == Epilogue::gate;
+  const bool has_gate = spec.activation == Activation::gate;
   const Layout& a = spec.inputs[0];
   GemmSpec gemm{spec.gpu, spec.output.dtype, spec.precision};
   gemm.n = spec.output.shape.back();
@@ -92,7 +92,7 @@ KernelPtr make_staged_product(const KernelSpec& spec) {
   gemm.b = spec.op == Op::linear ? gemm.b.transposed() : gemm.b;
   gemm.c = {gemm.n, 1, gemm.m * gemm.n};
   gemm.has_bias = spec.inputs.size() == (has_gate ? 4U : 3U);
-  gemm.relu = spec.epilogue == Epilogue::relu;
+  gemm.relu = spec.activation == Activation::relu;
   if (!has_gate) {
     return make_gemm(gemm);
   }
@@ -152,7 +152,7 @@ KernelPtr make_product(const KernelSpec& spec) {
       wanted.inputs[factor] = layout;
     }
   }
-  if (spec.epilogue == Epilogue::gate) {
+  if (spec.activation == Activation::gate) {
     wanted.inputs.back() = spec.inputs.back();
   }
   return make_staged(spec, wanted, make_staged_product);

@@ -8,47 +8,77 @@
 
 namespace tensorlite::detail::cuda {
 
-KernelPtr make_kernel(const KernelSpec& spec) {
-  if (spec.output.numel() == 0) {
-    return kernel_from([](const Call& /*call*/) {});
-  }
-  if (kind_of(spec.op) == OpKind::elementwise) {
-    return make_chain(spec);
-  }
-  const auto staged = [&spec](MakeKernel make) {
-    return make_staged(spec, packed_and_widened(spec), make);
-  };
-  switch (spec.op) {
+namespace {
+
+template <MakeKernel Make>
+KernelPtr staged(const KernelSpec& spec) {
+  return make_staged(spec, packed_and_widened(spec), Make);
+}
+
+// It has no default, so that an op that it does not name is an error.
+#pragma GCC diagnostic error "-Wswitch"
+MakeKernel family_of(Op op) {
+  switch (op) {
     case Op::sum:
     case Op::prod:
     case Op::amax:
     case Op::amin:
     case Op::argmax:
     case Op::argmin:
-      return staged(make_reduction);
+      return staged<make_reduction>;
     case Op::cumsum:
-      return staged(make_cumsum);
+      return staged<make_cumsum>;
     case Op::softmax:
     case Op::log_softmax:
-      return staged(make_softmax);
+      return staged<make_softmax>;
     case Op::linear:
     case Op::outer_sum:
     case Op::bmm:
-      return make_product(spec);
+      return make_product;
     case Op::concat:
     case Op::unslice:
-      return make_join(spec);
+      return make_join;
     case Op::gather:
     case Op::scatter_add:
     case Op::take_rows:
     case Op::scatter_rows:
-      return make_indexing(spec);
+      return make_indexing;
     case Op::uniform:
     case Op::normal:
-      return staged(make_random);
-    default:
-      return staged(make_layer_kernel);
+      return staged<make_random>;
+    case Op::conv:
+    case Op::conv_input_back:
+    case Op::conv_weight_back:
+    case Op::max_pool:
+    case Op::max_pool_back:
+    case Op::avg_pool:
+    case Op::avg_pool_back:
+    case Op::recurrence:
+    case Op::recurrence_back:
+    case Op::check_lengths:
+    case Op::ctc:
+      return staged<make_layer_kernel>;
+    case Op::attention:
+    case Op::attention_back:
+    case Op::normalize:
+    case Op::cross_entropy:
+    case Op::all_sum:
+    case Op::host:
+#include "core/ops/other_cases.def"
+      break;
   }
+  return nullptr;
+}
+
+}  // namespace
+
+bool has_kernel(Op op) { return family_of(op) != nullptr; }
+
+KernelPtr make_kernel(const KernelSpec& spec) {
+  if (spec.output.numel() == 0) {
+    return kernel_from([](const Call& /*call*/) {});
+  }
+  return kind_of(spec.op) == OpKind::elementwise ? make_chain(spec) : family_of(spec.op)(spec);
 }
 
 }  // namespace tensorlite::detail::cuda

@@ -5,10 +5,21 @@
 
 #include "backends/cuda/fault.h"
 #include "backends/cuda/gpu.h"
-#include "core/precision.h"
-#include "core/program.h"
+#include "compiler/precision.h"
+#include "compiler/program.h"
 
 namespace tensorlite::detail::cuda {
+
+/// What a product does to its sums before it stores them. A gate is its last input.
+enum class Activation : std::uint8_t { none, relu, gate };
+
+/// A row program here is a chain of elementwise steps, or a product and one of these.
+[[nodiscard]] inline Activation activation_of(const Instruction& instruction) {
+  const RowProgram& rows = instruction.rows;
+  return !rows.has_product()                ? Activation::none
+         : rows.steps.back().op == Op::relu ? Activation::relu
+                                            : Activation::gate;
+}
 
 /// An instruction with its operands' layouts. An operand's address is that of its first element,
 /// and lies its layout's offset past a multiple of `device_alignment`.
@@ -18,10 +29,11 @@ struct KernelSpec {
   Attributes attributes;
   SmallVector<Layout, 3> inputs;
   Layout output;
-  std::span<const ChainStep> chain;  // Empty for a lone op.
-  Epilogue epilogue = Epilogue::none;
+  std::span<const RowStep> chain;  // Empty for a lone op.
+  Activation activation = Activation::none;
   Precision precision = Precision::float32;
   std::int64_t first_row = 0;  // Of the batch's rows that it is given, for errors that name one.
+  SmallVector<Layout, 1> later{};  // The other outputs.
 };
 
 /// The addresses of one launch, all on the GPU.
@@ -33,8 +45,7 @@ struct Call {
   Status* status = nullptr;
   /// For an elementwise kernel: it does nothing once `status` has a fault.
   bool unless_faulty = false;
-  /// By input, its address on the host, for those in Kernel::host_inputs.
-  const std::byte* const* host_inputs = nullptr;
+  std::byte* const* later = nullptr;
 };
 
 /// An op prepared for fixed layouts. It is made and launched under the Lock, with its GPU current.
@@ -47,12 +58,11 @@ class Kernel {
   virtual void launch(const Call& call) const = 0;
 
   std::int64_t scratch_bytes = 0;  // Free for use during a launch.
-  /// Bit i: `launch` reads input i on the host, which has to be an input of the program. The launch
-  /// then stays outside the graph, and is made anew at each run.
-  std::uint32_t host_inputs = 0;
 };
 using KernelPtr = std::unique_ptr<Kernel>;
 
+/// Whether there is a kernel for an op that has a decomposition.
+[[nodiscard]] bool has_kernel(Op op);
 /// The kernel for any op but a view, Op::assign, Op::all_sum and Op::host. It takes any layouts,
 /// empty ones too.
 [[nodiscard]] KernelPtr make_kernel(const KernelSpec& spec);

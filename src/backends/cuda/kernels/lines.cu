@@ -5,12 +5,14 @@
 #include <cub/block/block_scan.cuh>
 #include <limits>
 
-#include "backends/cuda/kernels/elementwise.cuh"
 #include "backends/cuda/kernels/grid.cuh"
 #include "backends/cuda/kernels/lines.h"
+#include "core/ops/scalar_math.h"
 
 namespace tensorlite::detail::cuda {
 namespace {
+
+using scalar::evaluate, scalar::is_nan;
 
 /// A thread's elements: from `first` to `end` of a line, a number of lanes apart.
 struct Share {

@@ -21,64 +21,67 @@ Place Sequence::reserve(std::int64_t bytes) {
   return place;
 }
 
-void Sequence::add(KernelPtr kernel, Places inputs, Place output) {
+void Sequence::add(KernelPtr kernel, Places inputs, Place output, std::span<const Place> later) {
   scratch_bytes = std::max(scratch_bytes, reserved_ + kernel->scratch_bytes);
-  for (std::size_t index = 0; (std::uint64_t{kernel->host_inputs} >> index) != 0; ++index) {
-    if ((kernel->host_inputs >> index & 1) == 0) {
-      continue;
-    }
-    if (inputs[index].base < 0) {
-      fail("CUDA: a layer reads its lengths on the host. Pass them as a contiguous int64 tensor.");
-    }
-    host_inputs |= 1U << inputs[index].base;
-  }
-  steps_.push_back({std::move(kernel), std::move(inputs), output});
+  steps_.push_back({std::move(kernel), std::move(inputs), output, {later.begin(), later.end()}});
 }
 
 void Sequence::launch(const Call& call) const {
   const auto address = [&call](const Place& place) {
-    return place.offset + (place.base == Place::output    ? call.output
-                           : place.base == Place::scratch ? call.scratch
-                                                          : call.inputs[place.base]);
+    return place.offset + (place.base >= 0               ? call.inputs[place.base]
+                           : place.base == Place::output ? call.output
+                           : place.base == Place::scratch
+                               ? call.scratch
+                               : call.later[Place::first_later - place.base]);
   };
   for (const Step& step : steps_) {
-    SmallVector<std::byte*, 8> inputs;
-    SmallVector<const std::byte*, 8> on_host;
-    for (const Place& place : step.inputs) {
-      const bool is_read =
-          step.kernel->host_inputs != 0 && (step.kernel->host_inputs >> inputs.size() & 1) != 0;
-      on_host.push_back(is_read ? call.host_inputs[place.base] + place.offset : nullptr);
-      inputs.push_back(address(place));
+    SmallVector<std::byte*, 8> operands;
+    for (const Places* places : {&step.inputs, &step.later}) {
+      for (const Place& place : *places) {
+        operands.push_back(address(place));
+      }
     }
     Call inner = call;
-    inner.inputs = inputs.data();
-    inner.host_inputs = on_host.data();
+    inner.inputs = operands.data();
     inner.output = address(step.output);
+    inner.later = operands.data() + step.inputs.size();
     inner.scratch = call.scratch + reserved_;
     step.kernel->launch(inner);
   }
 }
 
 KernelPtr make_staged(const KernelSpec& given, const KernelSpec& wanted, MakeKernel make) {
-  const bool writes_directly = lie_alike(given.output, wanted.output);
-  if (writes_directly &&
-      std::equal(given.inputs.begin(), given.inputs.end(), wanted.inputs.begin(), lie_alike)) {
+  if (lie_alike(given.output, wanted.output) &&
+      std::ranges::equal(given.inputs, wanted.inputs, lie_alike) &&
+      std::ranges::equal(given.later, wanted.later, lie_alike)) {
     return make(wanted);
   }
   auto sequence = std::make_unique<Sequence>();
+  const auto staged = [&](const Layout& own, const Layout& layout, int base) {
+    return lie_alike(own, layout) ? Place{base} : sequence->reserve(layout.bytes());
+  };
   Places inputs;
   for (int index = 0; index < std::ssize(given.inputs); ++index) {
-    const Layout& layout = wanted.inputs[index];
-    inputs.push_back({index});
-    if (!lie_alike(given.inputs[index], layout)) {
-      inputs.back() = sequence->reserve(layout.bytes());
-      sequence->add(make_copy(*given.gpu, given.inputs[index], layout), {{index}}, inputs.back());
+    inputs.push_back(staged(given.inputs[index], wanted.inputs[index], index));
+    if (inputs.back().base == Place::scratch) {
+      sequence->add(make_copy(*given.gpu, given.inputs[index], wanted.inputs[index]), {{index}},
+                    inputs.back());
     }
   }
-  const Place output = writes_directly ? Place{} : sequence->reserve(wanted.output.bytes());
-  sequence->add(make(wanted), inputs, output);
-  if (!writes_directly) {
+  const Place output = staged(given.output, wanted.output, Place::output);
+  Places later;
+  for (int index = 0; index < std::ssize(given.later); ++index) {
+    later.push_back(staged(given.later[index], wanted.later[index], Place::first_later - index));
+  }
+  sequence->add(make(wanted), inputs, output, later);
+  if (output.base == Place::scratch) {
     sequence->add(make_copy(*given.gpu, wanted.output, given.output), {output});
+  }
+  for (int index = 0; index < std::ssize(later); ++index) {
+    if (later[index].base == Place::scratch) {
+      sequence->add(make_copy(*given.gpu, wanted.later[index], given.later[index]), {later[index]},
+                    {Place::first_later - index});
+    }
   }
   return sequence;
 }
@@ -95,6 +98,9 @@ Layout packed_as(const Layout& layout, DType dtype) {
 KernelSpec packed_and_widened(KernelSpec spec) {
   for (Layout& input : spec.inputs) {
     input = packed_as(input, widened(input.dtype));
+  }
+  for (Layout& output : spec.later) {
+    output = packed_as(output, widened(output.dtype));
   }
   spec.output = packed_as(spec.output, widened(spec.output.dtype));
   return spec;

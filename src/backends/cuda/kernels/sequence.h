@@ -6,10 +6,10 @@
 
 namespace tensorlite::detail::cuda {
 
-/// Where an operand lies: `offset` bytes into one of a call's inputs, its output or its scratch.
+/// Where an operand lies: `offset` bytes into one of a call's inputs, its outputs or its scratch.
 struct Place {
-  enum : int { output = -1, scratch = -2 };
-  int base = output;  // Or an input's number.
+  enum : int { output = -1, scratch = -2, first_later = -3 };  // The other later ones count down.
+  int base = output;                                           // Or an input's number.
   std::int64_t offset = 0;
 };
 using Places = SmallVector<Place, 4>;
@@ -18,7 +18,7 @@ using Places = SmallVector<Place, 4>;
 class Sequence final : public Kernel {
  public:
   [[nodiscard]] Place reserve(std::int64_t bytes);
-  void add(KernelPtr kernel, Places inputs, Place output = {});
+  void add(KernelPtr kernel, Places inputs, Place output = {}, std::span<const Place> later = {});
   void launch(const Call& call) const override;
 
  private:
@@ -26,6 +26,7 @@ class Sequence final : public Kernel {
     KernelPtr kernel;
     Places inputs;
     Place output;
+    Places later;
   };
 
   std::vector<Step> steps_;

@@ -5,6 +5,5 @@ target_sources(tensorlite_local PRIVATE
   dnn.cpp
   layers.cpp
   recurrence.cpp
-  rnn.cpp
   windows.cu
 )

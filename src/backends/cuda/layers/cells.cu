@@ -39,19 +39,27 @@ __global__ void start_cells(TimeStep step, const T* hidden, const T* cell, T* tr
 template <class T>
 __global__ void run_cells(TimeStep step, const T* __restrict__ from_input,
                           const T* __restrict__ from_hidden, const T* __restrict__ bias,
-                          T* __restrict__ trace) {
+                          T* __restrict__ trace, CellResults<T> results) {
   const std::int64_t n = step.width;
   const std::int64_t all_gates = (step.is_lstm ? 4 : 3) * n;
   for_units(step, [&](std::int64_t row, std::int64_t unit, std::int64_t own) {
     const T* const before = trace + own + step.before;
     T* const after = trace + own + step.after;
     T* const gates = trace + own + step.gates;
+    const auto give = [&](T output) {
+      results.output[(row * step.steps + step.time) * n + unit] = output;
+      if (results.is_last) {
+        results.hidden[row * n + unit] = after[0];
+        results.cell[row * n + unit] = step.is_lstm ? after[n] : 0;
+      }
+    };
     if (step.time >= step.lengths[row]) {
       after[0] = before[0];
       if (step.is_lstm) {
         after[n] = before[n];
       }
       gates[0] = gates[n] = gates[2 * n] = gates[3 * n] = 0;
+      give(0);
       return;
     }
     const T* const inputs = from_input + (row * step.steps + step.time) * all_gates + unit;
@@ -73,6 +81,7 @@ __global__ void run_cells(TimeStep step, const T* __restrict__ from_input,
     gates[n] = second;
     gates[2 * n] = candidate;
     gates[3 * n] = last;
+    give(after[0]);
   });
 }
 
@@ -120,29 +129,26 @@ template <class T>
 __global__ void run_cells_back(TimeStep step, const T* trace, StepGradients<T> gradients) {
   const std::int64_t n = step.width;
   for_units(step, [&](std::int64_t row, std::int64_t unit, std::int64_t own) {
-    T* const kept = gradients.states + row * 2 * n + unit;
+    const std::int64_t at = row * n + unit;
     T* const sums = gradients.sums + row * gradients.sums_stride + unit;
-    const auto given = [&](const T* values, std::int64_t line) {
-      return values != nullptr ? values[line * n + unit] : T{0};
-    };
-    States<T> states = gradients.is_first ? States<T>{given(gradients.of_hidden, row),
-                                                      given(gradients.of_cell, row)}
-                                          : States<T>{kept[0], kept[n]};
+    States<T> states = gradients.is_first
+                           ? States<T>{gradients.of_hidden[at], gradients.of_cell[at]}
+                           : States<T>{gradients.hidden[at], gradients.cell[at]};
     if (step.time < step.lengths[row]) {
-      states.hidden += given(gradients.of_output, row * step.steps + step.time);
+      states.hidden += gradients.of_output[(row * step.steps + step.time) * n + unit];
       states = step.is_lstm ? lstm_back(step, trace + own, states, sums)
                             : gru_back(step, trace + own, states, sums);
     } else {
       sums[0] = sums[n] = sums[2 * n] = sums[3 * n] = 0;
     }
-    kept[0] = states.hidden;
-    kept[n] = states.cell;
+    gradients.hidden[at] = states.hidden;
+    gradients.cell[at] = states.cell;
   });
 }
 
 __global__ void check_each_length(Lengths lengths, Status* status) {
   for_each(lengths.rows, [&](std::int64_t row) {
-    const std::int64_t given = lengths.given != nullptr ? lengths.given[row] : lengths.longest;
+    const std::int64_t given = lengths.given[row];
     if (given < lengths.shortest || given > lengths.longest) {
       Fault fault = lengths.fault;
       if (fault.kind == FaultKind::recurrent_length) {
@@ -153,12 +159,8 @@ __global__ void check_each_length(Lengths lengths, Status* status) {
       }
       raise(status, fault);
     }
-    const std::int64_t usable = std::min(std::max(given, lengths.shortest), lengths.longest);
-    if (lengths.wide != nullptr) {
-      lengths.wide[row] = usable;
-    }
-    if (lengths.narrow != nullptr) {
-      lengths.narrow[row] = static_cast<int>(usable);
+    if (lengths.usable != nullptr) {
+      lengths.usable[row] = std::min(std::max(given, lengths.shortest), lengths.longest);
     }
   });
 }
@@ -175,8 +177,9 @@ void CellKernels<T>::start(const TimeStep& step, const T* hidden, const T* cell,
 
 template <class T>
 void CellKernels<T>::forward(const TimeStep& step, const T* from_input, const T* from_hidden,
-                             const T* bias, T* trace, cudaStream_t stream) {
-  launch(run_cells<T>, units_of(step), stream, step, from_input, from_hidden, bias, trace);
+                             const T* bias, T* trace, const CellResults<T>& results,
+                             cudaStream_t stream) {
+  launch(run_cells<T>, units_of(step), stream, step, from_input, from_hidden, bias, trace, results);
 }
 
 template <class T>

@@ -25,15 +25,24 @@ struct TimeStep {
   std::int64_t gates;
 };
 
-/// Of the three gradients that may be given, two are null.
+/// What a pass gives besides its trace.
+template <class T>
+struct CellResults {
+  T* output;
+  T* hidden;
+  T* cell;
+  bool is_last;  // Of the steps, so the states are to be set.
+};
+
 template <class T>
 struct StepGradients {
   const T* of_output;
   const T* of_hidden;
   const T* of_cell;
-  bool is_first;  // Of the steps that are gone through, so `states` holds nothing yet.
-  T* states;      // [rows, 2 * width]: left with what passes back other than by the weights.
-  T* sums;        // This step's [4 * width] for each row.
+  bool is_first;  // Of the steps that are gone through, so the next two hold nothing yet.
+  T* hidden;      // These two are left with what passes back other than by the weights.
+  T* cell;
+  T* sums;  // This step's [4 * width] for each row.
   std::int64_t sums_stride;
 };
 
@@ -45,22 +54,20 @@ struct CellKernels {
                     cudaStream_t stream);
   /// `from_hidden` [rows, gates] is the product of the hidden state and its weight.
   static void forward(const TimeStep& step, const T* from_input, const T* from_hidden,
-                      const T* bias, T* trace, cudaStream_t stream);
+                      const T* bias, T* trace, const CellResults<T>& results, cudaStream_t stream);
   static void backward(const TimeStep& step, const T* trace, const StepGradients<T>& gradients,
                        cudaStream_t stream);
 };
 
 struct Lengths {
-  const std::int64_t* given;  // Null if all are `longest`.
+  const std::int64_t* given;
   std::int64_t rows;
   std::int64_t shortest;
   std::int64_t longest;
   /// Raised for one that is out of range. The length becomes its first value; or, for
   /// FaultKind::recurrent_length, its second, with the row added to the first.
   Fault fault;
-  /// Each that is not null gets the lengths, forced into the range.
-  std::int64_t* wide;
-  int* narrow;
+  std::int64_t* usable;  // Unless null, it gets the lengths, forced into the range.
 };
 
 void check_lengths(const Lengths& lengths, Status* status, cudaStream_t stream);

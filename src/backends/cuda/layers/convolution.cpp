@@ -179,18 +179,18 @@ Place prepare(const KernelSpec& spec, int index, Sequence& sequence) {
   return place;
 }
 
-/// Adds the bias and applies the epilogue in place.
+/// Adds the bias and applies the activation in place.
 void finish(const KernelSpec& spec, Sequence& sequence) {
   const Layout& y = spec.output;
   KernelSpec pass{.gpu = spec.gpu, .attributes = {}, .inputs = {y}, .output = y, .chain = {}};
   Places places{Place{}};
-  std::vector<ChainStep> chain;
+  std::vector<RowStep> chain;
   if (spec.inputs.size() == 3) {
     pass.inputs.push_back(spec.inputs[2]);
     places.push_back({2});
     chain.push_back({Op::add, {0, 1}, y.dtype});
   }
-  if (spec.epilogue == Epilogue::relu) {
+  if (spec.activation == Activation::relu) {
     chain.push_back({Op::relu, {chain.empty() ? 0 : ~0}, y.dtype});
   }
   if (!chain.empty()) {
@@ -243,7 +243,7 @@ KernelPtr as_product(const KernelSpec& spec, const Shapes& shapes) {
       product.m = pixels, product.n = outputs, product.k = terms;
       product.a = {terms, 1}, product.b = {1, terms}, product.c = {outputs, 1};
       product.has_bias = spec.inputs.size() == 3;
-      product.relu = spec.epilogue == Epilogue::relu;
+      product.relu = spec.activation == Activation::relu;
       Places operands{patches, Place{1}, Place{2}};
       operands.resize(spec.inputs.size());
       sequence->add(make_gemm(product), operands, {Place::output, in_y});

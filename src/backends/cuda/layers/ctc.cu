@@ -181,20 +181,21 @@ __device__ T share_of_paths(const CtcSizes& sizes, const CtcOperands<T>& operand
 
 template <class T>
 __global__ void write_results(CtcSizes sizes, CtcOperands<T> operands, Tables tables) {
-  for_each(sizes.rows * (sizes.steps + 1) * sizes.classes, [&](std::int64_t element) {
-    const std::int64_t line = element / sizes.classes;
-    const std::int64_t symbol = element - line * sizes.classes;
-    const std::int64_t index = line / (sizes.steps + 1);
-    const std::int64_t step = line - index * (sizes.steps + 1);
-    const double total = tables.totals[index];
-    T result = 0;
-    if (step == sizes.steps && symbol == 0) {
-      result = static_cast<T>(-total);
-    } else if (sizes.wants_gradient && total != impossible) {
-      result -= share_of_paths(sizes, operands, tables, index, step, symbol);
-    }
-    operands.out[element] = result;
+  for_each(sizes.rows, [&](std::int64_t index) {
+    operands.losses[index] = static_cast<T>(-tables.totals[index]);
   });
+  for_each(sizes.wants_gradient ? sizes.rows * sizes.steps * sizes.classes : 0,
+           [&](std::int64_t element) {
+             const std::int64_t line = element / sizes.classes;
+             const std::int64_t symbol = element - line * sizes.classes;
+             const std::int64_t index = line / sizes.steps;
+             T result = 0;
+             if (tables.totals[index] != impossible) {
+               result -= share_of_paths(sizes, operands, tables, index, line - index * sizes.steps,
+                                        symbol);
+             }
+             operands.gradient[element] = result;
+           });
 }
 
 }  // namespace
@@ -215,8 +216,9 @@ void run_ctc(const CtcSizes& sizes, const CtcOperands<T>& operands, std::byte* s
                     static_cast<unsigned>(directions(sizes)));
   launch(sum_paths<T>, {blocks, threads_for(2 * sizes.longest + 1)}, stream, sizes, operands,
          tables, status);
-  launch(write_results<T>, grid_for(sizes.rows * (sizes.steps + 1) * sizes.classes), stream, sizes,
-         operands, tables);
+  launch(write_results<T>,
+         grid_for(sizes.rows * (sizes.wants_gradient ? sizes.steps * sizes.classes : 1)), stream,
+         sizes, operands, tables);
 }
 
 template void run_ctc(const CtcSizes&, const CtcOperands<float>&, std::byte*, Status*,

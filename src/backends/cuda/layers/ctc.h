@@ -27,7 +27,8 @@ struct CtcOperands {
   const std::int64_t* labels;
   const std::int64_t* input_lengths;
   const std::int64_t* label_lengths;
-  T* out;
+  T* losses;
+  T* gradient;
 };
 
 /// `Op::ctc`, for float and double.

@@ -39,7 +39,7 @@ template <class Descriptor>
   ::tensorlite::detail::cuda::layers::check_cudnn(TENSORLITE_LOADED(cudnn, function)(__VA_ARGS__), \
                                                   #function)
 
-/// A new descriptor of a kind such as Tensor or RNN.
+/// A new descriptor of a kind such as Tensor or Filter.
 #define TENSORLITE_DESCRIPTOR(kind)                            \
   ::tensorlite::detail::cuda::layers::make_owned(              \
       TENSORLITE_LOADED(cudnn, cudnnCreate##kind##Descriptor), \

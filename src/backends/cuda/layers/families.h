@@ -11,19 +11,10 @@ namespace tensorlite::detail::cuda::layers {
 
 [[nodiscard]] KernelPtr make_convolution(const KernelSpec& spec);
 [[nodiscard]] KernelPtr make_recurrence(const KernelSpec& spec);
-[[nodiscard]] KernelPtr make_rnn(const KernelSpec& spec);
 
 /// Throws Error, naming `op`, if one image is too large to be counted in 32 bits.
 [[nodiscard]] Images images_of(Op op, const Window& window, std::int64_t rows,
                                std::int64_t channels);
-
-/// The check of a recurrent layer's lengths, less its addresses.
-[[nodiscard]] Lengths recurrent_lengths(const KernelSpec& spec, std::int64_t steps, bool is_lstm);
-
-/// Recurrent layers multiply by the same weights at every step, so they never convert them.
-[[nodiscard]] inline Precision recurrent_precision(const KernelSpec& spec) {
-  return spec.precision == Precision::float32 ? Precision::float32 : Precision::tf32;
-}
 
 template <class T>
 [[nodiscard]] T* input(const Call& call, std::size_t index) {
@@ -32,6 +23,11 @@ template <class T>
 template <class T>
 [[nodiscard]] T* output(const Call& call) {
   return reinterpret_cast<T*>(call.output);
+}
+
+template <class T>
+[[nodiscard]] T* later(const Call& call, std::size_t index) {
+  return reinterpret_cast<T*>(call.later[index]);
 }
 
 /// Calls `make` with a float or a double, as the output is.

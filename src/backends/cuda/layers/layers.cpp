@@ -52,7 +52,7 @@ KernelPtr make_ctc(const KernelSpec& spec) {
   const auto run = [sizes](const Call& call) {
     run_ctc<T>(sizes,
                {input<T>(call, 0), input<std::int64_t>(call, 1), input<std::int64_t>(call, 2),
-                input<std::int64_t>(call, 3), output<T>(call)},
+                input<std::int64_t>(call, 3), output<T>(call), later<T>(call, 0)},
                call.scratch, call.status, call.stream);
   };
   return kernel_from(run, sizes.scratch_bytes());
@@ -64,7 +64,7 @@ KernelPtr make_length_check(const KernelSpec& spec) {
   const Fault fault{FaultKind::checked_length, spec.op, {0, values[0], values[1], values[2]}};
   return kernel_from([check, fault, rows = spec.output.numel()](const Call& call) {
     check_lengths({input<std::int64_t>(call, 0), rows, std::max<std::int64_t>(check.shortest, 1),
-                   check.longest, fault, output<std::int64_t>(call), nullptr},
+                   check.longest, fault, output<std::int64_t>(call)},
                   call.status, call.stream);
   });
 }
@@ -105,10 +105,6 @@ KernelPtr make_layer_kernel(const KernelSpec& spec) {
     case Op::recurrence:
     case Op::recurrence_back:
       return layers::make_recurrence(spec);
-    case Op::rnn:
-    case Op::rnn_back:
-    case Op::rnn_weight_back:
-      return layers::make_rnn(spec);
     case Op::ctc:
       return is_double ? layers::make_ctc<double>(spec) : layers::make_ctc<float>(spec);
     case Op::check_lengths:

@@ -1,4 +1,4 @@
-// One pass of an LSTM or GRU as a product and a kernel for each step, for what cuDNN cannot take.
+// One pass of an LSTM or GRU as a product and a kernel for each step.
 // It reads the lengths on the GPU, so one graph serves for all of them.
 
 #include <array>
@@ -11,6 +11,18 @@
 namespace tensorlite::detail::cuda::layers {
 namespace {
 
+/// The check of the lengths, less their address.
+Lengths recurrent_lengths(const KernelSpec& spec, std::int64_t steps, bool is_lstm) {
+  const Fault fault{
+      FaultKind::recurrent_length, spec.op, {spec.first_row, 0, steps, is_lstm ? 1 : 0}};
+  return {nullptr, spec.inputs[0].shape[0], 1, steps, fault, nullptr};
+}
+
+/// The same weights serve at every step, so they are never converted.
+Precision recurrent_precision(const KernelSpec& spec) {
+  return spec.precision == Precision::float32 ? Precision::float32 : Precision::tf32;
+}
+
 template <class T>
 class RecurrenceKernel final : public Kernel {
  public:
@@ -22,14 +34,14 @@ class RecurrenceKernel final : public Kernel {
         width_(spec.inputs[1].shape[1]),
         all_gates_(settings_.gates() * width_),
         entry_(settings_.slots() * width_),
-        sums_stride_((settings_.gives_first_states ? 1 : steps_) * 4 * width_),
+        sums_stride_(steps_ * 4 * width_),
         own_bytes_(round_up(rows_ * 4 * width_ * sizeof(T), device_alignment)),
         lengths_(recurrent_lengths(spec, steps_, settings_.cell == Cell::lstm)) {
     GemmSpec product{
         .gpu = spec.gpu, .dtype = dtype_of<T>, .precision = recurrent_precision(spec), .m = rows_};
     if (is_back_) {
       product.n = width_, product.k = all_gates_;
-      product.a = {sums_stride_, 1}, product.b = {width_, 1}, product.c = {2 * width_, 1};
+      product.a = {sums_stride_, 1}, product.b = {width_, 1}, product.c = {width_, 1};
       product.accumulates = true;
     } else {
       product.n = all_gates_, product.k = width_;
@@ -51,7 +63,7 @@ class RecurrenceKernel final : public Kernel {
             .steps = steps_,
             .width = width_,
             .entry = entry_,
-            .lengths = input<std::int64_t>(call, is_back_ ? 3 : 5),
+            .lengths = input<std::int64_t>(call, is_back_ ? 2 : 5),
             .time = time,
             .before = settings_.reverse ? early + entry_ : early,
             .after = settings_.reverse ? early : early + entry_,
@@ -68,39 +80,32 @@ class RecurrenceKernel final : public Kernel {
     Lengths lengths = lengths_;
     lengths.given = input<std::int64_t>(call, 5);
     check_lengths(lengths, call.status, call.stream);
-    T* const trace = output<T>(call);
+    T* const trace = later<T>(call, 2);
     T* const from_hidden = reinterpret_cast<T*>(call.scratch);
     CellKernels<T>::start(step(call, 0), input<T>(call, 3), input<T>(call, 4), trace, call.stream);
     for (std::int64_t number = 0; number < steps_; ++number) {
       const TimeStep at = step(call, number);
       multiply_by_weight(call, trace + at.before, from_hidden);
-      CellKernels<T>::forward(at, input<T>(call, 0), from_hidden, input<T>(call, 2), trace,
-                              call.stream);
+      CellKernels<T>::forward(
+          at, input<T>(call, 0), from_hidden, input<T>(call, 2), trace,
+          {output<T>(call), later<T>(call, 0), later<T>(call, 1), number == steps_ - 1},
+          call.stream);
     }
   }
 
-  /// Of the states' and the sums' gradients, one is the output and the other is in the scratch.
   void backward(const Call& call) const {
-    using Result = RecurrenceAttributes::Result;
-    const auto gradient_of = [&](Result result) {
-      return settings_.result == result ? input<T>(call, 2) : nullptr;
-    };
-    const bool gives_states = settings_.gives_first_states;
-    T* const scratch = reinterpret_cast<T*>(call.scratch);
     for (std::int64_t number = steps_ - 1; number >= 0; --number) {
       const TimeStep at = step(call, number);
-      const StepGradients<T> gradients{
-          .of_output = gradient_of(Result::output),
-          .of_hidden = gradient_of(Result::hidden),
-          .of_cell = gradient_of(Result::cell),
-          .is_first = number == steps_ - 1,
-          .states = gives_states ? output<T>(call) : scratch,
-          .sums = gives_states ? scratch : output<T>(call) + at.time * 4 * width_,
-          .sums_stride = sums_stride_};
+      const StepGradients<T> gradients{.of_output = input<T>(call, 3),
+                                       .of_hidden = input<T>(call, 4),
+                                       .of_cell = input<T>(call, 5),
+                                       .is_first = number == steps_ - 1,
+                                       .hidden = later<T>(call, 0),
+                                       .cell = later<T>(call, 1),
+                                       .sums = output<T>(call) + at.time * 4 * width_,
+                                       .sums_stride = sums_stride_};
       CellKernels<T>::backward(at, input<T>(call, 0), gradients, call.stream);
-      if (number > 0 || gives_states) {
-        multiply_by_weight(call, gradients.sums + 4 * width_ - all_gates_, gradients.states);
-      }
+      multiply_by_weight(call, gradients.sums + 4 * width_ - all_gates_, gradients.hidden);
     }
   }
 
@@ -118,12 +123,6 @@ class RecurrenceKernel final : public Kernel {
 };
 
 }  // namespace
-
-Lengths recurrent_lengths(const KernelSpec& spec, std::int64_t steps, bool is_lstm) {
-  const Fault fault{
-      FaultKind::recurrent_length, spec.op, {spec.first_row, 0, steps, is_lstm ? 1 : 0}};
-  return {nullptr, spec.inputs[0].shape[0], 1, steps, fault, nullptr, nullptr};
-}
 
 KernelPtr make_recurrence(const KernelSpec& spec) {
   return with_real(spec, [&]<class T>(T /*type*/) -> KernelPtr {

@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "core/program.h"
+#include "compiler/program.h"
 
 namespace tensorlite::detail::cuda {
 

@@ -192,9 +192,9 @@ std::vector<Capture::Sum> Capture::prepare_all_sums() const {
     for (std::size_t index = 0; index < by_replica.size(); ++index) {
       const Instruction& instruction = *by_replica[index][number];
       from.push_back((*replicas_)[index].address(bindings_[index], instruction.inputs[0].value));
-      to.push_back((*replicas_)[index].address(bindings_[index], instruction.output.value));
+      to.push_back((*replicas_)[index].address(bindings_[index], instruction.outputs[0].value));
     }
-    const Layout& layout = replicas_->front().layout(by_replica[0][number]->output.value);
+    const Layout& layout = replicas_->front().layout(by_replica[0][number]->outputs[0].value);
     sums.push_back(prepare_sum(std::move(from), std::move(to), layout.numel(), layout.dtype));
   }
   return sums;
@@ -219,7 +219,7 @@ void Capture::advance(std::size_t index, std::size_t unit) {
   Status* const status = site_->monitor->status(replica.gpu());
   for (std::size_t& next = next_units_[index];
        next < unit && !replica.units()[next].is(Op::all_sum); ++next) {
-    if (replica.units()[next].needs_host()) {
+    if (replica.units()[next].is(Op::host)) {
       add_on_host(index, next);
     } else {
       script_.capture();
@@ -234,27 +234,13 @@ void Capture::add_on_host(std::size_t index, std::size_t unit) {
   script_.add([this, index, unit](const Bindings& bindings) {
     const Replica& replica = (*replicas_)[index];
     const Instruction& instruction = *replica.units()[unit].instruction;
-    const Kernel* const kernel = replica.units()[unit].kernel.get();
     SmallVector<const Layout*, 8> layouts;
     SmallVector<std::byte*, 8> inputs;
     for (const Use use : instruction.inputs) {
-      const bool on_host = kernel != nullptr && (kernel->host_inputs >> inputs.size() & 1) != 0;
       layouts.push_back(&replica.layout(use.value));
-      if (on_host) {
-        const Graph& graph = replica.program().graph;
-        const Memory memory = bindings.inputs[graph[graph[use.value].root].input];
-        inputs.push_back(memory.storage->data() + memory.offset_bytes +
-                         layouts.back()->offset_bytes());
-      } else {
-        inputs.push_back(replica.address(bindings_[index], use.value));
-      }
+      inputs.push_back(replica.address(bindings_[index], use.value));
     }
-    if (kernel != nullptr) {
-      replica.launch(bindings_[index], unit, site_->monitor->status(replica.gpu()), false,
-                     inputs.data());
-      return;
-    }
-    const int output = instruction.output.value;
+    const int output = instruction.outputs[0].value;
     run_on_host(replica.gpu(), *site_->monitor,
                 {Op::host, instruction.attributes, layouts, replica.layout(output)}, inputs,
                 replica.address(bindings_[index], output),

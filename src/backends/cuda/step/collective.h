@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/cuda/gpu.h"
-#include "core/exchange.h"
+#include "compiler/exchange.h"
 
 struct ncclComm;
 

@@ -8,7 +8,7 @@
 #include "backends/cuda/step/launcher.h"
 #include "backends/cuda/step/mailer.h"
 #include "backends/cuda/step/run_timer.h"
-#include "core/backend.h"
+#include "compiler/backend.h"
 
 namespace tensorlite::detail::cuda {
 

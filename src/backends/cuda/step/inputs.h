@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "backends/cuda/step/mailer.h"
-#include "core/program.h"
+#include "compiler/program.h"
 #include "core/storage.h"
 
 namespace tensorlite::detail::cuda {

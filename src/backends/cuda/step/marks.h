@@ -4,7 +4,7 @@
 
 #include "backends/cuda/handles.h"
 #include "backends/cuda/step/engine.h"
-#include "core/timeline.h"
+#include "compiler/timeline.h"
 
 namespace tensorlite::detail::cuda {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/buffer_plan.h"
+#include "compiler/buffer_plan.h"
 #include "core/memory.h"
 
 namespace tensorlite::detail::cuda {
@@ -12,6 +12,16 @@ Replica::Replica(Gpu& gpu, Program program, Precision precision,
     : gpu_(&gpu), program_(std::move(program)), places_(program_.graph.size()) {
   choose_units(precision);
   place_values(fixed, reserved);
+}
+
+std::vector<int> Replica::Unit::outputs() const {
+  std::vector<int> values;
+  for (const Instruction* each : instructions()) {
+    for (const Use use : each->outputs) {
+      values.push_back(use.value);
+    }
+  }
+  return values;
 }
 
 std::vector<bool> Replica::needed_from(std::size_t stage) const {
@@ -78,11 +88,14 @@ Replica::Unit Replica::unit_for(const Instruction& instruction, Precision precis
   if (instruction.op == Op::host || instruction.op == Op::all_sum) {
     return unit;
   }
-  const int output = instruction.output.value;
-  KernelSpec spec{gpu_,           instruction.op,    instruction.attributes, {},
-                  layout(output), instruction.chain, instruction.epilogue,   precision};
+  const int output = instruction.outputs[0].value;
+  KernelSpec spec{gpu_,           instruction.op,         instruction.attributes,     {},
+                  layout(output), instruction.rows.steps, activation_of(instruction), precision};
   for (const Use use : instruction.inputs) {
     spec.inputs.push_back(layout(use.value));
+  }
+  for (const Use use : std::span(instruction.outputs).subspan(1)) {
+    spec.later.push_back(layout(use.value));
   }
   const bool has_own_rows =
       program_.schedule.placements[output].by_rows() || program_.schedule.rows < 2;
@@ -131,12 +144,11 @@ void Replica::place_values(const std::map<int, std::int64_t>& fixed, std::int64_
   for (int time = 0; time < forever; ++time) {
     Unit& unit = units_[time];
     add(unit.scratch, unit.kernel ? unit.kernel->scratch_bytes : 0, time, time);
-    for (const Instruction* instruction : unit.instructions()) {
-      const int root = instruction->output.value;
+    for (const int root : unit.outputs()) {
       Place& place = places_[root];
       place.unit = time;
       const auto given = fixed.find(root);
-      const bool has_parts = unit.tiles && instruction->is_partial;
+      const bool has_parts = unit.tiles && program_.is_partial(root);
       const bool stays_in_parts = has_parts && last_read[root] < 0 && given == fixed.end();
       if (has_parts) {
         add(place.parts, unit.tiles->blocks() * unit.tiles->part_bytes(root), time,
@@ -213,8 +225,8 @@ Addends Replica::result(std::byte* workspace, std::size_t index) const {
   return {workspace + place.parts, tiles.blocks(), tiles.part_bytes(root)};
 }
 
-void Replica::launch(const Binding& binding, std::size_t index, Status* status, bool checks_results,
-                     const std::byte* const* on_host) const {
+void Replica::launch(const Binding& binding, std::size_t index, Status* status,
+                     bool checks_results) const {
   const Unit& unit = units_[index];
   gpu_->use();
   if (unit.tiles) {
@@ -231,12 +243,15 @@ void Replica::launch(const Binding& binding, std::size_t index, Status* status, 
     }
     return;
   }
-  SmallVector<std::byte*, 8> inputs;
-  for (const Use use : unit.instruction->inputs) {
-    inputs.push_back(address(binding, use.value));
+  SmallVector<std::byte*, 12> operands;
+  for (const std::vector<Use>* uses : {&unit.instruction->inputs, &unit.instruction->outputs}) {
+    for (const Use use : *uses) {
+      operands.push_back(address(binding, use.value));
+    }
   }
-  unit.kernel->launch({inputs.data(), address(binding, unit.instruction->output.value),
-                       binding.workspace + unit.scratch, gpu_->stream, status, false, on_host});
+  std::byte* const* const outputs = operands.data() + unit.instruction->inputs.size();
+  unit.kernel->launch({operands.data(), outputs[0], binding.workspace + unit.scratch, gpu_->stream,
+                       status, false, outputs + 1});
 }
 
 }  // namespace tensorlite::detail::cuda

@@ -25,10 +25,8 @@ class Replica {
     [[nodiscard]] std::vector<const Instruction*> instructions() const {
       return tiles ? fused : std::vector{instruction};
     }
+    [[nodiscard]] std::vector<int> outputs() const;
     [[nodiscard]] bool is(Op op) const { return instruction != nullptr && instruction->op == op; }
-    [[nodiscard]] bool needs_host() const {
-      return is(Op::host) || (kernel && kernel->host_inputs != 0);
-    }
   };
 
   /// The addresses of one run, and what has been sent to the GPU for them.
@@ -66,9 +64,8 @@ class Replica {
     return binding.values[program_.graph[value].root] + layout(value).offset_bytes();
   }
   [[nodiscard]] Addends result(std::byte* workspace, std::size_t index) const;
-  /// Queues a unit that has a kernel. `on_host` is as Call::host_inputs.
-  void launch(const Binding& binding, std::size_t index, Status* status, bool checks_results,
-              const std::byte* const* on_host = nullptr) const;
+  /// Queues a unit that has a kernel.
+  void launch(const Binding& binding, std::size_t index, Status* status, bool checks_results) const;
 
  private:
   struct Place {

@@ -5,12 +5,14 @@
 #include <cmath>
 
 #include "backends/cuda/device.cuh"
-#include "backends/cuda/kernels/elementwise.cuh"
 #include "backends/cuda/kernels/random.cuh"
 #include "backends/cuda/step/tile_code.h"
+#include "core/ops/scalar_math.h"
 
 namespace tensorlite::detail::cuda {
 namespace {
+
+using scalar::evaluate;
 
 using Kind = TileStep::Kind;
 
@@ -149,6 +151,13 @@ template <class T>
 __device__ void sum(const Work& work) {
   const Array x = work.operand(1);
   work.fill<T>([&](int i, int j) {
+    if (work.step.op == Op::amax) {
+      T largest = *x.at<T>(i, j, 0);
+      for (int k = 1; k < work.depth; ++k) {
+        largest = evaluate<T>(Op::maximum, largest, *x.at<T>(i, j, k), 0);
+      }
+      return largest;
+    }
     T total = 0;
 #pragma unroll 8
     for (int k = 0; k < work.depth; ++k) {

@@ -46,7 +46,7 @@ struct alignas(16) TileStep {
     uniform,      // (key): operand 2's strides give each element's number. Over (i, j, k).
   };
   Kind kind = Kind::chain;
-  Op op = Op::copy;  // For faults.
+  Op op = Op::copy;  // For faults, and Op::amax for a `sum` that keeps the largest.
   bool is_integer = false;
   bool waits = false;  // For the block's earlier steps.
   bool has_bias = false;

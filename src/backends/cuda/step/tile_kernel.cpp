@@ -62,7 +62,7 @@ bool TileKernel::add_steps(Instructions instructions) {
     }
     for (TileDraft& draft : *drafts) {
       std::vector<Side> sides(draft.accesses.size(), Side::value);
-      sides[0] = instruction.is_partial ? Side::own_part : Side::value;
+      sides[0] = program_->is_partial(instruction.outputs[0].value) ? Side::own_part : Side::value;
       steps_.push_back({std::move(draft), std::move(sides)});
     }
   }
@@ -91,12 +91,12 @@ bool TileKernel::choose_tile() {
 
 void TileKernel::add_sums_read_by(Instructions rows, Instructions after) {
   for (const Instruction& made : rows) {
-    const int root = made.output.value;
+    const int root = made.outputs[0].value;
     const auto reads = [&](const Instruction& instruction) {
       return std::any_of(instruction.inputs.begin(), instruction.inputs.end(),
                          [&](Use use) { return program_->graph[use.value].root == root; });
     };
-    if (!made.is_partial || std::none_of(after.begin(), after.end(), reads)) {
+    if (!program_->is_partial(root) || std::none_of(after.begin(), after.end(), reads)) {
       continue;
     }
     const Layout& layout = program_->graph[root].layout;

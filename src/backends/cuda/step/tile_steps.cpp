@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backends/cuda/copies.h"
+#include "backends/cuda/kernels/kernel.h"
 
 namespace tensorlite::detail::cuda {
 namespace {
@@ -20,7 +21,7 @@ class Drafter {
         rows_(program.schedule.rows),
         instruction_(instruction),
         inputs_(instruction.inputs),
-        output_(instruction.output) {
+        output_(instruction.outputs[0]) {
     draft_.step.op = instruction.op;
   }
 
@@ -38,9 +39,9 @@ class Drafter {
     if (instruction_.op == Op::concat) {
       return concat();
     }
-    const bool is_drafted = kind_of(instruction_.op) == OpKind::elementwise ? chain()
-                            : instruction_.op == Op::sum                    ? sum()
-                                                                            : other();
+    const bool is_drafted = kind_of(instruction_.op) == OpKind::elementwise             ? chain()
+                            : instruction_.op == Op::sum || instruction_.op == Op::amax ? sum()
+                                                                                        : other();
     return is_drafted ? Drafts({draft_}) : Drafts();
   }
 
@@ -79,13 +80,13 @@ class Drafter {
   }
 
   bool chain() {
-    const std::vector<ChainStep>& steps = instruction_.chain;
+    const std::vector<RowStep>& steps = instruction_.rows.steps;
     SmallVector<const Layout*, 4> first;
     for (const int operand : steps[0].operands) {
       first.push_back(&of(inputs_[operand]));
     }
     const DType computed = compute_dtype(steps[0].op, first, steps[0].dtype);
-    for (const ChainStep& step : steps) {
+    for (const RowStep& step : steps) {
       const bool can_fail =
           step.op == Op::floor_divide || step.op == Op::remainder || step.op == Op::pow;
       if ((step.dtype != computed && step.dtype != boolean) || (computed == int64 && can_fail)) {
@@ -197,8 +198,8 @@ class Drafter {
     TileStep& step = draft_.step;
     const int summed = instruction_.op == Op::linear ? 1 : 0;
     step.kind = Kind::product;
-    step.has_relu = instruction_.epilogue == Epilogue::relu;
-    step.has_gate = instruction_.epilogue == Epilogue::gate;
+    step.has_relu = activation_of(instruction_) == Activation::relu;
+    step.has_gate = activation_of(instruction_) == Activation::gate;
     step.has_bias = inputs_.size() == (step.has_gate ? 4U : 3U);
     size_as(output_);
     size(2, inputs_[0], summed);

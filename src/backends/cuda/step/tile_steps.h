@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "backends/cuda/step/tile_code.h"
-#include "core/program.h"
+#include "compiler/program.h"
 
 namespace tensorlite::detail::cuda {
 

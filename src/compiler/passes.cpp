@@ -1,0 +1,23 @@
+#include "compiler/passes.h"
+
+#include "compiler/listing.h"
+
+namespace tensorlite::detail {
+
+void rewrite(Program& program, const Backend& backend) {
+  list_if_asked("record", program);
+  recognise_attention(program, backend);
+  list_if_asked("recognise attention", program);
+  decompose(program, backend);
+  list_if_asked("decompose", program);
+  join_slices(program);
+  list_if_asked("join slices", program);
+  keep_channels_last(program);
+  list_if_asked("keep channels last", program);
+  if (!backend.fusion_limits().chains_only) {  // A repeat has to fuse with what reads it.
+    recompute(program);
+    list_if_asked("recompute", program);
+  }
+}
+
+}  // namespace tensorlite::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+// The passes from a recording to a back end's instructions, in the order in which they run. Each
+// has a file of its own. Between the last two, `row_split.h` and `shard.h` share out the rows.
+
+#include "compiler/backend.h"
+
+namespace tensorlite::detail {
+
+/// Replaces a product, masks, softmax, dropout and a product with the attention op, and their
+/// derivatives with its own, if nothing else reads what lies between them.
+void recognise_attention(Program& program, const Backend& backend);
+/// Replaces each op that has no kernel with its decomposition.
+void decompose(Program& program, const Backend& backend);
+/// Joins the gradients of a tensor's slices side by side, in place of adding them among zeros.
+void join_slices(Program& program);
+/// Lets images keep their channels last from one convolution to the next.
+void keep_channels_last(Program& program);
+/// Computes a large, cheap value again where it is used much later, so that it is not stored.
+void recompute(Program& program);
+/// Runs all of the above.
+void rewrite(Program& program, const Backend& backend);
+
+/// Turns the live nodes of a program that has its schedule into instructions.
+void fuse(Program& program, const std::vector<bool>& live, FusionLimits limits);
+
+}  // namespace tensorlite::detail
