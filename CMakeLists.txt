@@ -12,7 +12,6 @@ endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 
 include(GNUInstallDirs)
-include(cmake/tensorlite-dnnl.cmake)
 include(cmake/cuda.cmake)
 include(cmake/helpers.cmake)
 if(NOT DEFINED TENSORLITE_WITH_CLUSTER OR TENSORLITE_WITH_CLUSTER)
@@ -21,7 +20,6 @@ endif()
 find_package(ZLIB QUIET)
 
 option(TENSORLITE_WITH_ZLIB "Read files that are packed with gzip" ${ZLIB_FOUND})
-option(TENSORLITE_WITH_ONEDNN "Use oneDNN's kernels" ${TENSORLITE_DNNL_FOUND})
 option(TENSORLITE_WITH_CLUSTER "Build the cluster strategies" ${TENSORLITE_CLUSTER_FOUND})
 option(TENSORLITE_BUILD_CLI "Build the tensorlite command" ${PROJECT_IS_TOP_LEVEL})
 option(TENSORLITE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -29,10 +27,6 @@ option(TENSORLITE_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL
 option(TENSORLITE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENSORLITE_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 
-if(TENSORLITE_WITH_ONEDNN AND NOT TENSORLITE_DNNL_FOUND)
-  message(FATAL_ERROR "TENSORLITE_WITH_ONEDNN is on, but dnnl.h, libdnnl or libgomp was not found. "
-    "Install libdnnl-dev, or configure with -DTENSORLITE_WITH_ONEDNN=OFF.")
-endif()
 if(TENSORLITE_WITH_CLUSTER AND NOT TENSORLITE_CLUSTER_FOUND)
   message(FATAL_ERROR "TENSORLITE_WITH_CLUSTER is on, but Gloo, gRPC or protobuf was not found. "
     "Install ${TENSORLITE_CLUSTER_PACKAGES}, or configure with -DTENSORLITE_WITH_CLUSTER=OFF.")

@@ -33,5 +33,4 @@ install(FILES
   ${PROJECT_BINARY_DIR}/tensorlite-config.cmake
   ${PROJECT_BINARY_DIR}/tensorlite-config-version.cmake
   cmake/tensorlite-cluster.cmake
-  cmake/tensorlite-dnnl.cmake
   DESTINATION ${package_dir})

@@ -18,7 +18,7 @@ FROM debian:12-slim
 # Debian's security updates replace old versions, so they cannot be pinned.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libdnnl2 libgloo0 libgomp1 libgrpc++1.51 \
+    && apt-get install -y --no-install-recommends libgloo0 libgrpc++1.51 \
        libicu72 \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /source/build/bin/tensorlite /usr/local/bin/

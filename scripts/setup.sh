@@ -40,7 +40,7 @@ install_packages() {
 
 # Installs what the library and the command need, and any further packages named.
 install_for_library() {
-  install_packages g++ cmake ninja-build libhwy-dev libeigen3-dev libdnnl-dev libfmt-dev \
+  install_packages g++ cmake ninja-build libhwy-dev libeigen3-dev libfmt-dev \
     libfast-float-dev nlohmann-json3-dev libxxhash-dev libcli11-dev libgloo-dev libgrpc++-dev \
     libprotobuf-dev protobuf-compiler-grpc zlib1g-dev libicu-dev "$@"
 }
