@@ -127,6 +127,7 @@ const BinaryRow binary_rows[] = {
     {"remainder", remainder, python_remainder, Gives::same, wide, positive},
     {"remainder_negative", remainder, python_remainder, Gives::same, wide, {-9, -1}},
     {"pow", pow, [](double a, double b) { return std::pow(a, b); }, Gives::same, {0.5, 4}, {0, 4}},
+    {"atan2", atan2, [](double y, double x) { return std::atan2(y, x); }, Gives::floating},
     {"maximum", maximum, larger},
     {"minimum", minimum, smaller},
     {"eq", eq, [](double a, double b) { return truth(a == b); }, Gives::flags},

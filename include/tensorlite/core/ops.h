@@ -54,6 +54,8 @@ namespace tensorlite {
 [[nodiscard]] Tensor cos(const Tensor& x);
 [[nodiscard]] Tensor tan(const Tensor& x);
 [[nodiscard]] Tensor atan(const Tensor& x);
+/// The angle of the point (x, y), from minus pi to pi.
+[[nodiscard]] Tensor atan2(const Operand& y, const Operand& x);
 [[nodiscard]] Tensor erf(const Tensor& x);
 [[nodiscard]] Tensor tanh(const Tensor& x);
 [[nodiscard]] Tensor sigmoid(const Tensor& x);

@@ -46,6 +46,12 @@ Tensor unless_beaten(In loser, In a, In b, In grad) {
   return where(loser, 0, where(a == b, grad / 2, grad));
 }
 
+/// From the origin, or 1 there.
+Tensor square_distance(In x, In y) {
+  const Tensor squares = square(x) + square(y);
+  return where(squares == 0, 1, squares);
+}
+
 Gradients derive_mul(const Saved& saved, In grad) {
   return {if_wanted(saved, 0, [&] { return grad * saved.input(1); }),
           if_wanted(saved, 1, [&] { return grad * saved.input(0); })};
@@ -149,6 +155,9 @@ Rule binary_rule(Op op) {
           [](In a, In b, In g) {
             return g * pow(a, b) * log(where(logical_and(a == 0, b >= 0), 1, a));
           });
+    case Op::atan2:
+      return from_both([](In y, In x, In g) { return g * x / square_distance(x, y); },
+                       [](In y, In x, In g) { return -g * y / square_distance(x, y); });
     case Op::maximum:
       return from_both([](In a, In b, In g) { return unless_beaten(a < b, a, b, g); },
                        [](In a, In b, In g) { return unless_beaten(a > b, a, b, g); });

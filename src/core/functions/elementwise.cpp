@@ -102,6 +102,10 @@ Tensor div(const Operand& a, const Operand& b) {
   return binary(Op::div, a, b, detail::floating_or_default(promote(a, b)));
 }
 
+Tensor atan2(const Operand& y, const Operand& x) {
+  return binary(Op::atan2, y, x, detail::floating_or_default(promote(y, x)));
+}
+
 Tensor pow(const Operand& base, const Operand& exponent) {
   if (base.tensor() != nullptr && exponent.tensor() == nullptr) {
     const Tensor x = base.tensor()->to(promote(base, exponent));
