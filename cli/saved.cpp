@@ -102,11 +102,6 @@ void refuse_appending_to_data(const Arguments& arguments) {
 template <class Model>
 void print_predictions(const Model& model, const Arguments& arguments) {
   CsvOptions columns = model.csv_for_predict();
-  for (const std::string& name : arguments.ids) {
-    if (std::ranges::count(columns.numeric, name) + std::ranges::count(columns.dates, name) == 0) {
-      columns.categorical.push_back(name);
-    }
-  }
   columns.as_written = arguments.ids;  // So that "007" stays as it is.
   const TableStream table = read_columns(arguments.data, columns, arguments);
   std::vector<std::string> names = headings(model);
@@ -115,14 +110,12 @@ void print_predictions(const Model& model, const Arguments& arguments) {
   for (const std::string& name : names) {
     std::cout << cell(name) << (&name == &names.back() ? '\n' : ',');
   }
-  PredictOptions options{.on_warning = warn};
   if (table.fits_in_memory() && table.rows() > 0) {
-    print_rows(model, table.load(), arguments, options, cell);
+    print_rows(model, table.load(), arguments, {.on_warning = warn}, cell);
     return;
   }
-  table.for_each([&](const Table& part) {
-    print_rows(model, part, arguments, std::exchange(options, {}), cell);
-  });
+  model.warn_of_inputs(table, {.on_warning = warn});
+  table.for_each([&](const Table& part) { print_rows(model, part, arguments, {}, cell); });
 }
 
 }  // namespace

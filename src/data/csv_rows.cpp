@@ -160,10 +160,13 @@ class CsvRows {
     if (cells.size() != indices_.size()) {
       check_width(cells, line);
     }
-    for (std::size_t i = 0; i < std::min(cells.size(), indices_.size()); ++i) {
-      if (indices_[i] != RawBlocks::left_out) {
-        blocks_.add_cell(indices_[i], cells[i]);
+    const std::string_view* cell = cells.data();
+    for (const std::int32_t index :
+         std::span(indices_).first(std::min(cells.size(), indices_.size()))) {
+      if (index != RawBlocks::left_out) {
+        blocks_.add_cell(index, *cell);
       }
+      ++cell;
     }
     if (finder_) {
       finder_->add(cells, line, is_near_end_, [this](std::size_t i) -> const double* {

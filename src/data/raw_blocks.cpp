@@ -1,6 +1,9 @@
 #include "data/raw_blocks.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <memory>
 
 #include "core/fail.h"
 #include "io/limits.h"
@@ -12,6 +15,18 @@ constexpr double missing_number = std::numeric_limits<double>::quiet_NaN();
 constexpr std::int64_t least_block_rows = 32;
 constexpr std::int64_t first_date_credit = 8;
 constexpr std::int32_t most_labels = 10'000;
+
+/// In huge pages where it spans some, since faulting in small ones takes a fifth of a reading.
+template <class T>
+void reserve(std::vector<T>& values, std::int64_t count) {
+  constexpr std::size_t huge_page = 2U << 20U;
+  values.reserve(count);
+  void* first = values.data();
+  std::size_t bytes = values.capacity() * sizeof(T);
+  if (std::align(huge_page, huge_page, first, bytes) != nullptr) {
+    madvise(first, bytes / huge_page * huge_page, MADV_HUGEPAGE);  // Only advice.
+  }
+}
 
 /// Whether a header is mostly of the `given` names, but not each in its place.
 bool has_them_in_another_order(const std::vector<std::string>& header,
@@ -65,7 +80,7 @@ void RawBlocks::begin_pass(Sink sink, std::int64_t expected_rows) {
   has_changed_ = false;
   // Reserved pages that stay untouched cost nothing, while growing would copy every column.
   for (RawColumn& column : columns_) {
-    column.is_text ? column.codes.reserve(expected_rows) : column.numbers.reserve(expected_rows);
+    column.is_text ? reserve(column.codes, expected_rows) : reserve(column.numbers, expected_rows);
   }
 }
 

@@ -89,13 +89,15 @@ TEST_F(Cli, AModelReadsNewFilesAsTrainingReadItsOwn) {
               HasSubstr(",02134,12/31/2024\n"));
 }
 
-TEST_F(Cli, LongCodesStayApartAsGroupsAndAreWarnedOfAsNumbers) {
+TEST_F(Cli, LongCodesStayApartAndAreWarnedOfAsNumbers) {
   folder.write("t.csv",
                "A "
                "title\nshop,x,y\n1152921504606846977,1,1\n1152921504606846978,2,"
                "2\n1152921504606846978,3,4\n");
   EXPECT_GT(json("train t.csv --target y --split-by-group shop --steps 1")["test_rows"], 0);
-  EXPECT_THAT(run("train t.csv --target y --steps 1").err, HasSubstr("too long to keep exactly"));
+  EXPECT_EQ(json("inspect t.csv")["columns"][0]["categories"], 2);
+  EXPECT_THAT(run("train t.csv --target y --numeric shop --steps 1").err,
+              HasSubstr("too long to keep exactly"));
   folder.write("u.csv", "shop,x,y\n1,1,1\n");
   EXPECT_EQ(json("train t.csv --skip-lines 1 --test u.csv --target y --steps 1")["test_rows"], 1);
 }
