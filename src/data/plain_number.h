@@ -37,6 +37,10 @@ inline bool parse_plain_number(std::string_view text, double& value) {
   if (parse_short_decimal(text, value)) {
     return true;
   }
+  if (text.starts_with('-') && parse_short_decimal(text.substr(1), value)) {
+    value = -value;
+    return true;
+  }
   const char* const end = text.data() + text.size();
   const auto result = fast_float::from_chars(text.data(), end, value);
   return result.ec == std::errc() && result.ptr == end;
