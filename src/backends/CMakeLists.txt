@@ -47,6 +47,11 @@ target_sources(tensorlite_local PRIVATE
   cpu/updater.cpp
 )
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # It then interleaves the vectors of a long formula, which is faster than one after the other.
+  set_source_files_properties(cpu/simd/elementwise.cpp cpu/simd/scores.cpp
+    TARGET_DIRECTORY tensorlite_local PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+endif()
 tensorlite_use_headers(tensorlite_local hwy/highway.h libhwy-dev)
 find_path(TENSORLITE_EIGEN_DIR Eigen/Core PATH_SUFFIXES eigen3)
 mark_as_advanced(TENSORLITE_EIGEN_DIR)

@@ -51,12 +51,38 @@ std::vector<int> pieces_of(const Rewriter& rewriter, int sum) {
   return covered == graph[sum].layout.shape[axis] ? pieces : std::vector<int>();
 }
 
+/// If `copy` only packs a permuted concatenation that nothing else reads, joins the parts permuted.
+bool join_permuted(Rewriter& rewriter, int copy) {
+  const Graph& graph = rewriter.source();
+  const Node& view = graph[graph[copy].inputs[0]];
+  if (view.op != Op::permute || view.inputs[0] != view.root ||
+      view.layout.dtype != graph[copy].layout.dtype || rewriter.is_goal(view.root) ||
+      rewriter.users(view.root).size() != 1) {
+    return false;
+  }
+  const Node joined = rewriter.node(rewriter[view.root]);
+  if (joined.op != Op::concat) {
+    return false;
+  }
+  Values inputs;
+  for (const int part : joined.inputs) {
+    inputs.push_back(rewriter.add(Op::permute, view.attributes, {part}));
+  }
+  const auto axis =
+      std::ranges::find(view.attributes, joined.attributes[0]) - view.attributes.begin();
+  rewriter.replace(copy, rewriter.add(Op::concat, {axis}, inputs));
+  return true;
+}
+
 }  // namespace
 
 void join_slices(Program& program) {
   Rewriter rewriter(program);
   const Graph& graph = rewriter.source();
   rewriter.run([&](int old) {
+    if (graph[old].op == Op::copy) {
+      return join_permuted(rewriter, old);
+    }
     if (graph[old].op != Op::add || is_term(rewriter, old)) {
       return false;
     }

@@ -112,9 +112,9 @@ Rule unary_rule(Op op) {
       return from_input(
           [](In x, In g) { return 2 * std::numbers::inv_sqrtpi * exp(-square(x)) * g; });
     case Op::tanh:
-      return from_output([](In y, In g) { return g * (1 - square(y)); });
+      return from_output([](In y, In g) { return apply(Op::tanh_back, {g, y}); });
     case Op::sigmoid:
-      return from_output([](In y, In g) { return g * y * (1 - y); });
+      return from_output([](In y, In g) { return apply(Op::sigmoid_back, {g, y}); });
     case Op::softplus:
       return from_input([](In x, In g) { return g * sigmoid(x); });
     case Op::gelu:
@@ -173,6 +173,18 @@ Rule binary_rule(Op op) {
     case Op::gate:
       return {saves_second,
               [](const Saved& saved, In g) { return Gradients{gate(g, saved.input(1))}; }};
+    case Op::tanh_back:
+      return from_both(
+          [](In /*a*/, In y, In g) {
+            return apply(Op::tanh_back, {g, y});
+          },
+          [](In a, In y, In g) { return g * a * y * -2; });
+    case Op::sigmoid_back:
+      return from_both(
+          [](In /*a*/, In y, In g) {
+            return apply(Op::sigmoid_back, {g, y});
+          },
+          [](In a, In y, In g) { return g * a * (1 - 2 * y); });
     case Op::where:
       return {saves_first, derive_where};
     default:

@@ -133,6 +133,7 @@ class Worker {
 
   void forward(QueryTile tile) {
     load(tile);
+    fetch_next(tile);
     ByQuery largest{};
     std::span<const KeyBlock> blocks;
     for (const bool skips : {true, false}) {
@@ -191,6 +192,7 @@ class Worker {
  private:
   void backward(QueryTile tile, Matrix<float> of_keys, Matrix<float> of_values) {
     load(tile);
+    fetch_next(tile);
     simd::copy_matrix(rows_of(In::gradient, tile), work_.gradient, tile.count, p_.value_width);
     simd::copy_matrix(to_read(work_.gradient).transposed(), work_.turned_gradient, p_.value_width,
                       tile.count);
@@ -266,6 +268,32 @@ class Worker {
                       tile.count);
     if (p_.settings.has_dropout) {
       place_dropout(tile);
+    }
+  }
+
+  /// The rows of a short head lie far apart, in a pattern that the processor does not foresee.
+  void fetch(int input, std::int64_t head, std::int64_t first, std::int64_t rows,
+             std::int64_t width) const {
+    const Matrix<const float> matrix = p_.operands[input].of(call_, head);
+    for (std::int64_t row = first; matrix.column_stride == 1 && row < first + rows; ++row) {
+      for (std::int64_t column = 0; column < width; column += spread_size) {
+        __builtin_prefetch(matrix.at(row, column), 0, 2);
+      }
+    }
+  }
+
+  /// Has the tile's rows of the next head fetched while this one computes.
+  void fetch_next(QueryTile tile) const {
+    const std::int64_t next = tile.head + 1;
+    if (next == p_.heads || p_.keys > p_.block) {
+      return;
+    }
+    const std::int64_t keys = std::min(tile.count, p_.keys - tile.first);
+    fetch(In::query, next, tile.first, tile.count, p_.width);
+    fetch(In::key, next / p_.group, tile.first, keys, p_.width);
+    fetch(In::value, next / p_.group, tile.first, keys, p_.value_width);
+    if (p_.is_back) {
+      fetch(In::gradient, next, tile.first, tile.count, p_.value_width);
     }
   }
 

@@ -39,9 +39,16 @@ KernelPtr make_matrix_copy(JointAxes axes, int threads) {
   if (rank < 2 || axes.to.back() != 1) {
     return nullptr;
   }
-  // A transpose pairs the last axis with the one whose elements are adjacent in the source.
-  const std::size_t rows_axis =
-      axes.from.back() == 1 ? rank - 2 : std::ranges::find(axes.from, 1) - axes.from.begin();
+  // A transpose pairs the last axis with the one whose elements are adjacent in the source. Any
+  // other copy takes the nearest that is long enough to be worth a call.
+  constexpr std::int64_t enough_rows = 16;
+  std::size_t rows_axis = std::ranges::find(axes.from, 1) - axes.from.begin();
+  if (axes.from.back() == 1) {
+    rows_axis = rank - 2;
+    for (std::size_t axis = rows_axis; axis-- > 0 && axes.sizes[rows_axis] < enough_rows;) {
+      rows_axis = axes.sizes[axis] > axes.sizes[rows_axis] ? axis : rows_axis;
+    }
+  }
   if (rows_axis == rank || axes.from.back() == 0) {
     return nullptr;
   }

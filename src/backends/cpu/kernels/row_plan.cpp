@@ -10,6 +10,8 @@ constexpr std::int64_t tile_elements = 1536;
 
 using Extent = RowStep::Extent;
 
+bool is_arithmetic(Op op) { return op == Op::add || op == Op::sub || op == Op::mul; }
+
 class Planner {
  public:
   Planner(const KernelSpec& spec, std::span<const RowStep> steps, std::span<const int> results,
@@ -35,9 +37,12 @@ class Planner {
 
   void run() {
     choose_tile();
+    for (int index = 1; dtype_ == float32 && index < std::ssize(steps_); ++index) {
+      find_pair(index);
+    }
     const int folded = kind_of(steps_[0].op) == OpKind::product ? add_head() : -1;
     for (int index = folded >= 0 ? 1 : 0; index < std::ssize(steps_); ++index) {
-      if (index != folded) {
+      if (index != folded && !value_of(~index).is_absorbed) {
         add_step(index);
       }
     }
@@ -53,6 +58,8 @@ class Planner {
     bool is_dense = false;  // Something reads it that cannot take a spread number.
     bool is_per_row = false;
     bool has_slot = false;
+    bool is_absorbed = false;  // Its only user computes it, in the same loop.
+    int paired = -1;           // Which of its own operands is so.
     int uses = 0;
     int last_use = -1;
     int output = -1;
@@ -66,6 +73,37 @@ class Planner {
     return spec_.rows != nullptr || layout.shape == spec_.output.shape
                ? Walk(layout.shape, layout.strides)
                : Walk(spec_.output.shape, broadcast_strides(layout, spec_.output.shape));
+  }
+
+  void find_pair(int index) {
+    const RowStep& step = steps_[index];
+    for (int operand = 0; is_arithmetic(step.op) && operand < 2; ++operand) {
+      const int source = step.operands[operand];
+      Value& value = value_of(source);
+      if (source >= 0 || value.uses != 1 || value.output >= 0 || value.paired >= 0) {
+        continue;
+      }
+      const RowStep& inner = steps_[~source];
+      if ((is_arithmetic(inner.op) || inner.op == Op::square) && inner.extent == step.extent) {
+        value.is_absorbed = true;
+        value_of(~index).paired = operand;
+        for (const int used : inner.operands) {
+          value_of(used).last_use = std::max(value_of(used).last_use, index);
+        }
+        return;
+      }
+    }
+  }
+
+  /// What the loop of a step reads.
+  [[nodiscard]] SmallVector<int, 3> operands_of(int index) {
+    const RowStep& step = steps_[index];
+    const int paired = value_of(~index).paired;
+    if (paired < 0) {
+      return step.operands;
+    }
+    const RowStep& inner = steps_[~step.operands[paired]];
+    return {inner.operands[0], inner.operands.back(), step.operands[1 - paired]};
   }
 
   /// Where any width will do, that of an input that repeats along or across rows saves copying it.
@@ -235,6 +273,7 @@ class Planner {
 
   void add_step(int index) {
     const RowStep& step = steps_[index];
+    const SmallVector<int, 3> operands = operands_of(index);
     Value& result = value_of(~index);
     result.is_placed = true;
     result.is_per_row = step.extent == Extent::rows;
@@ -242,10 +281,15 @@ class Planner {
     Move move{.kind = kind_for(step), .op = step.op, .dtype = step.dtype};
     const bool computes = move.kind == Move::Kind::compute;
     move.width = computes ? result_width : plan_.width;
-    move.operands = move.kind == Move::Kind::draw ? 0 : static_cast<int>(step.operands.size());
+    move.operands = move.kind == Move::Kind::draw ? 0 : static_cast<int>(operands.size());
+    if (result.paired >= 0) {
+      const Op inner = steps_[~step.operands[result.paired]].op;
+      move.inner = inner == Op::square ? Op::mul : inner;
+      move.is_second = result.paired == 1;
+    }
     plan_.cost += definition(step.op).cost;
     for (int operand = 0; operand < move.operands; ++operand) {
-      const Spot spot = move.from[operand] = operand_spot(step.operands[operand], move.width);
+      const Spot spot = move.from[operand] = operand_spot(operands[operand], move.width);
       move.is_flat = move.is_flat && spot.row_stride == move.width * spot.step;
     }
     if (move.kind == Move::Kind::draw) {
@@ -274,7 +318,7 @@ class Planner {
   }
 
   void release_operands(int index, bool and_spreads) {
-    for (const int operand : steps_[index].operands) {
+    for (const int operand : operands_of(index)) {
       if (Value& value = value_of(operand); value.last_use == index) {
         release(value);
         if (and_spreads) {

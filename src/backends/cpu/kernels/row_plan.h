@@ -33,6 +33,8 @@ struct Move {
 
   Kind kind = Kind::compute;
   Op op = Op::copy;
+  Op inner = Op::copy;  // Unless a copy, it is done first, as `simd::loop_for_pair` has it.
+  bool is_second = false;
   DType dtype = float32;   // Of the result, or of what is read or written.
   bool is_flat = true;     // The rows of all its operands follow each other.
   int operands = 1;        // Of `from`.

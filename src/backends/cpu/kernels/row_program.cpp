@@ -52,8 +52,7 @@ class RowKernel final : public Kernel {
       : inputs_(spec.inputs.size()), outputs_(spec.later.size() + 1), draws_(spec.draws) {
     plan_rows(spec, plan_);
     for (const Move& move : plan_.moves) {
-      loops_.push_back(move.kind == Move::Kind::compute ? loop_for<T>(move.op, move.dtype)
-                                                        : Loop<T>());
+      loops_.push_back(move.kind == Move::Kind::compute ? loop_of(move) : Loop<T>());
     }
     for (const Constant& constant : plan_.constants) {
       constant_dtypes_.push_back(spec.inputs[constant.input].dtype);
@@ -118,6 +117,15 @@ class RowKernel final : public Kernel {
       return {at(spot), spot.row_stride, spot.step};
     }
   };
+
+  static Loop<T> loop_of(const Move& move) {
+    if constexpr (is_float) {
+      if (move.inner != Op::copy) {
+        return simd::loop_for_pair(move.inner, move.op, move.is_second);
+      }
+    }
+    return loop_for<T>(move.op, move.dtype);
+  }
 
   [[nodiscard]] T* blocks_of(const Call& call, std::size_t sum) const {
     return reinterpret_cast<T*>(call.scratch) + sum * sum_size_;

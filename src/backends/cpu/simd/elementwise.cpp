@@ -16,6 +16,8 @@ namespace {
 
 using N = Lanes;
 
+constexpr int interleaved = 4;
+
 #define TENSORLITE_ELEMENTWISE(name, operands, shape, numbers, cost, ...) \
   HWY_INLINE N name##_of(N a, [[maybe_unused]] N b, [[maybe_unused]] N c) { return __VA_ARGS__; }
 #include "core/ops/elementwise.def"
@@ -30,25 +32,62 @@ HWY_INLINE void do_vector(const float* a, const float* b, const float* c, float*
   store(result.v, out, count);
 }
 
-/// A costly formula is compiled once, and not a second time for whole vectors.
-template <int Operands, bool IsCheap, N (*Formula)(N, N, N)>
+/// Several vectors at once, since one of a costly formula leaves the processor waiting.
+template <int Operands, N (*Formula)(N, N, N)>
+HWY_INLINE void do_vectors(const Rows<float>& x, const Rows<float>& y, const Rows<float>& z,
+                           float* out) {
+  Vector results[interleaved];
+#pragma GCC unroll 4
+  for (int v = 0; v < interleaved; ++v) {
+    const Vector first = load(x.data + v * x.step * lanes);
+    results[v] = Formula(first, Operands > 1 ? load(y.data + v * y.step * lanes) : first,
+                         Operands > 2 ? load(z.data + v * z.step * lanes) : first)
+                     .v;
+  }
+#pragma GCC unroll 4
+  for (int v = 0; v < interleaved; ++v) {
+    store(results[v], out + v * lanes);
+  }
+}
+
+template <int Operands, N (*Formula)(N, N, N)>
 void loop(const Rows<float>* operands, float* out, std::int64_t rows, std::int64_t width) {
-  Rows<float> x = operands[0];
-  Rows<float> y = operands[Operands > 1 ? 1 : 0];
-  Rows<float> z = operands[Operands > 2 ? 2 : 0];
-  const std::int64_t whole = IsCheap ? width / lanes * lanes : 0;
   for (std::int64_t row = 0; row < rows; ++row, out += width) {
-    const float* a = x.data + row * x.row_stride;
-    const float* b = y.data + row * y.row_stride;
-    const float* c = z.data + row * z.row_stride;
+    const auto start = [&](int operand) {
+      Rows<float> own = operands[operand < Operands ? operand : 0];
+      own.data += row * own.row_stride;
+      return own;
+    };
+    Rows<float> x = start(0);
+    Rows<float> y = start(1);
+    Rows<float> z = start(2);
+    const auto advance = [&](std::int64_t count) {
+      x.data += x.step * count;
+      y.data += y.step * count;
+      z.data += z.step * count;
+    };
     std::int64_t at = 0;
-    for (; at < whole; at += lanes, a += x.step * lanes, b += y.step * lanes, c += z.step * lanes) {
-      do_vector<Operands, Formula>(a, b, c, out + at, lanes);
+    for (; has_masked_memory && at + interleaved * lanes <= width; at += interleaved * lanes) {
+      do_vectors<Operands, Formula>(x, y, z, out + at);
+      advance(interleaved * lanes);
     }
-    for (; at < width; at += lanes, a += x.step * lanes, b += y.step * lanes, c += z.step * lanes) {
-      do_vector<Operands, Formula>(a, b, c, out + at, width - at);
+    for (; at < width; at += lanes, advance(lanes)) {
+      do_vector<Operands, Formula>(x.data, y.data, z.data, out + at, width - at);
     }
   }
+}
+
+template <N (*Inner)(N, N, N), N (*Outer)(N, N, N), bool IsSecond>
+HWY_INLINE N pair_of(N a, N b, N c) {
+  return IsSecond ? Outer(c, Inner(a, b, b), c) : Outer(Inner(a, b, b), c, c);
+}
+
+template <N (*Inner)(N, N, N)>
+Loop<float> pair_with(Op outer, bool is_second) {
+  return {outer == Op::add   ? loop<3, pair_of<Inner, add_of, false>>
+          : outer == Op::mul ? loop<3, pair_of<Inner, mul_of, false>>
+          : is_second        ? loop<3, pair_of<Inner, sub_of, true>>
+                             : loop<3, pair_of<Inner, sub_of, false>>};
 }
 
 HWY_INLINE N truth_of(N a, N /*b*/, N /*c*/) { return select(a == 0, 0, 1); }
@@ -58,12 +97,17 @@ HWY_INLINE N truth_of(N a, N /*b*/, N /*c*/) { return select(a == 0, 0, 1); }
 Loop<float> loop_for(Op op, bool gives_bool) {
   static constexpr std::array loops{
 #define TENSORLITE_ELEMENTWISE(name, operands, shape, numbers, cost, ...) \
-  &loop<operands, (cost) <= 3, name##_of>,
+  &loop<operands, name##_of>,
 #include "core/ops/elementwise.def"  // NOLINT(readability-duplicate-include)
 #undef TENSORLITE_ELEMENTWISE
   };
-  return {op == Op::copy && gives_bool ? loop<1, false, truth_of>
-                                       : loops[static_cast<std::size_t>(op)]};
+  return {op == Op::copy && gives_bool ? loop<1, truth_of> : loops[static_cast<std::size_t>(op)]};
+}
+
+Loop<float> loop_for_pair(Op inner, Op outer, bool is_second) {
+  return (inner == Op::add   ? pair_with<add_of>
+          : inner == Op::sub ? pair_with<sub_of>
+                             : pair_with<mul_of>)(outer, is_second);
 }
 
 void spread(const float* values, std::int64_t stride, std::int64_t count, float* out) {
@@ -88,6 +132,10 @@ namespace tensorlite::detail::cpu::simd {
 
 Loop<float> loop_for(Op op, bool gives_bool) {
   return TENSORLITE_FOR_ISA(loop_for)(op, gives_bool);
+}
+
+Loop<float> loop_for_pair(Op inner, Op outer, bool is_second) {
+  return TENSORLITE_FOR_ISA(loop_for_pair)(inner, outer, is_second);
 }
 
 void spread(const float* values, std::int64_t stride, std::int64_t count, float* out) {

@@ -44,6 +44,69 @@ void finish(const simd::ScoreBlock block, float* largest) {
   }
 }
 
+/// Calls `finish(key, exponential)` for each key in order, on a vector of queries. It computes a
+/// few at once, since one leaves the processor waiting.
+template <class Finish>
+HWY_INLINE void for_exponentials(const simd::ScoreBlock& block, std::int64_t query, Vector top,
+                                 Finish finish) {
+  constexpr int interleaved = 4;
+  const float* const scores = block.scores + query;
+  std::int64_t key = 0;
+  for (; key + interleaved <= block.keys; key += interleaved) {
+    Vector powers[interleaved];
+#pragma GCC unroll 4
+    for (int v = 0; v < interleaved; ++v) {
+      powers[v] = exp_of_small(hn::Sub(load(scores + (key + v) * block.queries), top));
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < interleaved; ++v) {
+      finish(key + v, powers[v]);
+    }
+  }
+  for (; key < block.keys; ++key) {
+    finish(key, exp_of_small(hn::Sub(load(scores + key * block.queries), top)));
+  }
+}
+
+template <bool HasDropout>
+void exponentiate_all(const simd::ScoreBlock block, const float* largest, float* totals) {
+  for (std::int64_t query = 0; query < block.queries; query += lanes) {
+    Vector total = load(totals + query);
+    for_exponentials(
+        block, query, load(largest + query), [&](std::int64_t key, Vector power) HWY_ATTR {
+          const std::int64_t at = key * block.queries + query;
+          total = hn::Add(total, power);
+          store(HasDropout ? hn::Mul(power, load(block.factors + at)) : power, block.scores + at);
+        });
+    store(total, totals + query);
+  }
+}
+
+template <bool HasMask, bool HasDropout>
+void pass_all(const simd::ScoreBlock block, const simd::RowFacts& facts, float* gradient) {
+  for (std::int64_t query = 0; query < block.queries; query += lanes) {
+    const Vector inverse = load(facts.inverse + query);
+    const Vector level = load(facts.level + query);
+    for_exponentials(block, query, load(facts.largest + query),
+                     [&](std::int64_t key, Vector power) HWY_ATTR {
+                       const std::int64_t at = key * block.queries + query;
+                       const Vector weight = hn::Mul(power, inverse);
+                       Vector kept = weight;
+                       Vector of_weight = load(gradient + at);
+                       if constexpr (HasDropout) {
+                         kept = hn::Mul(kept, load(block.factors + at));
+                         of_weight = hn::Mul(of_weight, load(block.factors + at));
+                       }
+                       Vector of_score = hn::Mul(weight, hn::Sub(of_weight, level));
+                       if constexpr (HasMask) {
+                         of_score = hn::IfThenElseZero(lanes_of(block.shown[key], query), of_score);
+                       }
+                       store(kept, block.scores + at);
+                       store(of_score, gradient + at);
+                     });
+  }
+}
+
 }  // namespace
 
 void draw_factors(const simd::DropoutRows& given, std::int64_t first_key, std::int64_t keys,
@@ -70,43 +133,17 @@ void finish_scores(const simd::ScoreBlock& block, float* largest) {
   }
 }
 
-void exponentiate(const simd::ScoreBlock& given, const float* largest, float* totals) {
-  const simd::ScoreBlock block = given;
-  const std::int64_t size = block.keys * block.queries;
-  for (std::int64_t query = 0; query < block.queries; query += lanes) {
-    const Vector top = load(largest + query);
-    Vector total = load(totals + query);
-    for (std::int64_t at = query; at < size; at += block.queries) {
-      const Vector power = exp_of_small(hn::Sub(load(block.scores + at), top));
-      total = hn::Add(total, power);
-      store(block.factors != nullptr ? hn::Mul(power, load(block.factors + at)) : power,
-            block.scores + at);
-    }
-    store(total, totals + query);
-  }
+void exponentiate(const simd::ScoreBlock& block, const float* largest, float* totals) {
+  (block.factors != nullptr ? exponentiate_all<true> : exponentiate_all<false>)(block, largest,
+                                                                                totals);
 }
 
-void pass_back(const simd::ScoreBlock& given, const simd::RowFacts& facts, float* gradient) {
-  const simd::ScoreBlock block = given;
-  for (std::int64_t query = 0; query < block.queries; query += lanes) {
-    const Vector top = load(facts.largest + query);
-    const Vector inverse = load(facts.inverse + query);
-    const Vector level = load(facts.level + query);
-    for (std::int64_t key = 0, at = query; key < block.keys; ++key, at += block.queries) {
-      const Vector weight = hn::Mul(exp_of_small(hn::Sub(load(block.scores + at), top)), inverse);
-      Vector kept = weight;
-      Vector of_weight = load(gradient + at);
-      if (block.factors != nullptr) {
-        kept = hn::Mul(kept, load(block.factors + at));
-        of_weight = hn::Mul(of_weight, load(block.factors + at));
-      }
-      Vector of_score = hn::Mul(weight, hn::Sub(of_weight, level));
-      if (block.shown != nullptr) {
-        of_score = hn::IfThenElseZero(lanes_of(block.shown[key], query), of_score);
-      }
-      store(kept, block.scores + at);
-      store(of_score, gradient + at);
-    }
+void pass_back(const simd::ScoreBlock& block, const simd::RowFacts& facts, float* gradient) {
+  if (block.factors != nullptr) {
+    (block.shown != nullptr ? pass_all<true, true> : pass_all<false, true>)(block, facts, gradient);
+  } else {
+    (block.shown != nullptr ? pass_all<true, false> : pass_all<false, false>)(block, facts,
+                                                                              gradient);
   }
 }
 

@@ -27,6 +27,8 @@ namespace simd {
 
 /// With `gives_bool`, a copy gives 0 or 1.
 [[nodiscard]] Loop<float> loop_for(Op op, bool gives_bool);
+/// `outer(inner(a, b), c)`, or `outer(c, inner(a, b))` if `is_second`, for add, sub and mul.
+[[nodiscard]] Loop<float> loop_for_pair(Op inner, Op outer, bool is_second);
 /// Holds each of `count` values `spread_size` times.
 void spread(const float* values, std::int64_t stride, std::int64_t count, float* out);
 void uniform(std::uint64_t key, std::uint32_t first_index, float* out, std::int64_t count);
