@@ -232,6 +232,33 @@ TEST(ServerFailure, ARestartedServerTakesUpALargeTableFromItsShards) {
   EXPECT_THAT(trainer.gradients(ratings(4, rows)).back(), IsExactly(expected.back()));
 }
 
+TEST(ServerFailure, AWorkerMayEndWhileItRestoresAServer) {
+  struct Holder final : detail::ps::Restorable {
+    std::shared_ptr<detail::ps::Client> client;
+    std::barrier<>* meeting = nullptr;
+
+    void restore(int /*server*/) override {
+      meeting->arrive_and_wait();
+      meeting->arrive_and_wait();
+    }
+  };
+  std::barrier<> meeting(2);
+  std::weak_ptr<detail::ps::Client> client;
+  {
+    LocalCluster cluster(1, 1);
+    auto holder = std::make_shared<Holder>();
+    holder->meeting = &meeting;
+    client = holder->client = cluster.connect(0);
+    holder->client->watch(holder);
+    cluster.restart_server(0);
+    meeting.arrive_and_wait();
+    holder.reset();
+    EXPECT_FALSE(client.expired());
+    meeting.arrive_and_wait();
+  }
+  EXPECT_TRUE(client.expired());
+}
+
 TEST(ServerFailure, TheJobStopsIfARestartedServerHasNoCheckpoint) {
   LocalCluster cluster(2, 1);
   Trainer trainer = trainer_for(seeded_recommender(), cluster.start_worker(0));

@@ -75,6 +75,7 @@ LocalCluster::LocalCluster(int servers, int workers, StrategyOptions options)
 }
 
 LocalCluster::~LocalCluster() {
+  std::ranges::for_each(departures_, &std::future<void>::wait);
   break_pipes([](const Pipe&) { return true; });
   for (std::thread& thread : threads_) {
     thread.join();
@@ -127,7 +128,18 @@ std::shared_ptr<ps::Client> LocalCluster::connect(int worker) {
     });
     return std::make_unique<End>(pipe, this);
   };
-  return std::make_shared<ps::Client>(job_for(false, worker), dial);
+  // A real process keeps its client until it exits. Here the last handle may go on one of the
+  // client's own threads, which cannot wait for itself to end.
+  const auto gone = std::make_shared<std::promise<void>>();
+  const auto release = [gone, maker = std::this_thread::get_id()](ps::Client* client) {
+    std::thread leaving([gone, client] {
+      delete client;
+      gone->set_value();
+    });
+    std::this_thread::get_id() == maker ? leaving.join() : leaving.detach();
+  };
+  departures_.push_back(gone->get_future());
+  return {new ps::Client(job_for(false, worker), dial), release};
 }
 
 Strategy LocalCluster::start_worker(int worker) {

@@ -2,6 +2,7 @@
 
 #include <tensorlite/train/trainer.h>
 
+#include <future>
 #include <set>
 
 #include "strategy/server/client.h"
@@ -47,6 +48,7 @@ class LocalCluster {
   std::vector<std::shared_ptr<Pipe>> pipes_;
   std::map<int, int> lives_;  // By worker: how many of its processes have been killed.
   std::vector<std::thread> threads_;
+  std::vector<std::future<void>> departures_;  // One for each client.
 };
 
 }  // namespace tensorlite::test
