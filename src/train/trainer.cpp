@@ -110,6 +110,9 @@ Tensor TrainerState::evaluate(const Batch& batch) const {
 Tensor TrainerState::predict(const Batch& inputs) const {
   check_batch(inputs);
   return in_evaluation_mode(inputs, [&] {
+    // No loss runs here, so every module that is called is the model's, even through a pointer.
+    const MemberList none;
+    const ModeScope whole_model(false, none, [](const ModuleMode&) { return true; });
     const Tensor output = model_.objective().forward(inputs);
     if (!output.defined()) {
       fail(

@@ -185,6 +185,16 @@ TEST_P(TrainedModel, IsWhollyInEvaluationModeForThePredictingThreadAlone) {
   static_cast<void>(trainer.evaluate({x}));
 }
 
+TEST_P(TrainedModel, PredictsInEvaluationModeWithLayersThatItOnlyPointsTo) {
+  const nn::Linear linear(2, 2);
+  const nn::Dropout dropout(0.5);
+  const nn::Sequential model{linear, [&](const Tensor& x) { return dropout(x); }};
+  const auto loss = [](auto& net, const Batch& batch) { return mean(net(batch[0])); };
+  const Tensor x = randn({16, 2});
+  EXPECT_THAT(make_trainer(GetParam(), model, loss, {}).predict(x), IsCloseTo(linear(x)));
+  EXPECT_TRUE(dropout.is_training());
+}
+
 TEST_P(TrainedModel, IsSeenAsItIsNow) {
   const Batch batch{ones({6, 2})};
   auto model = std::make_unique<Net>();
