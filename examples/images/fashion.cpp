@@ -33,8 +33,8 @@ fs::path find_file(const fs::path& folder, const std::string& name) {
 tl::Batch load_rows(const IdxArray& images, const IdxArray& labels,
                     const std::vector<std::int64_t>& rows) {
   const std::int64_t pixels = images.shape[1] * images.shape[2];
-  const tl::Tensor x = tl::empty({std::ssize(rows), 1, images.shape[1], images.shape[2]});
-  auto* next = x.data<float>();
+  std::vector<float> x(rows.size() * pixels);
+  auto next = x.begin();
   std::vector<std::int64_t> y;
   for (const std::int64_t row : rows) {
     const auto first = images.values.begin() + row * pixels;
@@ -42,7 +42,7 @@ tl::Batch load_rows(const IdxArray& images, const IdxArray& labels,
         std::transform(first, first + pixels, next, [](float grey) { return grey / 127.5F - 1; });
     y.push_back(labels.values[row]);
   }
-  return {x, tl::tensor(y)};
+  return {tl::tensor(x, {std::ssize(rows), 1, images.shape[1], images.shape[2]}), tl::tensor(y)};
 }
 
 }  // namespace

@@ -246,7 +246,7 @@ Table Table::take(const std::vector<std::int64_t>& rows) const {
 
 Tensor Table::to_tensor(const std::vector<std::string>& names, DType dtype) const {
   const Tensor result = empty({rows(), std::ssize(names)}, float64);
-  auto* const values = result.data<double>();
+  auto* const values = detail::elements_to_fill<double>(result);
   for (std::size_t c = 0; c < names.size(); ++c) {
     const Column column = detail::as_numeric(*this, names[c]);
     const std::span<const double> numbers = column.numbers();
