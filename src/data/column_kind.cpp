@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/fail.h"
+#include "data/dates.h"
 #include "data/unicode.h"
 
 namespace tensorlite::detail {
@@ -119,6 +120,14 @@ void refuse_other_units(const RawColumn& column, const Sorts& sorts) {
   }
 }
 
+/// As in '01.31.2024', which is a date only if the month comes first.
+bool is_date_but_for_points(std::string quoted) {
+  std::erase(quoted, '\'');
+  std::ranges::replace(quoted, '.', '/');
+  const DateMeanings date = parse_date(quoted);
+  return date.month_first && !date.day_first;
+}
+
 }  // namespace
 
 void refuse_any(const Tally& tally, std::string_view problem) {
@@ -177,6 +186,13 @@ std::optional<std::string> doubt_about_categories(const Sorts& sorts) {
   not_numbers.add(sorts.worded);
   if (sorts.numbers.cells > not_numbers.cells && not_numbers.cells > 0) {
     return mostly("numbers", not_numbers);
+  }
+  if (sorts.not_dates.has_many_values() &&
+      std::ranges::all_of(sorts.not_dates.examples, is_date_but_for_points)) {
+    return text(
+        "is read as categories, since a date with points has its day first and {} has not. For "
+        "dates, write them as 2024-01-31 or 01/31/2024.",
+        sorts.not_dates.examples[0]);
   }
   if (sorts.dates.cells > sorts.not_dates.cells && sorts.not_dates.cells > 0 &&
       !sorts.could_be_seasons) {

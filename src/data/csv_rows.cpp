@@ -12,6 +12,14 @@ constexpr std::size_t most_held = 1000;
 
 bool all_empty(Cells cells) { return std::ranges::all_of(cells, &std::string_view::empty); }
 
+/// A line such as "----,------", which databases print below the header.
+bool is_rule(Cells cells) {
+  return std::ranges::any_of(cells, [](std::string_view cell) { return cell.size() >= 3; }) &&
+         std::ranges::all_of(cells, [](std::string_view cell) {
+           return cell.find_first_not_of("-=") == std::string_view::npos;
+         });
+}
+
 class CsvRows {
  public:
   /// Without `totals`, it looks for them.
@@ -44,6 +52,8 @@ class CsvRows {
     } else if (layout_.has_header && cells.size() > 1 &&
                std::ranges::equal(cells, layout_.first_cells)) {
       ++repeated_headers_;
+    } else if (rows_ == 0 && layout_.has_header && indices_.size() > 1 && is_rule(cells)) {
+      blocks_.warn(text("{}: skipped this line of dashes below the header.", blocks_.place(line)));
     } else if (totals_ != nullptr && totals_->has(line)) {
       take_total(cells, line);
     } else if (rows_ > 0 && notes_.may_be_one(cells, place_of_next()) && held_.size() < most_held) {

@@ -160,6 +160,18 @@ DateMeanings take_after_day(Cursor& at, Number day) {
   return named_day(at.number().year(), month, day);
 }
 
+/// The Monday of a week such as "2024-W05", after the W. The first week has the 4th of January.
+DateMeanings take_week(Cursor& at, int year) {
+  const Number week = at.number();
+  if (year < 0 || !week.is_short() || week.value < 1 || week.value > 53 || !at.has_ended()) {
+    return {};
+  }
+  const chrono::sys_days fourth(chrono::year(year) / 1 / 4);
+  const chrono::sys_days monday =
+      fourth - (chrono::weekday(fourth) - chrono::Monday) + chrono::weeks(week.value - 1);
+  return either_way(static_cast<double>(monday.time_since_epoch().count()) * seconds_per_day);
+}
+
 /// "2024-01-31", "2024-Jan-31", "2024年1月31日", "2024/01", "2024M01" or "2024-Q1", after the year.
 DateMeanings take_after_year(Cursor& at, Number year) {
   if (at.take_word({"年", "년"})) {
@@ -179,6 +191,9 @@ DateMeanings take_after_year(Cursor& at, Number year) {
   if (at.take_word({"q"})) {
     const int month = first_month_of(at.number());
     return month_at(at, year.recent_year(), month);
+  }
+  if (at.take_word({"w"})) {
+    return take_week(at, year.recent_year());
   }
   const bool says_month = at.take_word({"m"});
   const std::string_view name = year.recent_year() < 0 ? "" : at.word();
@@ -246,19 +261,42 @@ DateMeanings take_day(Cursor& at) {
   return separator == 0 || separator == ' ' ? DateMeanings() : take_numbers(at, first, separator);
 }
 
-/// "12:30:45.5", "1:05 PM" or "9am". After a day, "1230" too.
+/// What parts the hours from the minutes: ':', 'h' as in "16h45" and "16 h 45", '.', or 0.
+char take_clock_mark(Cursor& at) {
+  if (const char mark = at.take(":.")) {
+    return mark;
+  }
+  Cursor ahead = at;
+  ahead.skip(" ");
+  const bool has_letter = ahead.take("hH") != 0;
+  ahead.skip(" ");
+  if (!has_letter || ahead.has_ended()) {
+    return 0;
+  }
+  at = ahead;
+  return 'h';
+}
+
+/// "12:30:45.5", "1:05 PM", "9am", "16h45" or "16.45 Uhr". After a day, "1230" and "12.30" too.
 std::optional<double> take_clock(Cursor& at, bool follows_day) {
   const std::size_t digits = std::ranges::find_if_not(at.rest(), is_digit) - at.rest().begin();
   const bool is_compact = follows_day && (digits == 4 || digits == 6);
   Number hours = at.number(is_compact ? 2 : 3);
-  const bool has_minutes = is_compact || at.take(":") != 0;
+  const char mark = is_compact ? ':' : take_clock_mark(at);
+  const bool has_minutes = mark != 0;
   const Number minutes = has_minutes ? at.number(2) : Number{0, 2};
-  const bool has_seconds = is_compact ? digits == 6 : has_minutes && at.take(":") != 0;
+  const bool has_seconds = is_compact ? digits == 6 : has_minutes && at.take({&mark, 1}) != 0;
   const Number seconds = has_seconds ? at.number(2) : Number{0, 2};
   const Number fraction = has_seconds && at.take(".,") != 0 ? at.number(9) : Number();
   at.skip(" ");
   const bool is_morning = at.take_word({"am", "a.m.", "a. m."});
   const bool has_half = is_morning || at.take_word({"pm", "p.m.", "p. m."});
+  // "8.30" and "8.30 h" are numbers.
+  const bool says_clock = has_half || at.take_word({"uhr", "uur"}) || follows_day;
+  if (mark == '.' && !says_clock) {
+    return std::nullopt;
+  }
+  at.take_word({"h", "hrs"});
   const int most_hours = has_half ? 12 : follows_day ? 24 : 999;
   if (hours.digits == 0 || hours.value > most_hours || (!has_minutes && !has_half) ||
       minutes.digits != 2 || minutes.value > 59 || seconds.digits != 2 || seconds.value > 60) {
@@ -442,8 +480,8 @@ std::string time_text(double seconds) {
   }
   const std::int64_t micros = std::llround(seconds * 1e6);
   const std::int64_t whole = micros / 1'000'000;
-  return text("{:02}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60) +
-         (micros % 1'000'000 == 0 ? "" : text(".{:06}", micros % 1'000'000));
+  const std::string clock = text("{:02}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+  return micros % 1'000'000 == 0 ? clock : text("{}.{:06}", clock, micros % 1'000'000);
 }
 
 std::string date_text(double seconds) {
@@ -452,8 +490,9 @@ std::string date_text(double seconds) {
   }
   const chrono::year_month_day date(day_of(seconds));
   const double time = std::min(time_of_day(seconds), seconds_per_day - 1e-6);
-  return text("{:04}-{:02}-{:02}", int{date.year()}, unsigned{date.month()}, unsigned{date.day()}) +
-         (time < 5e-7 ? "" : text("T{}", time_text(time)));
+  const std::string day =
+      text("{:04}-{:02}-{:02}", int{date.year()}, unsigned{date.month()}, unsigned{date.day()});
+  return time < 5e-7 ? day : text("{}T{}", day, time_text(time));
 }
 
 double calendar_value(double seconds, Feature::Period period) {

@@ -81,7 +81,9 @@ bool strip(std::string_view& cell, char decimal, LocalNumber& number, bool& is_n
   const auto is_letter = [](char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; };
   first -= first > 0 && cell[first - 1] == decimal && (first < 2 || !is_letter(cell[first - 2]));
   std::string_view after = cell.substr(end);
-  if (after.starts_with(decimal)) {  // "5.", or "5,-" for a whole amount.
+  if (after == "/-") {  // Rupees and shillings end so, and are not negative.
+    after = {};
+  } else if (after.starts_with(decimal)) {  // "5.", or "5,-" for a whole amount.
     ++end;
     after.remove_prefix(std::min(after.find_first_not_of('-', 1), after.size()));
   }

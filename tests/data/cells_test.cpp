@@ -59,6 +59,7 @@ TEST(Cells, MoneyInAnyCurrencyIsANumber) {
     const bool is_positive = written[1] == "€ 7,-";
     expect_read_as(written, ColumnKind::numeric, {"1234.5", is_positive ? "7" : "-7", "0"});
   }
+  expect_read_as({"Rs. 1,234.50/-", "Rs. 70/-"}, ColumnKind::numeric, {"1234.5", "70"});
   expect_read_as({"₹12,34,567", "₹1,00,000.50"}, ColumnKind::numeric, {"1234567", "100000.5"});
 }
 
@@ -107,6 +108,21 @@ TEST(Cells, DatesAndMonths) {
   EXPECT_EQ(read_column({"45322", "45323.5"}, {.dates = {"x"}}).text(1), "2024-02-01T12:00:00");
 }
 
+TEST(Cells, AWeekIsItsMonday) {
+  expect_read_as({"2024-W05", "2020W53", "2026-W01"}, ColumnKind::date,
+                 {"2024-01-29", "2020-12-28", "2025-12-29"});
+}
+
+TEST(Cells, DatesWithPointsAndTheMonthFirstGetAWarning) {
+  Texts written;
+  for (int day = 10; day <= 31; ++day) {
+    written.push_back("01." + std::to_string(day) + ".2024");
+  }
+  std::string warnings;
+  EXPECT_EQ(read_column(written, {.on_warning = into(warnings)}).kind(), ColumnKind::categorical);
+  EXPECT_THAT(warnings, HasSubstr("'01.13.2024'"));
+}
+
 TEST(Cells, ZonesByOffsetOrByName) {
   for (const char* written :
        {"2024-07-01T12:00:00Z", "2024-07-01 14:00+02:00", "2024-07-01 14:00:00 CEST",
@@ -117,11 +133,21 @@ TEST(Cells, ZonesByOffsetOrByName) {
 }
 
 TEST(Cells, TimesOfDay) {
-  for (const Texts& written :
-       std::vector<Texts>{{"08:05:00", "16:45:00"}, {"8:05", "16:45"}, {"8:05 AM", "4:45 p.m."}}) {
+  for (const Texts& written : std::vector<Texts>{{"08:05:00", "16:45:00"},
+                                                 {"8:05", "16:45"},
+                                                 {"8:05 AM", "4:45 p.m."},
+                                                 {"8h05", "16h45"},
+                                                 {"8 h 05", "16 h 45"},
+                                                 {"8:05 Uhr", "16.45 Uhr"},
+                                                 {"8.05am", "4.45 pm"},
+                                                 {"08:05 hrs", "16:45 h"}}) {
     expect_read_as(written, ColumnKind::time, {"08:05:00", "16:45:00"});
   }
   EXPECT_EQ(read_column({"12:00 AM", "12:00 PM"}).numbers()[1], 43'200);
+  expect_read_as({"8.30 h", "7.25 h"}, ColumnKind::numeric, {"8.3", "7.25"});
+  expect_read_as({"8.30", "7.25"}, ColumnKind::numeric, {"8.3", "7.25"});
+  expect_read_as({"31.1.2024 8.05", "01/31/2024 16h45"}, ColumnKind::date,
+                 {"2024-01-31T08:05:00", "2024-01-31T16:45:00"});
   EXPECT_ERROR(read_column({"8:05", "9:10", "9:15", "noon"}), "line 5", "'noon'");
 }
 

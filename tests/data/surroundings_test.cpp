@@ -117,11 +117,31 @@ TEST_F(Surroundings, NotesBelowTheTableAreSkipped) {
        {"Source: head office\n", "\nProvisional\n", ",,,\nSource: census, 2021,,\n",
         "* estimated,,,\n** revised,,,\n", "______\n\"Since 2005:\n\nnew borders\"\n© The office\n",
         "\n(300 rows affected)\n", "# end\n", "\n300 rows\n", "\nNotes,,,\n1,With tax,,\n",
-        "End of report\n", "Note: in euros, net, rounded, provisional\n"}) {
+        "End of report\n", "(300 rows)\n", "EOF\n", "TRAILER,300\n", "Notes\n1,With tax\n",
+        "Note: in euros, net, rounded, provisional\n"}) {
     SCOPED_TRACE(notes);
     expect_only_the_rows(rows(0, count) + notes, "skipped as notes");
     expect_only_the_rows(rows(0, count) + total("Total,") + notes, "totals");
   }
+}
+
+TEST_F(Surroundings, SoAreNotesThatStandInTheColumnsOfNumbers) {
+  for (const char* notes :
+       {"Source,The office,\n", ",,\nPublisher,The office,\nUpdated,2024-01-31,\n",
+        "\nRecords,3\nMade,2024-01-31\n"}) {
+    std::string warnings;
+    const Table table =
+        parse_csv(std::string("shop,sales,staff\na,17,4\nb,52,9\nc,31,2\nd,44,7\ne,29,3\n") + notes,
+                  {.on_warning = into(warnings)});
+    EXPECT_EQ(table.rows(), 5) << notes;
+    EXPECT_THAT(warnings, HasSubstr("skipped as notes"));
+  }
+  EXPECT_EQ(parse_csv(header + rows(0, count) + "Source,east,20,500\n").rows(), count + 1);
+}
+
+TEST_F(Surroundings, ALineOfDashesBelowTheHeaderIsSkipped) {
+  expect_only_the_rows("------,------,-----,-----\n" + rows(0, count) + "\n(300 rows affected)\n",
+                       "line 2: skipped this line of dashes");
 }
 
 TEST_F(Surroundings, ARowThatIsCutShortIsNoNote) {
