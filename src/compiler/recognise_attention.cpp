@@ -13,6 +13,16 @@
 namespace tensorlite::detail {
 namespace {
 
+/// The value without axes that `value` only repeats, as `full_like` does. Else `value`.
+int number_behind(const Graph& graph, int value) {
+  int source = value;
+  while (graph[source].op == Op::expand || graph[source].op == Op::copy) {
+    source = graph[source].inputs[0];
+  }
+  const Layout& layout = graph[source].layout;
+  return layout.numel() == 1 && layout.dtype == graph[value].layout.dtype ? source : value;
+}
+
 /// An op between the first product and the softmax.
 struct Link {
   int value;
@@ -40,8 +50,7 @@ class Matcher {
 
   std::optional<Match> around(int softmax) {
     match_ = {};
-    if (!follow_scores(graph_[softmax].inputs[0], graph_[softmax].layout.shape) ||
-        !has_one_mask()) {
+    if (!follow_scores(graph_[softmax].inputs[0], graph_[softmax].layout.shape)) {
       return {};
     }
     match_.inner.insert(softmax);
@@ -124,24 +133,10 @@ class Matcher {
       case Op::div:
         return operand == 0 && is_number(node.inputs[1]);
       case Op::where:
-        return operand > 0 && is_number(node.inputs[3 - operand]);
+        return operand > 0 && is_number(number_behind(graph_, node.inputs[3 - operand]));
       default:
         return false;
     }
-  }
-
-  /// And all the biases lie on one side of it.
-  [[nodiscard]] bool has_one_mask() const {
-    int masks = 0;
-    std::set<int> sides;
-    for (const Link link : match_.links) {
-      const Op op = graph_[link.value].op;
-      masks += op == Op::where ? 1 : 0;
-      if (op == Op::add || op == Op::sub) {
-        sides.insert(masks);
-      }
-    }
-    return masks <= 1 && sides.size() <= 1;
   }
 
   [[nodiscard]] bool is_dropout(int product, int softmax) const {
@@ -155,8 +150,10 @@ class Matcher {
 
   /// Notes whatever it finds of the backward pass. `is_closed` tells whether that was all of it.
   void follow_gradient(int softmax, int weights) {
-    match_.of_value =
-        find_user(weights, Op::bmm, [&](const Values& in) { return is_transpose(in[0], weights); });
+    match_.of_value = find_user(weights, Op::bmm, [&](const Values& in) {
+      return is_transpose(in[0], weights) &&
+             graph_[in[1]].layout.shape == graph_[match_.output].layout.shape;
+    });
     match_.gradient = match_.of_value >= 0 ? graph_[match_.of_value].inputs[1] : -1;
 
     // The softmax's rule is y * (g - sum(g * y)).
@@ -245,47 +242,95 @@ class Matcher {
   Match match_;
 };
 
-/// Adds the attention op. A scale that comes after a mask or a bias is applied to those too.
-int add_forward(Rewriter& rewriter, const Match& match) {
+/// Gathers what the links do to the scores into the operands of one attention op.
+class Operands {
+ public:
+  Operands(Rewriter& rewriter, const Match& match) : rewriter_(rewriter) {
+    const Graph& graph = rewriter.source();
+    const Values factors = rewriter.inputs_of(match.scores);
+    in_ = {factors[0], rewriter.add_transpose(factors[1]), rewriter.inputs_of(match.output)[1]};
+    in_.resize(In::output, rewriter.add_constant(literal(1, float32)));
+    for (const Link link : match.links) {
+      const Node& node = graph[link.value];
+      if (node.op == Op::where) {
+        hide(rewriter[node.inputs[0]], link.scores == 2,
+             number(rewriter[number_behind(graph, node.inputs[3 - link.scores])]));
+      } else if (node.op == Op::add || node.op == Op::sub) {
+        shift(node.op, rewriter[node.inputs[1 - link.scores]]);
+      } else {
+        scale(node.op, number(rewriter[node.inputs[1 - link.scores]]));
+      }
+    }
+    if (match.factors >= 0) {
+      const Values dropout = rewriter.inputs_of(match.factors);
+      settings_.has_dropout = true;
+      in_[In::seed] = rewriter.node(dropout[0]).inputs[0];
+      in_[In::dropped] = dropout[1];
+      in_[In::kept_scale] = dropout[2];
+    }
+  }
+
+  int add_op() { return rewriter_.add(Op::attention, settings_.attributes(), in_); }
+
+ private:
   using In = AttentionInput;
-  const Graph& graph = rewriter.source();
-  const Values factors = rewriter.inputs_of(match.scores);
-  Values in{factors[0], rewriter.add_transpose(factors[1]), rewriter.inputs_of(match.output)[1]};
-  in.resize(In::output, rewriter.add_constant(literal(1, float32)));
-  AttentionAttributes settings;
-  const auto number = [&](int value) { return rewriter.add(Op::reshape, {}, {value}); };
-  for (const Link link : match.links) {
-    const Op op = graph[link.value].op;
-    const Values inputs = rewriter.inputs_of(link.value);
-    const int other = inputs[(op == Op::where ? 3 : 1) - link.scores];
-    if (op == Op::where) {
-      settings.has_mask = true;
-      settings.true_hides = link.scores == 2;
-      in[In::mask] = inputs[0];
-      in[In::fill] = number(other);
-    } else if (op == Op::add || op == Op::sub) {
-      in[In::bias] = settings.has_bias ? rewriter.add(op, {}, {in[In::bias], other})
-                     : op == Op::sub   ? rewriter.add(Op::neg, {}, {other})
-                                       : other;
-      settings.has_bias = true;
-      settings.fill_takes_bias = settings.has_mask;
-    } else {
-      for (const int input : {In::scale, In::fill, In::bias}) {
-        if (input == In::scale || (input == In::fill ? settings.has_mask : settings.has_bias)) {
-          in[input] = rewriter.add(op, {}, {in[input], number(other)});
-        }
+
+  int number(int value) { return rewriter_.add(Op::reshape, {}, {value}); }
+  int zero() { return rewriter_.add_constant(literal(0, float32)); }
+  int shown_by(int mask, bool true_hides) {
+    return true_hides
+               ? rewriter_.add(Op::eq, {}, {mask, rewriter_.add_constant(literal(0, boolean))})
+               : mask;
+  }
+
+  /// Moves the fill into the bias, after which any other link can change that alone.
+  void fill_by_bias() {
+    const int bias = settings_.has_bias ? in_[In::bias] : zero();
+    const int filled = settings_.fill_takes_bias ? rewriter_.add(Op::add, {}, {in_[In::fill], bias})
+                                                 : in_[In::fill];
+    in_[In::mask] = shown_by(in_[In::mask], std::exchange(settings_.true_hides, false));
+    in_[In::bias] = rewriter_.add(Op::where, {}, {in_[In::mask], bias, filled});
+    in_[In::fill] = zero();
+    settings_.has_bias = settings_.fill_takes_bias = true;
+  }
+
+  void hide(int mask, bool true_hides, int fill) {
+    if (!std::exchange(settings_.has_mask, true)) {
+      settings_.true_hides = true_hides;
+      in_[In::mask] = mask;
+      in_[In::fill] = fill;
+      return;
+    }
+    fill_by_bias();
+    const int shown = shown_by(mask, true_hides);
+    in_[In::mask] = rewriter_.add(Op::minimum, {}, {in_[In::mask], shown});
+    in_[In::bias] = rewriter_.add(Op::where, {}, {shown, in_[In::bias], fill});
+  }
+
+  void shift(Op op, int bias) {
+    if (settings_.has_mask && settings_.has_bias && !settings_.fill_takes_bias) {
+      fill_by_bias();
+    }
+    in_[In::bias] = settings_.has_bias ? rewriter_.add(op, {}, {in_[In::bias], bias})
+                    : op == Op::sub    ? rewriter_.add(Op::neg, {}, {bias})
+                                       : bias;
+    settings_.has_bias = true;
+    settings_.fill_takes_bias = settings_.has_mask;
+  }
+
+  /// A scale that comes after a mask or a bias is applied to those too.
+  void scale(Op op, int factor) {
+    for (const int input : {In::scale, In::fill, In::bias}) {
+      if (input == In::scale || (input == In::fill ? settings_.has_mask : settings_.has_bias)) {
+        in_[input] = rewriter_.add(op, {}, {in_[input], factor});
       }
     }
   }
-  if (match.factors >= 0) {
-    const Values dropout = rewriter.inputs_of(match.factors);
-    settings.has_dropout = true;
-    in[In::seed] = rewriter.node(dropout[0]).inputs[0];
-    in[In::dropped] = dropout[1];
-    in[In::kept_scale] = dropout[2];
-  }
-  return rewriter.add(Op::attention, settings.attributes(), in);
-}
+
+  Rewriter& rewriter_;
+  Values in_;
+  AttentionAttributes settings_;
+};
 
 int add_backward(Rewriter& rewriter, const Match& match) {
   const Attributes attributes = rewriter.node(match.forward).attributes;
@@ -330,7 +375,7 @@ void recognise_attention(Program& program, const Backend& backend) {
     }
     Match& match = *end->second;
     if (old == match.output) {
-      match.forward = add_forward(rewriter, match);
+      match.forward = Operands(rewriter, match).add_op();
       rewriter.replace(old, match.forward);
       return true;
     }

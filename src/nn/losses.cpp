@@ -169,8 +169,12 @@ Tensor at_labels(std::string_view loss, const Tensor& scores, bool are_logits,
   }
 }
 
-Tensor log_probabilities_of(const Tensor& scores, bool are_logits) {
-  return are_logits ? log_softmax(scores, -1) : scores;
+/// Minus the log probability of every class, given that of the labelled one. Made so, its gradient
+/// needs none of them.
+Tensor surprisals(const Tensor& scores, bool are_logits, const Tensor& labels,
+                  const Tensor& labelled) {
+  return are_logits ? gather(scores, -1, labels.unsqueeze(-1)) - scores + labelled.unsqueeze(-1)
+                    : -scores;
 }
 
 Tensor index_loss(std::string_view loss, const Tensor& scores, bool are_logits,
@@ -178,16 +182,17 @@ Tensor index_loss(std::string_view loss, const Tensor& scores, bool are_logits,
   const Tensor counted = options.ignore_index ? ne(target, *options.ignore_index) : Tensor();
   const Tensor index = counted.defined() ? where(counted, target, 0) : target;
 
-  Tensor losses = at_labels(loss, scores, are_logits, index);
+  const Tensor plain = at_labels(loss, scores, are_logits, index);
+  Tensor losses = plain;
   Tensor shares;  // Each target's part in the mean's divisor; undefined while all have 1.
   if (weight.defined()) {
     shares = embedding(index, weight.unsqueeze(1)).squeeze(-1);
     losses = losses * shares;
   }
   if (const double share = options.label_smoothing; share > 0) {
-    losses =
-        losses * (1 - share) - sum_over_classes(log_probabilities_of(scores, are_logits), weight) *
-                                   share_per_class(scores, share);
+    losses = losses * (1 - share) +
+             sum_over_classes(surprisals(scores, are_logits, index, plain), weight) *
+                 share_per_class(scores, share);
   }
   if (counted.defined()) {
     losses = where(counted, losses, 0);
@@ -206,7 +211,7 @@ Tensor class_loss(std::string_view loss, const Tensor& given, bool are_logits, c
   const auto [scores, target] = class_problem(loss, given, wanted, options);
   const Tensor weight = options.weight.defined() ? options.weight.to(scores.dtype()) : Tensor();
   return is_floating(target.dtype())
-             ? probability_loss(log_probabilities_of(scores, are_logits), target, weight, options)
+             ? probability_loss(are_logits ? log_softmax(scores) : scores, target, weight, options)
              : index_loss(loss, scores, are_logits, target, weight, options);
 }
 

@@ -12,9 +12,11 @@
 namespace tensorlite::detail {
 namespace {
 
-constexpr std::size_t most_programs = 32;
-/// After this many calls in a row that each needed a new program, this many run op by op.
-constexpr int patience = 16;
+constexpr std::size_t most_programs = 64;
+/// It takes about this many replays to repay building a program. Once so many more are owed, the
+/// next calls run op by op.
+constexpr int replays_to_repay = 3;
+constexpr int most_owed = 48;
 constexpr int eager_spell = 250;
 
 std::unique_ptr<Engine> engine_for(const Strategy& strategy, Device device) {
@@ -56,8 +58,11 @@ class Inference::Lane {
     }
     recorder_.release_tape();
     recorder_.flush();
-    misses_in_a_row_ = has_built_ ? (misses_in_a_row_ + 1) % patience : 0;
-    eager_calls_left_ = has_built_ && misses_in_a_row_ == 0 ? eager_spell : 0;
+    owed_ = has_built_ ? owed_ + replays_to_repay : std::max(owed_ - 1, 0);
+    if (owed_ > most_owed) {
+      owed_ = 0;
+      eager_calls_left_ = eager_spell;
+    }
     return result;
   }
 
@@ -114,7 +119,7 @@ class Inference::Lane {
   std::unique_ptr<Engine> engine_;
   Recorder recorder_;
   std::list<Entry> entries_;  // The most recently used first.
-  int misses_in_a_row_ = 0;
+  int owed_ = 0;
   int eager_calls_left_ = 0;
 
   // Of the call in progress.

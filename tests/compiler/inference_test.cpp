@@ -48,6 +48,18 @@ TEST(Inference, SeesEveryKindOfChangeToAWeight) {
   }
 }
 
+TEST(Inference, SeesAWeightThatItsOwnProgramChanged) {
+  const nn::Linear model(9, 70);
+  const Trainer trainer(model, [](const nn::Linear& layer, const Batch& batch) {
+    Tensor loss = mean(layer(batch[0]));
+    no_grad([&] { return layer.weight *= 0.5; });
+    return loss;
+  });
+  const Tensor x = randn({4, 9});
+  static_cast<void>(trainer.evaluate({x}));
+  EXPECT_THAT(trainer.predict(x), IsExactly(model(x).detach()));
+}
+
 TEST(Inference, BuildsOneProgramForEachShape) {
   const TempDir folder;
   const Trainer trainer(network(), squared_error, {.strategy = one_thread()});

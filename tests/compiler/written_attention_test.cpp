@@ -38,6 +38,10 @@ const Form forms[] = {
     FORM("added_mask", softmax(s * 0.3 + where(causal, 0.0, hidden)), true),
     FORM("subtracted_padding", softmax(s * 0.3 - where(padding, 0.0, 50.0)), true),
     FORM("bias_after_the_mask", softmax(where(causal, s, -30) + padding.to(float32)), true),
+    FORM("two_masks", softmax(where(~padding, -1e9, where(causal, s * 0.3, hidden))), true),
+    FORM("biases_around_a_mask", softmax(where(causal, s - 3 * padding, -1) + padding), true),
+    FORM("filled_by_a_tensor", softmax(where(causal, s * 0.3, full_like(s, hidden))), true),
+    FORM("lowest_number_added", softmax(s * 0.3 + ~(causal & padding) * -3e38), true),
     FORM("dropout", dropout(softmax(where(causal, s * 0.3, hidden)), 0.3), true),
     FORM("weights_used_twice", square(softmax(s)), false),
     FORM("capped", softmax(tanh(s)), false),
@@ -72,6 +76,20 @@ TEST_P(WrittenAttention, GivesWhatItsOpsGive) {
 INSTANTIATE_TEST_SUITE_P(, WrittenAttention, ::testing::ValuesIn(forms),
                          [](const auto& info) { return info.param.name; });
 
+TEST(WrittenAttentionWeights, MayAlsoBeUsedTransposed) {
+  for (const std::int64_t width : {3, 8, 20}) {
+    const Weights model({randn({8, width})});
+    const auto loss = [](const Weights& w, const Batch& batch) {
+      const Tensor& x = batch[0];
+      const Tensor weights = softmax(matmul(x, x.transpose(1, 2)));
+      return uneven_sum(matmul(weights, x)) +
+             uneven_sum(matmul(weights.transpose(1, 2), matmul(x, w[0])));
+    };
+    const Batch batch{randn({2, 10, 8})};
+    EXPECT_THAT(Trainer(model, loss).evaluate(batch), IsNear(loss(model, batch)));
+  }
+}
+
 /// Masks that leave whole blocks out, with the gradient's own kernel since they need none.
 TEST(AttentionKernel, AgreesWithItsDecompositionWhereItSkips) {
   manual_seed(0);
@@ -80,8 +98,9 @@ TEST(AttentionKernel, AgreesWithItsDecompositionWhereItSkips) {
   const Tensor padding = arange(300) < tensor({0, 40}).reshape({2, 1, 1, 1});
   const std::vector<Tensor> values{randn({2, 4, 140, 9}), randn({2, 2, 300, 9}),
                                    randn({2, 2, 300, 70})};
-  for (const Tensor& mask : {window, padding, where(window, randn({140, 300}), hidden),
-                             where(padding, 0.5, hidden), window.t().contiguous().t()}) {
+  for (const Tensor& mask :
+       {window, padding, where(window, randn({140, 300}), hidden), where(padding, 0.5, hidden),
+        where(window, 0.0, -3e38), window.t().contiguous().t()}) {
     const auto results = [&](DType dtype) {
       manual_seed(1);
       const std::vector<Tensor> in{leaf(values[0], dtype), leaf(values[1], dtype),

@@ -59,6 +59,12 @@ TEST(Spread, HoldsAtBothEndsOfEachDtype) {
   EXPECT_THAT(grad(var(wide, {}, false, 0), {wide})[0], IsCloseTo(wide / 50));
 }
 
+TEST(Atan2, HasItsGradientAtBothEnds) {
+  const Tensor y = tensor({1e-25, 1e20, 0.0}).set_requires_grad();
+  EXPECT_THAT(grad(sum(atan2(y, y.detach())), {y})[0],
+              IsCloseTo(tensor({5e24, 5e-21, 0.0}), 1e-6, 0));
+}
+
 TEST(Int32, IsComparedWithAndBoundedByAnyNumber) {
   constexpr std::int64_t huge = std::int64_t{1} << 40;
   const Tensor x = tensor({-5, 7}).to(int32);

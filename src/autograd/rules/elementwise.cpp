@@ -46,10 +46,11 @@ Tensor unless_beaten(In loser, In a, In b, In grad) {
   return where(loser, 0, where(a == b, grad / 2, grad));
 }
 
-/// From the origin, or 1 there.
-Tensor square_distance(In x, In y) {
-  const Tensor squares = square(x) + square(y);
-  return where(squares == 0, 1, squares);
+/// `a` over the sum of both squares, which may themselves be out of range. It is 0 at the origin.
+Tensor over_squares(In a, In b) {
+  const Tensor larger = maximum(abs(a.detach()), abs(b.detach()));
+  const Tensor unit = where(larger == 0, 1, larger);
+  return a / unit / where(larger == 0, 1, square(a / unit) + square(b / unit)) / unit;
 }
 
 Gradients derive_mul(const Saved& saved, In grad) {
@@ -156,8 +157,8 @@ Rule binary_rule(Op op) {
             return g * pow(a, b) * log(where(logical_and(a == 0, b >= 0), 1, a));
           });
     case Op::atan2:
-      return from_both([](In y, In x, In g) { return g * x / square_distance(x, y); },
-                       [](In y, In x, In g) { return -g * y / square_distance(x, y); });
+      return from_both([](In y, In x, In g) { return g * over_squares(x, y); },
+                       [](In y, In x, In g) { return -g * over_squares(y, x); });
     case Op::maximum:
       return from_both([](In a, In b, In g) { return unless_beaten(a < b, a, b, g); },
                        [](In a, In b, In g) { return unless_beaten(a > b, a, b, g); });

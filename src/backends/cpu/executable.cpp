@@ -107,6 +107,9 @@ class alignas(cache_line) CpuExecutable final : public Executable {
         run_steps(stage.by_tile_rows.begin()->second, {});
       }
     }
+    for (std::size_t index = 0; packed_ != nullptr && index < assigned_.size(); ++index) {
+      packed_->forget(*bindings.inputs[assigned_[index]].storage);
+    }
     for (Storage* kept : bindings.kept) {
       kept->publish();
     }
@@ -156,7 +159,7 @@ class alignas(cache_line) CpuExecutable final : public Executable {
       set_address(kept_, index, bindings.kept[index]->reserve());
     }
     if (packed_ != nullptr) {
-      packed_->drop_unused();
+      packed_->begin_run();
     }
     for (Weight& weight : weights_) {
       weight.packed = packed_->get(bindings.inputs[weight.input], weight.layout);

@@ -4,8 +4,16 @@
 
 namespace tensorlite::detail::cpu {
 
-void PackedWeights::drop_unused() {
-  entries_.remove_if([](const Entry& entry) { return entry.storage->tensors == 0; });
+void PackedWeights::begin_run() {
+  constexpr std::int64_t patience = 16;  // An operand that is a slice of data is never seen again.
+  ++runs_;
+  entries_.remove_if([this](const Entry& entry) {
+    return entry.storage->tensors == 0 || runs_ - entry.last_run > patience;
+  });
+}
+
+void PackedWeights::forget(const Storage& storage) {
+  entries_.remove_if([&](const Entry& entry) { return entry.storage.get() == &storage; });
 }
 
 const float* PackedWeights::get(const Memory& memory, const Layout& layout) {
@@ -31,6 +39,7 @@ const float* PackedWeights::get(const Memory& memory, const Layout& layout) {
     pack({first, k > 1 ? layout.strides[1] : 1, n > 1 ? layout.strides[0] : 1}, n, k, packed);
     entry->version = storage.version();
   }
+  entry->last_run = runs_;
   entries_.splice(entries_.end(), entries_, entry);
   return packed;
 }

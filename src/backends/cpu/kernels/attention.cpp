@@ -128,6 +128,10 @@ class Worker {
     p_.mask.start(work_.mask);
     const bool hides = p_.settings.is_causal || p_.settings.has_mask;
     fill_ = hides ? *call.input<float>(In::fill) : minus_infinity;
+    // A fill that takes a bias may be raised by it to any height.
+    skips_ = fill_ == minus_infinity || !p_.settings.fill_takes_bias ? Skips::all : Skips::by_bias;
+    highest_skipped_ = std::max(skips_ == Skips::all ? fill_ : minus_infinity,
+                                p_.settings.has_bias ? hiding_bias / 2 : minus_infinity);
     simd::spread(call.input<float>(In::scale), 0, 1, scale_.data());
   }
 
@@ -136,18 +140,20 @@ class Worker {
     fetch_next(tile);
     ByQuery largest{};
     std::span<const KeyBlock> blocks;
-    for (const bool skips : {true, false}) {
+    for (const Skips skips : {skips_, Skips::none}) {
       blocks = p_.mask.blocks(call_, tile, p_.block, skips, work_.mask);
       largest.fill(minus_infinity);
       for (const KeyBlock& block : blocks) {
         simd::finish_scores(scores_of(tile, block, block.first), largest.data());
       }
-      if (p_.settings.empty_is_zero) {
-        std::replace(largest.begin(), largest.end(), minus_infinity, 0.0F);
-      }
-      if (may_skip(largest, tile) || covers_all(blocks)) {
+      // Only a bias can have hidden a score that is finite from a row that seems to have none.
+      const bool is_exact = p_.settings.empty_is_zero && !p_.settings.has_bias;
+      if (is_exact || may_skip(largest, tile) || covers_all(blocks)) {
         break;
       }
+    }
+    if (p_.settings.empty_is_zero) {
+      std::replace(largest.begin(), largest.end(), minus_infinity, 0.0F);
     }
 
     const std::int64_t row = tile.head * p_.queries + tile.first;
@@ -213,8 +219,8 @@ class Worker {
 
     const Matrix<float> out{
         call_.output_as<float>() + (tile.head * p_.queries + tile.first) * p_.width, p_.width};
-    const std::span<const KeyBlock> blocks =
-        p_.mask.blocks(call_, tile, p_.block, may_skip(largest, tile), work_.mask);
+    const std::span<const KeyBlock> blocks = p_.mask.blocks(
+        call_, tile, p_.block, may_skip(largest, tile) ? skips_ : Skips::none, work_.mask);
     for (const KeyBlock& block : blocks) {
       simd::ScoreBlock scores = scores_of(tile, block, 0);
       if (scores.shown != nullptr || scores.bias.data != nullptr) {
@@ -242,9 +248,8 @@ class Worker {
 
   /// Whether a hidden score is so far below each query's largest that its weight is zero.
   [[nodiscard]] bool may_skip(const ByQuery& largest, QueryTile tile) const {
-    return (fill_ == minus_infinity || !p_.settings.fill_takes_bias) &&
-           std::all_of(largest.begin(), largest.begin() + tile.count,
-                       [this](float top) { return fill_ - top < -100; });
+    return std::all_of(largest.begin(), largest.begin() + tile.count,
+                       [this](float top) { return highest_skipped_ - top < -100; });
   }
 
   [[nodiscard]] bool covers_all(std::span<const KeyBlock> blocks) const {
@@ -364,6 +369,8 @@ class Worker {
   Workspace work_;
   Loop<float> times_ = loop_for<float>(Op::mul, float32);
   float fill_ = 0;
+  Skips skips_ = Skips::all;
+  float highest_skipped_ = 0;
   std::array<float, spread_size> scale_{};
   std::int64_t shared_ = -1;  // Whose keys and values are in the workspace.
   simd::DropoutRows dropout_{};

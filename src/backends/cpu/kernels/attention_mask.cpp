@@ -1,7 +1,5 @@
 #include "backends/cpu/kernels/attention_mask.h"
 
-#include <limits>
-
 // A thread's memory holds the bits that each key is shown to, those kept of the mask and of the
 // bias, and the list of blocks. Kept bits follow the address that they were made from.
 
@@ -17,7 +15,7 @@ std::uint64_t first_bits(std::int64_t count) {
 }
 
 std::uint64_t bit_of(std::uint8_t is_true) { return is_true; }
-std::uint64_t bit_of(float bias) { return bias != -std::numeric_limits<float>::infinity() ? 1 : 0; }
+std::uint64_t bit_of(float bias) { return bias < hiding_bias ? 0 : 1; }
 
 }  // namespace
 
@@ -106,7 +104,7 @@ void AttentionMask::find_shown(const Call& call, QueryTile tile, std::uint64_t* 
 }
 
 std::span<const KeyBlock> AttentionMask::blocks(const Call& call, QueryTile tile, std::int64_t most,
-                                                bool skips, std::byte* memory) const {
+                                                Skips skips, std::byte* memory) const {
   auto* const shown = reinterpret_cast<std::uint64_t*>(memory);
   auto* const list = reinterpret_cast<KeyBlock*>(shown + keys_ + mask_words_ + bias_words_);
   find_shown(call, tile, shown);
@@ -124,9 +122,9 @@ std::span<const KeyBlock> AttentionMask::blocks(const Call& call, QueryTile tile
     }
   };
   std::int64_t first = 0;
-  std::int64_t end = skips ? 0 : keys_;
+  std::int64_t end = skips == Skips::none ? keys_ : 0;
   for (std::int64_t key = end; key < keys_; ++key) {
-    if ((shown[key] & finite[key]) == 0) {
+    if (((skips == Skips::all ? shown[key] : all) & finite[key]) == 0) {
       continue;
     }
     if (key - end >= least_gap) {

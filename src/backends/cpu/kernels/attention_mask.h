@@ -45,6 +45,12 @@ struct KeyBlock {
   const std::uint64_t* shown;  // As in ScoreBlock.
 };
 
+/// A bias below this, such as the lowest float32, hides a key as minus infinity does.
+inline constexpr float hiding_bias = -1e30F;
+
+/// Which keys may be left out: those that the bias hides, or also those that the mask does.
+enum class Skips : std::uint8_t { none, by_bias, all };
+
 class AttentionMask {
  public:
   AttentionMask(const KernelSpec& spec, std::int64_t tile_queries);
@@ -53,10 +59,9 @@ class AttentionMask {
   [[nodiscard]] std::int64_t bytes() const;
   void start(std::byte* memory) const;
 
-  /// The tile's keys in blocks of at most `most`. If `skips`, it leaves out long runs of those that
-  /// no query is shown, or for which each has a bias of minus infinity.
+  /// The tile's keys in blocks of at most `most`, less long runs that are hidden from every query.
   [[nodiscard]] std::span<const KeyBlock> blocks(const Call& call, QueryTile tile,
-                                                 std::int64_t most, bool skips,
+                                                 std::int64_t most, Skips skips,
                                                  std::byte* memory) const;
 
   Heads bias;
