@@ -3,7 +3,7 @@
 // How a program that trains ends: the same in the command and the examples.
 
 #include <fcntl.h>
-#include <tensorlite/detail/serving.h>
+#include <tensorlite/strategy/serving.h>
 #include <unistd.h>
 
 #include <array>

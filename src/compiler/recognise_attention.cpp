@@ -13,14 +13,12 @@
 namespace tensorlite::detail {
 namespace {
 
-/// The value without axes that `value` only repeats, as `full_like` does. Else `value`.
-int number_behind(const Graph& graph, int value) {
-  int source = value;
-  while (graph[source].op == Op::expand || graph[source].op == Op::copy) {
-    source = graph[source].inputs[0];
-  }
-  const Layout& layout = graph[source].layout;
-  return layout.numel() == 1 && layout.dtype == graph[value].layout.dtype ? source : value;
+/// What `value` is a plain copy of, as `full_like` is of one repeated number. Else `value`.
+int uncopied(const Graph& graph, int value) {
+  const Node& node = graph[value];
+  const bool is_copy =
+      node.op == Op::copy && graph[node.inputs[0]].layout.dtype == node.layout.dtype;
+  return is_copy ? uncopied(graph, node.inputs[0]) : value;
 }
 
 /// An op between the first product and the softmax.
@@ -69,7 +67,13 @@ class Matcher {
   }
 
  private:
-  [[nodiscard]] bool is_number(int value) const { return graph_[value].layout.numel() == 1; }
+  /// It may be repeated.
+  [[nodiscard]] bool is_number(int value) const {
+    const Layout& layout = graph_[value].layout;
+    return std::ranges::equal(
+        layout.shape, layout.strides,
+        [](std::int64_t size, std::int64_t stride) { return size == 1 || stride == 0; });
+  }
 
   [[nodiscard]] bool is_transpose(int a, int b) const {
     Layout turned = graph_[b].layout;
@@ -133,7 +137,7 @@ class Matcher {
       case Op::div:
         return operand == 0 && is_number(node.inputs[1]);
       case Op::where:
-        return operand > 0 && is_number(number_behind(graph_, node.inputs[3 - operand]));
+        return operand > 0 && is_number(uncopied(graph_, node.inputs[3 - operand]));
       default:
         return false;
     }
@@ -254,7 +258,7 @@ class Operands {
       const Node& node = graph[link.value];
       if (node.op == Op::where) {
         hide(rewriter[node.inputs[0]], link.scores == 2,
-             number(rewriter[number_behind(graph, node.inputs[3 - link.scores])]));
+             number(rewriter[uncopied(graph, node.inputs[3 - link.scores])]));
       } else if (node.op == Op::add || node.op == Op::sub) {
         shift(node.op, rewriter[node.inputs[1 - link.scores]]);
       } else {
@@ -275,7 +279,12 @@ class Operands {
  private:
   using In = AttentionInput;
 
-  int number(int value) { return rewriter_.add(Op::reshape, {}, {value}); }
+  int number(int value) {
+    for (int axis = 0; axis < rewriter_.node(value).layout.rank(); ++axis) {
+      value = rewriter_.add(Op::slice, {axis, 0, 1, 1}, {value});
+    }
+    return rewriter_.add(Op::reshape, {}, {value});
+  }
   int zero() { return rewriter_.add_constant(literal(0, float32)); }
   int shown_by(int mask, bool true_hides) {
     return true_hides

@@ -30,6 +30,7 @@ void Recorder::begin(Tensors batch) {
   restart();
   first_id_ = id_;
   tape_is_implied_ = true;
+  pointed_to_.clear();
   for (const Tensor& tensor : batch) {
     static_cast<void>(value_of(tensor));
   }

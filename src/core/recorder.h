@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -60,6 +61,11 @@ class Recorder {
   }
   /// Notes a copy into a tensor that already has memory.
   void record_assignment(const Tensor& target, const Tensor& source);
+  /// Notes that the caller has a pointer to `storage`, through which a change must show at once.
+  void note_pointer(const Storage& storage) { pointed_to_.push_back(&storage); }
+  [[nodiscard]] bool has_pointer_to(const Storage& storage) const {
+    return std::find(pointed_to_.begin(), pointed_to_.end(), &storage) != pointed_to_.end();
+  }
   /// Flush if the recording has yet to write to `storage`, or also to read it.
   void before_reading(const Storage& storage);
   void before_writing(const Storage& storage);
@@ -109,6 +115,7 @@ class Recorder {
   std::vector<Input> inputs_;
   std::vector<int> input_slots_ = std::vector<int>(64, -1);  // An open hash table into inputs_.
   std::vector<const Storage*> assigned_;
+  std::vector<const Storage*> pointed_to_;  // In the whole step.
   std::vector<HostKernelPtr> host_kernels_;
   std::vector<Ref<TapeEntry>> tape_;
 };

@@ -167,6 +167,9 @@ void* Tensor::address(DType dtype, bool writable) const {
     impl(*this).storage->is_exposed = true;
     return first;
   }
+  if (detail::this_thread.recorder != nullptr) {
+    detail::this_thread.recorder->note_pointer(*impl(*this).storage);
+  }
   return const_cast<std::byte*>(detail::address_to_read(impl(*this)));
 }
 

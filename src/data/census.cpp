@@ -171,6 +171,10 @@ bool count_as_date(const Spelling& spelling, const RawColumn& raw, bool is_numbe
     spelling.add_to(date.day_first ? marks.day_first : marks.month_first);
   } else if (date.has_two()) {
     spelling.add_to(marks.either_first);
+  } else if (date.is_dotted) {
+    spelling.add_to(marks.dotted);
+    marks.has_late_dotted_day = marks.has_late_dotted_day ||
+                                calendar_value(*date.day_first, Feature::Period::day_of_month) > 12;
   }
   if (!std::isnan(date.offset)) {
     note_offset(date, sorts);

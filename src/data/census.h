@@ -40,6 +40,8 @@ struct MarkSorts {
   Tally day_first;
   Tally month_first;
   Tally either_first;
+  Tally dotted;
+  bool has_late_dotted_day = false;  ///< Beyond the 12th, so that it cannot be the month.
 };
 
 /// The numbers of a column that have one unit.

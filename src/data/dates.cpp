@@ -231,7 +231,8 @@ DateMeanings take_numbers(Cursor& at, Number first, char separator) {
   }
   const std::optional<double> day_first = midnight(third.year(), second.value, first.value);
   return {day_first,
-          separator == '.' ? day_first : midnight(third.year(), first.value, second.value)};
+          separator == '.' ? day_first : midnight(third.year(), first.value, second.value),
+          no_offset, false, separator == '.'};
 }
 
 DateMeanings take_day(Cursor& at) {

@@ -22,6 +22,7 @@ struct DateMeanings {
   std::optional<double> month_first{};
   float offset = no_offset;  ///< The seconds by which its clock is ahead of UTC.
   bool is_month = false;     ///< It has no day, and stands for the first.
+  bool is_dotted = false;    ///< As "01.02.2024", which has its day first either way.
 
   [[nodiscard]] std::optional<double> any() const { return day_first ? day_first : month_first; }
   [[nodiscard]] bool has_two() const {

@@ -1,6 +1,6 @@
 // The strategies of one process.
 
-#include <tensorlite/detail/serving.h>
+#include <tensorlite/strategy/serving.h>
 
 #include <algorithm>
 

@@ -65,6 +65,8 @@ TEST(Dialects, WhatIsAmbiguousNamesTheFlagThatSettlesIt) {
   EXPECT_ERROR(parse_csv(dates), "line 2", "'01/02/2024'", "--date-order");
   EXPECT_EQ(parse_csv(dates, {.date_order = "dmy"}).column("day").text(0), "2024-02-01");
   EXPECT_EQ(parse_csv(dates, {.date_order = "mdy"}).column("day").text(0), "2024-01-02");
+  EXPECT_ERROR(parse_csv("day,y\n01.02.2024,1\n03.04.2024 8:05,2\n", {.date_order = "mdy"}),
+               "'01.02.2024'", "day first", "slashes");
   const char* const amounts = "a;y\n1,500;1\n2,250;2\n";
   EXPECT_ERROR(parse_csv(amounts), "line 2", "'1,500'", "--decimal");
   EXPECT_THAT(numbers(parse_csv(amounts, {.decimal = ","}), "a"), ElementsAre(1.5, 2.25));

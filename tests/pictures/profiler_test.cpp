@@ -52,7 +52,7 @@ TEST(Profiler, CountsTheFusedKernelsOfEachReplicaAndTileAndChangesNothing) {
     EXPECT_EQ(profiler.steps(), 3);
     const OpProfile first_layer = total_of(profiler, "linear+relu");
     EXPECT_EQ(first_layer.shapes, "3001x20, 100x20, 100 -> 3001x100");
-    EXPECT_NEAR(first_layer.flops, 2.0 * rows * 20 * 100, 1);
+    EXPECT_NEAR(first_layer.flops, rows * (2.0 * 20 + 1) * 100, 1);
     EXPECT_NEAR(total_of(profiler, "outer_sum").flops, 2.0 * rows * (20 * 100 + 100 * 3), 1);
     EXPECT_EQ(total_of(profiler, "(optimizer)").calls, 1);
     EXPECT_NEAR(total_of(profiler).share, 1, 1e-9);

@@ -161,6 +161,16 @@ TEST_P(Effects, AWrappedBatchIsReadAsEachOpSawIt) {
   EXPECT_EQ(fused.gradients({from_blob(memory, {6})})[0].item(), 14 + 22);
 }
 
+TEST_P(Effects, APointerToReadSeesAChangeInPlace) {
+  const Tensor count = ones({1});
+  const auto loss = [&](const Tensor& x) {
+    const auto* const now = count.data<const float>();
+    count += 2;
+    return sum(x * *now);
+  };
+  EXPECT_NEAR(after_step(loss), 0.7, 1e-6);
+}
+
 TEST_P(Effects, ALargeWrappedTableIsLookedUpAsItWas) {
   std::vector<float> memory(1 << 19);
   const Tensor table = from_blob(memory, {1 << 18, 2});

@@ -2,8 +2,8 @@
 
 // Convolution and pooling of [rows, channels, length] and [rows, channels, height, width].
 //
-// Results lie in memory with their channels last, and elementwise ops, reductions and `cat` keep
-// that order, so a network converts nothing between its layers.
+// Results are row-major. Within a Trainer's program, images keep their channels last from one layer
+// to the next, so a network converts nothing between its layers.
 
 #include <tensorlite/core/tensor.h>
 

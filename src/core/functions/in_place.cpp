@@ -70,7 +70,8 @@ void overwrite(const Tensor& target, Tensor source) {
     source = source.clone();
   }
   if (this_thread.recorder != nullptr) {
-    if (!to.storage->is_pending() && !to.storage->is_exposed) {
+    if (!to.storage->is_pending() && !to.storage->is_exposed &&
+        !this_thread.recorder->has_pointer_to(*to.storage)) {
       this_thread.recorder->record_assignment(target, source);
       return;
     }

@@ -14,12 +14,14 @@ Results decompositions::recurrence(Tensors inputs, const Attributes& attributes)
   const auto settings = RecurrenceAttributes::from(attributes);
   const std::int64_t steps = inputs[0].size(1);
   const std::int64_t width = inputs[1].size(1);
-  Tensor hidden = inputs[3];
-  Tensor cell = inputs[4];
+  const Device device = inputs[0].device();  // The defaults of these three are on none.
+  Tensor hidden = inputs[3].to(device);
+  Tensor cell = inputs[4].to(device);
+  const Tensor lengths = inputs[5].to(device);
   std::vector<Tensor> outputs(steps);
   for (std::int64_t number = 0; number < steps; ++number) {
     const std::int64_t time = settings.reverse ? steps - 1 - number : number;
-    const Tensor counts = (inputs[5] > time).unsqueeze(1);
+    const Tensor counts = (lengths > time).unsqueeze(1);
     const std::vector<Tensor> x = split(where(counts, inputs[0].select(1, time), 0), width, 1);
     const std::vector<Tensor> h = split(linear(hidden, inputs[1], inputs[2]), width, 1);
     const Tensor first = sigmoid(x[0] + h[0]);

@@ -56,12 +56,12 @@ TYPED_TEST(RecurrentOnGpu, GivesTheSameGradientTwice) {
   };
   const Tensors first = gradients();
   expect_all_near(gradients(), first, 0);
-  EXPECT_ERROR(grad(total, {x}, {.create_graph = true}), "second derivative");
+  expect_all_near(on_host(grad(total, {x, layer.parameters()[1]}, {.create_graph = true})), first);
 }
 
 // With two sequences to a row, only one of the forward pass and the gradient looks as if it had the
 // batch's rows.
-TYPED_TEST(RecurrentOnGpu, KeepsItsReserveSpaceTogether) {
+TYPED_TEST(RecurrentOnGpu, MaySplitItsPassesDifferently) {
   const TypeParam layer(5, 5);
   const std::vector<Batch> batches{{randn({4, 6, 5})}};
   const auto from_noise = [](const TypeParam& model, const Batch& batch) {

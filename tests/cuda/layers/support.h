@@ -46,6 +46,7 @@ void expect_steps_as_on_cpu(const Model& model, Loss loss, const std::vector<Bat
     for (const Batch& batch : batches) {
       const Tensors own = on_host(trainer.gradients(batch));
       all.insert(all.end(), own.begin(), own.end());
+      manual_seed(2);  // For a loss that draws.
       all.push_back(trainer.evaluate(batch).to(Device()));
     }
     return all;

@@ -105,7 +105,7 @@ bool takes_strides(const KernelSpec& spec, std::size_t index) {
 }
 
 KernelPtr make_for_any_layout(const KernelSpec& spec, const Family& family) {
-  std::optional<KernelSpec> wanted;  // Most calls need none.
+  std::unique_ptr<KernelSpec> wanted;  // Most calls need none.
   const auto staged = [&](const Layout& layout, bool is_usable) -> std::optional<Layout> {
     DType dtype = layout.dtype;
     if (family.computes && dtype != float64) {
@@ -115,7 +115,7 @@ KernelPtr make_for_any_layout(const KernelSpec& spec, const Family& family) {
       return {};
     }
     if (!wanted) {
-      wanted = spec;
+      wanted = std::make_unique<KernelSpec>(spec);
     }
     return contiguous_layout(layout.shape, dtype);
   };

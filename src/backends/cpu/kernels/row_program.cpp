@@ -248,11 +248,44 @@ class RowKernel final : public Kernel {
   std::int64_t thread_bytes_ = 0;
 };
 
+/// A lone op on one thread whose operands are plain arrays or numbers needs no plan. Else null.
+template <class T>
+KernelPtr make_one_loop(const KernelSpec& spec) {
+  const std::int64_t size = spec.output.numel();
+  const auto is_plain = [size](const Layout& layout) {
+    return layout.dtype == dtype_of<T> &&
+           (layout.numel() == 1 || (layout.numel() == size && layout.is_contiguous()));
+  };
+  if (spec.rows != nullptr || !is_plain(spec.output) ||
+      !std::ranges::all_of(spec.inputs, is_plain) ||
+      threads_for(size * ceil_div(definition(spec.op).cost, 2), elements_per_thread, spec.threads) >
+          1) {
+    return nullptr;
+  }
+  std::array<bool, 3> is_number{};
+  std::ranges::transform(spec.inputs, is_number.begin(),
+                         [size](const Layout& layout) { return layout.numel() != size; });
+  return kernel_from([size, is_number, count = spec.inputs.size(),
+                      loop = loop_for<T>(spec.op, dtype_of<T>)](const Call& call) {
+    std::array<std::array<T, spread_size>, 3> numbers;
+    std::array<Rows<T>, 3> operands;
+    for (std::size_t index = 0; index < count; ++index) {
+      operands[index] = {call.input<T>(index)};
+      if (is_number[index]) {
+        numbers[index].fill(*call.input<T>(index));
+        operands[index] = {numbers[index].data(), 0, 0};
+      }
+    }
+    loop.over_rows(operands.data(), call.output_as<T>(), 1, size);
+  });
+}
+
 }  // namespace
 
 KernelPtr make_row_program(const KernelSpec& spec) {
   return with_compute_type(arithmetic_of(spec), [&]<class T>(T) -> KernelPtr {
-    return std::make_unique<RowKernel<T>>(spec);
+    KernelPtr kernel = make_one_loop<T>(spec);
+    return kernel ? std::move(kernel) : std::make_unique<RowKernel<T>>(spec);
   });
 }
 
