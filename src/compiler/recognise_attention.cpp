@@ -173,8 +173,8 @@ class Matcher {
       return;
     }
     match_.inner.insert({terms, total, centred, scores});
-    for (auto link = match_.links.rbegin(); link != match_.links.rend(); ++link) {
-      scores = passed_back(*link, scores);
+    for (std::size_t link = match_.links.size(); link-- > 0;) {
+      scores = passed_back(match_.links[link], scores);
       if (scores < 0) {
         return;
       }

@@ -119,6 +119,18 @@ double TotalsFinder::parse(Cells cells, const Lane& lane) {
 TotalsFinder::Row TotalsFinder::describe(Cells cells, std::int64_t line) const {
   Row row{.line = line};
   std::ranges::transform(lanes_, std::back_inserter(row.values), &Lane::value);
+  const auto label_of = [](std::string_view cell) {
+    if (says_total(cell)) {
+      return Label::total;
+    }
+    if (mentions_total(cell)) {
+      return Label::in_part;
+    }
+    if (says_average(cell)) {
+      return Label::average;
+    }
+    return says_statistic(cell) ? Label::statistic : Label::none;
+  };
   int words = 0;
   for (std::size_t c = 0; c < std::min(cells.size(), sample_.columns.size()); ++c) {
     const CsvSample::Column& column = sample_.columns[c];
@@ -129,11 +141,7 @@ TotalsFinder::Row TotalsFinder::describe(Cells cells, std::int64_t line) const {
                              (!is_digit(cell.back()) && !is_missing(cell) && !is_value(cell)))) {
       ++words;
       row.is_apart |= column.has_values;
-      const Label label = says_total(cell)       ? Label::total
-                          : mentions_total(cell) ? Label::in_part
-                          : says_average(cell)   ? Label::average
-                          : says_statistic(cell) ? Label::statistic
-                                                 : Label::none;
+      const Label label = label_of(cell);
       if (label > row.label) {
         row.label = label;
         row.has_rare_label = std::ranges::none_of(sample_.rows, [&](const CsvRecord& other) {
@@ -167,10 +175,10 @@ TotalsFinder::Fit TotalsFinder::fit(const Row& row, const Mark& from) const {
       const bool is_exact = error <= 1e-9;
       const double bits = is_exact && terms > 2.1 ? bits_in(value) : 0;
       const bool counts = terms > 2.1 && (is_exact || (error <= 1e-3 && terms > 4));
-      best = {.telling = error <= rounding || !is_mean ? 1 : 0,
-              .near = error <= rounding ? 1 : 0,
-              .exact = is_exact || counts ? 1 : 0,
-              .means = is_mean ? 1 : 0,
+      best = {.telling = static_cast<int>(error <= rounding || !is_mean),
+              .near = static_cast<int>(error <= rounding),
+              .exact = static_cast<int>(is_exact || counts),
+              .means = static_cast<int>(is_mean),
               .has_outlier = value * value > squares,
               .bits = counts ? bits + std::min(terms, 4.0) : 0,
               .edge_bits = counts ? bits + std::min(terms, 16.0) : 0};

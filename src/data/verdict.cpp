@@ -281,11 +281,6 @@ std::string Verdict::date_order(std::size_t column, std::size_t file, const Mark
                       : own.month_first.cells > 0                   ? "mdy"
                                                                     : "";
   const auto first_in = [](const std::string& each) { return each == "dmy" ? "day" : "month"; };
-  if (given == "mdy" && !own.has_late_dotted_day) {
-    refuse_any(own.dotted,
-               "has dots, and such a date is read with the day first, but --date-order says the "
-               "month. Leave that out, or write the column's dates with slashes.");
-  }
   if (!order.empty()) {
     refuse_any(
         order == "dmy" ? own.month_first : own.day_first,
@@ -328,6 +323,11 @@ std::string Verdict::judge_dates(std::size_t column, Reading& reading) const {
   std::string doubt;
   for (std::size_t file = 0; file < files_.size(); ++file) {
     const MarkSorts own = marks(column, file);
+    if (options_.date_order == "mdy" && !own.has_late_dotted_day) {
+      refuse_any(own.dotted,
+                 "has dots, and such a date is read with the day first, but --date-order says the "
+                 "month. Leave that out, or write the column's dates with slashes.");
+    }
     const std::string order = date_order(column, file, own);
     reading.marks.push_back({.is_day_first = order != "mdy"});
     if (!order.empty()) {

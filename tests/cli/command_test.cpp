@@ -12,9 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using ::testing::AllOf;
-using ::testing::DoubleNear;
 using ::testing::HasSubstr;
-using ::testing::Pointwise;
 
 TEST_F(Cli, PicturesLeaveTheModelAsItIs) {
   json(train_price + "--steps 100 --model-dir plain");

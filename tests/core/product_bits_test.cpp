@@ -53,7 +53,7 @@ void expect_chains(std::mt19937& random, Sizes size, int layout) {
   p.a = layout % 2 == 1 ? cpu::Matrix<const float>{a.data(), 1, m} : p.a;
   p.b = layout >= 2 ? cpu::Matrix<const float>{b.data(), 1, k} : p.b;
   p.bias.data = coin() ? bias.data() : nullptr;
-  p.relu = coin() && coin();
+  p.relu = random() % 4 == 0;
   p.gate = {!p.relu && coin() ? gate.data() : nullptr, n};
   p.accumulate = coin();
   p.sums_rows = coin();

@@ -125,15 +125,16 @@ struct Numbers {
 };
 
 /// Each formula as a function, such as `add_of(a, b, c)`.
-#define TENSORLITE_ELEMENTWISE(name, operands, shape, numbers, cost, ...)   \
-  template <class N>                                                        \
-  TENSORLITE_SCALAR N name##_of([[maybe_unused]] N a, [[maybe_unused]] N b, \
-                                [[maybe_unused]] N c) {                     \
-    if constexpr (Numbers::numbers || std::is_floating_point_v<N>) {        \
-      return __VA_ARGS__;                                                   \
-    } else {                                                                \
-      return a;                                                             \
-    }                                                                       \
+#define TENSORLITE_ELEMENTWISE(name, operands, shape, numbers, cost, ...)       \
+  template <class N>                                                            \
+  TENSORLITE_SCALAR N name##_of([[maybe_unused]] N a, [[maybe_unused]] N b,     \
+                                [[maybe_unused]] N c) {                         \
+    /* NOLINTNEXTLINE(bugprone-branch-clone): a copy is the same either way. */ \
+    if constexpr (Numbers::numbers || std::is_floating_point_v<N>) {            \
+      return __VA_ARGS__;                                                       \
+    } else {                                                                    \
+      return a;                                                                 \
+    }                                                                           \
   }
 #include "core/ops/elementwise.def"
 #undef TENSORLITE_ELEMENTWISE

@@ -1,8 +1,8 @@
 #include "train/dnn/onnx_export.h"
 
-#include <tensorlite/detail/outputs.h>
 #include <tensorlite/core/creation.h>
 #include <tensorlite/core/ops.h>
+#include <tensorlite/detail/outputs.h>
 
 #include <algorithm>
 #include <map>
