@@ -133,8 +133,8 @@ class RecurrenceKernel final : public Kernel {
     }
     parallel(threads_, threads_, [&](int thread) {
       T* const scratch = reinterpret_cast<T*>(call.scratch) + thread * thread_size_;
-      (this->*(is_back_ ? &RecurrenceKernel::backward : &RecurrenceKernel::forward))(
-          call, share(rows_, threads_, thread), lengths, scratch);
+      const Range rows = share(rows_, threads_, thread);
+      is_back_ ? backward(call, rows, lengths, scratch) : forward(call, rows, lengths, scratch);
     });
   }
 
@@ -184,9 +184,10 @@ class RecurrenceKernel final : public Kernel {
           std::fill_n(own + at.gates, entry_ - states_, T{0});
           continue;
         }
-        (cells_.*(is_lstm_ ? &Cells<T>::lstm : &Cells<T>::gru))(
-            call.input<T>(0) + (row * steps_ + at.time) * all_gates_, sums.at(row - rows.begin, 0),
-            own + at.before, own + at.gates, own + at.after);
+        const auto cell = is_lstm_ ? &Cells<T>::lstm : &Cells<T>::gru;
+        (cells_.*cell)(call.input<T>(0) + (row * steps_ + at.time) * all_gates_,
+                       sums.at(row - rows.begin, 0), own + at.before, own + at.gates,
+                       own + at.after);
         std::copy_n(own + at.after, width_, output);
       }
     }
