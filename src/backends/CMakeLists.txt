@@ -47,8 +47,9 @@ target_sources(tensorlite_local PRIVATE
   cpu/updater.cpp
 )
 
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  # It then interleaves the vectors of a long formula, which is faster than one after the other.
+# GCC then interleaves the vectors of a long formula, which is faster than one after the other.
+# Clang's tools refuse these flags.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT TENSORLITE_FOR_CLANG_TOOLS)
   set_source_files_properties(cpu/simd/elementwise.cpp cpu/simd/scores.cpp
     TARGET_DIRECTORY tensorlite_local PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
