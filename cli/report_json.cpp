@@ -27,7 +27,8 @@ Json report_json(const StepReport& report) {
           {"peak_gflops", report.peak_gflops},
           {"advice", advice},
           {"devices", device_names(report.devices)},
-          {"choice", report.choice.empty() ? Json() : Json(report.choice)}};
+          {"choice", report.choice.empty() ? Json() : Json(report.choice)},
+          {"fingerprint", report.fingerprint.empty() ? Json() : Json(report.fingerprint)}};
 }
 
 Json candidate_json(const Candidate& candidate) {

@@ -40,7 +40,7 @@ install_packages() {
 
 # Installs what the library and the command need, and any further packages named.
 install_for_library() {
-  install_packages g++ cmake ninja-build libhwy-dev libeigen3-dev libfmt-dev \
+  install_packages g++ cmake ninja-build libhwy-dev libfmt-dev \
     libfast-float-dev nlohmann-json3-dev libxxhash-dev libcli11-dev libgloo-dev libgrpc++-dev \
     libprotobuf-dev protobuf-compiler-grpc zlib1g-dev libicu-dev "$@"
 }
@@ -48,7 +48,7 @@ install_for_library() {
 install_for_everything() {
   install_for_library libgtest-dev libgmock-dev libbenchmark-dev locales python3 \
     pkgconf libsndfile1-dev libkissfft-dev openmpi-bin openssl libdlpack-dev librapidcheck-dev \
-    liblzma-dev python3-venv
+    liblzma-dev libeigen3-dev python3-venv
   # One test runs under a locale with a decimal comma.
   if command -v apt-get >/dev/null && [[ $(locale -a) != *de_DE.utf8* ]]; then
     echo "Installing the locale de_DE.UTF-8" >&2

@@ -1,11 +1,11 @@
 target_sources(tensorlite_local PRIVATE
   backends.cpp
-  cpu/eigen.cpp
   cpu/executable.cpp
   cpu/isa.cpp
   cpu/kernel_spec.cpp
   cpu/kernels/attention.cpp
   cpu/kernels/attention_mask.cpp
+  cpu/kernels/by_blocks.cpp
   cpu/kernels/convolution.cpp
   cpu/kernels/copy.cpp
   cpu/kernels/ctc.cpp
@@ -29,9 +29,13 @@ target_sources(tensorlite_local PRIVATE
   cpu/kernels/skipping_convolution.cpp
   cpu/kernels/staged.cpp
   cpu/kernels/weight_gradient.cpp
+  cpu/meeting.cpp
   cpu/memory_map.cpp
+  cpu/merged_rows.cpp
   cpu/packed_weights.cpp
+  cpu/parts.cpp
   cpu/simd/dense.cpp
+  cpu/simd/doubles.cpp
   cpu/simd/elementwise.cpp
   cpu/simd/indexed.cpp
   cpu/simd/low_rank.cpp
@@ -43,7 +47,9 @@ target_sources(tensorlite_local PRIVATE
   cpu/simd/scores.cpp
   cpu/simd/sparse.cpp
   cpu/simd/update.cpp
+  cpu/steps.cpp
   cpu/thread_pool.cpp
+  cpu/tiling.cpp
   cpu/updater.cpp
 )
 
@@ -54,13 +60,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT TENSORLITE_FOR_CLANG_TOOLS)
     TARGET_DIRECTORY tensorlite_local PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
 tensorlite_use_headers(tensorlite_local hwy/highway.h libhwy-dev)
-find_path(TENSORLITE_EIGEN_DIR Eigen/Core PATH_SUFFIXES eigen3)
-mark_as_advanced(TENSORLITE_EIGEN_DIR)
-if(NOT TENSORLITE_EIGEN_DIR)
-  message(FATAL_ERROR "Eigen was not found. Install it (libeigen3-dev on Debian and Ubuntu), or "
-    "add its prefix to CMAKE_PREFIX_PATH.")
-endif()
-target_include_directories(tensorlite_local SYSTEM PRIVATE ${TENSORLITE_EIGEN_DIR})
 
 if(TENSORLITE_WITH_CUDA)
   add_subdirectory(cuda)

@@ -7,7 +7,6 @@
 #include "backends/cpu/executable.h"
 #include "backends/cpu/isa.h"
 #include "backends/cpu/kernels/kernel.h"
-#include "backends/cpu/libraries.h"
 #include "backends/cpu/updater.h"
 #include "backends/cuda/backend.h"
 #include "core/cores.h"
@@ -84,10 +83,12 @@ std::unique_ptr<Updater> make_host_updater() { return cpu::make_updater(); }
 
 std::vector<DeviceInfo> devices() {
   std::vector<DeviceInfo> all = detail::cuda::devices();
-  all.insert(all.begin(),
-             {Device(), detail::processor_name(), std::string(to_string(detail::cpu::isa())),
-              detail::available_cores(), sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
-              detail::cpu::library_names()});
+  all.insert(all.begin(), {Device(),
+                           detail::processor_name(),
+                           std::string(to_string(detail::cpu::isa())),
+                           detail::available_cores(),
+                           sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                           {"Highway"}});
   return all;
 }
 

@@ -28,8 +28,15 @@ struct Bindings {
 
 /// An entry of Goals::results: where the CPU left it, or a copy that is on the GPUs.
 struct Result {
-  Addends addends;
-  Ref<Storage> copy;
+  std::byte* values = nullptr;
+  std::span<const Part> parts{};  // Instead, if it is left as the parts of a sum.
+  Ref<Storage> copy{};
+};
+
+/// The seconds for which a program has waited for other processes.
+struct Waits {
+  double for_sums = 0;
+  double for_weights = 0;
 };
 
 /// A program with its kernels chosen and its buffers planned. Running it allocates nothing.
@@ -40,6 +47,11 @@ class Executable {
   virtual void run(const Bindings& bindings) = 0;
   /// Of the last run of any of the engine's programs, which has to be this one.
   [[nodiscard]] virtual Result result(std::size_t index) const = 0;
+  /// On the CPU, of a program that processes share: whether a result is only this one's parts of a
+  /// sum, or its own rows.
+  [[nodiscard]] virtual bool is_incomplete(std::size_t /*index*/) const { return false; }
+  /// Of the last run.
+  [[nodiscard]] virtual Waits waits() const { return {}; }
   /// What keeps it from running at full speed, in plain sentences.
   [[nodiscard]] virtual std::vector<std::string> notes() const { return {}; }
 };

@@ -78,23 +78,17 @@ double Cost::update_microseconds(int threads) const {
   return alone / std::clamp<double>(alone / least_microseconds_per_thread, 1, threads);
 }
 
-double Cost::with_threads(int threads) const {
+double Cost::microseconds(int replicas, int threads, double share) const {
   double total = update_microseconds(threads);
   for (const Work& work : work_) {
-    const double used = std::clamp<double>(
-        std::floor(work.microseconds / least_microseconds_per_thread), 1, threads);
-    total += work.microseconds / used;
+    const double part = work.by_rows ? share : 1;
+    const double used =
+        std::clamp<double>(std::floor(part * work.microseconds / least_microseconds_per_thread), 1,
+                           work.by_rows ? std::max(threads / replicas, 1) : threads);
+    total += part * work.microseconds / used;
     if (used > 1) {  // The next op reads what other cores wrote.
-      total += handover_microseconds + transfer_microseconds(work.bytes / used);
+      total += handover_microseconds + transfer_microseconds(part * work.bytes / used);
     }
-  }
-  return total;
-}
-
-double Cost::with_replicas(int replicas) const {
-  double total = update_microseconds(replicas);
-  for (const Work& work : work_) {
-    total += work.by_rows ? work.microseconds / replicas : work.microseconds;
   }
   if (replicas > 1) {
     // Each replica reads the weights and its slice of the others' gradients; then two passes.
@@ -119,18 +113,17 @@ double Cost::crowding(int replicas, int threads) const {
   for (const Work& work : work_) {
     extra += work.by_rows ? work.microseconds * (turns / replicas - 1.0 / threads) : 0;
   }
-  return 1 + extra / (with_replicas(threads) + recording_microseconds);
+  return 1 + extra / (microseconds(threads, threads, 1.0 / threads) + recording_microseconds);
 }
 
 std::int64_t Cost::tile_rows(std::int64_t rows) const {
   // Each tile goes over the weights and their gradients again, which pays only if they are small.
-  constexpr std::int64_t grain = 48;
   if (shared_bytes_ + summed_bytes_ > cache_bytes ||
       row_bytes_ * static_cast<double>(rows) <= 2 * cache_bytes) {
     return rows;
   }
-  const auto most = std::max(static_cast<std::int64_t>(cache_bytes / row_bytes_), 2 * grain);
-  return std::min(rows, round_up(ceil_div(rows, ceil_div(rows, most)), grain));
+  // A tile is a subtree, and so may have as few as half of these.
+  return std::max<std::int64_t>(static_cast<std::int64_t>(1.5 * cache_bytes / row_bytes_), 160);
 }
 
 }  // namespace tensorlite::detail

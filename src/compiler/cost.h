@@ -4,17 +4,17 @@
 
 namespace tensorlite::detail {
 
-/// A program's cost, estimated from its shapes alone, so that a choice made by it repeats.
+/// A program's cost, estimated from its shapes alone.
 class Cost {
  public:
   Cost(const Graph& graph, const std::vector<bool>& live, const RowSplit& split, std::int64_t rows);
 
-  /// Microseconds with up to `threads` threads inside each op, and with the rows on `replicas`.
-  [[nodiscard]] double with_threads(int threads) const;
-  [[nodiscard]] double with_replicas(int replicas) const;
+  /// With the rows on `replicas`, of which none has more than this `share` of the batch. Threads
+  /// beyond those work inside ops.
+  [[nodiscard]] double microseconds(int replicas, int threads, double share) const;
   /// How many times as long `replicas` take on fewer `threads` as one on each would.
   [[nodiscard]] double crowding(int replicas, int threads) const;
-  /// The rows that a replica with `rows` of them takes at a time, to stay within its cache.
+  /// The most rows that a replica with `rows` of them takes at a time, to stay within its cache.
   [[nodiscard]] std::int64_t tile_rows(std::int64_t rows) const;
 
  private:

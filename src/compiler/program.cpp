@@ -1,5 +1,9 @@
 #include "compiler/program.h"
 
+#include <algorithm>
+
+#include "core/memory.h"
+
 namespace tensorlite::detail {
 
 std::vector<bool> find_live(const Graph& graph, const Goals& goals) {
@@ -21,6 +25,34 @@ std::vector<bool> find_live(const Graph& graph, const Goals& goals) {
     }
   }
   return live;
+}
+
+bool Schedule::has_sums() const { return std::ranges::any_of(placements, &Placement::is_partial); }
+
+std::vector<RowRange> Schedule::rows_by_replica() const {
+  const RowRange all = own();
+  const bool follows_tree = has_sums();
+  std::vector<RowRange> shares;
+  for (int replica = 0; replica < replicas; ++replica) {
+    const std::int64_t first = ceil_div(all.count * replica, replicas);
+    shares.push_back(
+        follows_tree
+            ? tree().share(all, replica, replicas)
+            : RowRange{all.first + first, ceil_div(all.count * (replica + 1), replicas) - first});
+  }
+  // Those that find no block come last.
+  std::ranges::stable_partition(shares, [](RowRange share) { return share.count > 0; });
+  return shares;
+}
+
+bool Program::stays_in_tile(Use use) const {
+  const Node& node = graph[use.value];
+  if (node.op == Op::input) {
+    return use.axis == 0;
+  }
+  const Placement& place = schedule.placements[use.value];
+  return use.axis != no_axis && place.output_axis() == use.axis &&
+         (node.root == use.value || stays_in_tile({node.inputs[0], place.input_axis(0)}));
 }
 
 double Program::arithmetic(const Instruction& instruction) const {

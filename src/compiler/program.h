@@ -9,15 +9,28 @@
 #include <vector>
 
 #include "core/graph.h"
+#include "core/row_tree.h"
 
 namespace tensorlite::detail {
+
+/// In what form the caller can take a result.
+enum class ResultUse : std::uint8_t {
+  whole,
+  parts,     // Of a sum over rows, which it adds up itself.
+  own_rows,  // Without those of other processes.
+};
 
 /// What a program is run for.
 struct Goals {
   std::vector<int> kept;     // Results that outlive the run, written to memory that it is given.
   std::vector<int> results;  // Contiguous values that are read in place just after the run.
-  /// For one replica's share of a step: which results are its part of a sum over all replicas.
+  /// For one GPU's share of a step: which results are its part of a sum over all of them.
   std::vector<bool> is_part{};
+  std::vector<ResultUse> uses{};  // By result. Empty: all `whole`.
+
+  [[nodiscard]] ResultUse use_of(std::size_t result) const {
+    return uses.empty() ? ResultUse::whole : uses[result];
+  }
 };
 
 /// Whether each value is needed for `goals`, for a change in place or by another replica. An op
@@ -37,20 +50,21 @@ struct Placement {
   }
 };
 
-/// How the work is shared out. Each replica takes a run of the rows, a tile at a time.
+/// How the work is shared out. Each replica takes a run of the process's rows, a tile at a time.
 struct Schedule {
   std::int64_t rows = 0;
-  std::int64_t tile_rows = 0;
+  std::vector<Placement> placements;  // By value.
+  Piece piece{};                      // The process's.
+  std::int64_t tile_rows = 0;         // The most.
   int replicas = 1;
   int threads = 1;
-  std::vector<Placement> placements;  // By value.
 
-  [[nodiscard]] std::int64_t first_row(int replica) const {
-    return replica * (rows / replicas) + std::min<std::int64_t>(replica, rows % replicas);
-  }
-  [[nodiscard]] std::int64_t rows_of(int replica) const {
-    return first_row(replica + 1) - first_row(replica);
-  }
+  [[nodiscard]] RowTree tree() const { return {rows, piece.block_rows}; }
+  [[nodiscard]] RowRange own() const { return rows_of(piece, rows); }
+  [[nodiscard]] bool is_shared() const { return piece.count > 1; }
+  /// Without a sum over the rows, they can be cut anywhere.
+  [[nodiscard]] bool has_sums() const;
+  [[nodiscard]] std::vector<RowRange> rows_by_replica() const;
 };
 
 /// A value as an instruction reads it.
@@ -109,11 +123,19 @@ struct Program {
   int recorded_inputs = 0;
   std::vector<Tensor> constants{};
   Schedule schedule{};
+  /// By value, on the CPU: how a sum over the batch's rows is cut, even where it runs whole. It
+  /// then has the same order. Any other value has a plan without inputs.
+  std::vector<RowPlan> row_sums{};
   std::vector<Stage> stages{};  // Changes in place come last, in a stage of their own.
   std::int64_t first_row = 0;   // Of the batch, if this is a share of it. For messages.
 
   /// Whether the replicas' and tiles' parts of `value` are added up.
   [[nodiscard]] bool is_partial(int value) const { return schedule.placements[value].is_partial(); }
+  [[nodiscard]] bool sums_rows(int value) const {
+    return !row_sums.empty() && !row_sums[value].inputs.empty();
+  }
+  /// Whether `use` reads only rows that the same tile has made, or that it is given in an input.
+  [[nodiscard]] bool stays_in_tile(Use use) const;
   /// An instruction's arithmetic on all the rows.
   [[nodiscard]] double arithmetic(const Instruction& instruction) const;
 };

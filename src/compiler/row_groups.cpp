@@ -43,7 +43,8 @@ bool is_scattered(const Layout& layout) {
 
 RowGroups::RowGroups(const Program& program, const std::vector<std::vector<int>>& users,
                      FusionLimits limits)
-    : graph_(program.graph),
+    : program_(program),
+      graph_(program.graph),
       placements_(program.schedule.placements),
       users_(users),
       limits_(limits),
@@ -75,8 +76,8 @@ std::optional<RowGroups::Role> RowGroups::role_of(int value) const {
     return {};
   }
   if (node.op == Op::linear || node.op == Op::conv) {
-    return placements_[value].is_partial() ? std::nullopt
-                                           : std::optional(Role{size, layout.shape.back()});
+    const bool is_sum = placements_[value].is_partial() || program_.sums_rows(value);
+    return is_sum ? std::nullopt : std::optional(Role{size, layout.shape.back()});
   }
   if (limits_.chains_only) {
     return {};
@@ -110,8 +111,12 @@ std::optional<RowGroups::Role> RowGroups::reduction_role(int value) const {
   if (x.numel() == 0 || runs.size() != 2 || (runs[0] && node.op != Op::sum)) {
     return {};
   }
+  const bool follows_tree = program_.sums_rows(value);
+  if (follows_tree && program_.row_sums[value].inputs[0] != 0) {  // A block's rows lie apart.
+    return {};
+  }
   const std::int64_t kept = node.layout.numel();
-  return Role{x.numel(), runs[0] ? kept : x.numel() / kept, float32, runs[0]};
+  return Role{x.numel(), runs[0] ? kept : x.numel() / kept, float32, runs[0], follows_tree};
 }
 
 /// Whether the elements that a replica draws have numbers that follow each other.
@@ -191,9 +196,13 @@ bool RowGroups::is_chain(std::span<const int> members) const {
 std::optional<RowDomain> RowGroups::domain_of(std::span<const int> members) const {
   RowDomain domain;
   int products = 0;
+  std::optional<bool> follows_tree;  // A program's sums have one order.
   for (const int value : members) {
     const Role& role = *roles_[value];
     products += kind_of(graph_[value].op) == OpKind::product ? 1 : 0;
+    if (role.sums_columns && std::exchange(follows_tree, role.follows_tree) == !role.follows_tree) {
+      return {};
+    }
     if (role.arithmetic != roles_[members[0]]->arithmetic ||
         placements_[value].stage != placements_[members[0]].stage ||
         (role.width != 0 && domain.width != 0 && role.width != domain.width)) {

@@ -37,6 +37,7 @@ class RowGroups {
     std::int64_t width = 0;  // 0: any.
     DType arithmetic = float32;
     bool sums_columns = false;
+    bool follows_tree = false;  // That sum is over the rows of the batch.
   };
 
   [[nodiscard]] std::optional<Role> role_of(int value) const;
@@ -46,6 +47,7 @@ class RowGroups {
   [[nodiscard]] bool fits(int value, RowDomain domain) const;
   [[nodiscard]] bool is_chain(std::span<const int> members) const;
 
+  const Program& program_;
   const Graph& graph_;
   const std::vector<Placement>& placements_;
   const std::vector<std::vector<int>>& users_;

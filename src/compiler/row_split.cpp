@@ -1,10 +1,18 @@
 #include "compiler/row_split.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <limits>
 
 namespace tensorlite::detail {
 namespace {
+
+/// A large embedding's gradient is cheaper to bring together as the batch's rows than as tables.
+bool travels_as_rows(const Graph& graph, const Node& node) {
+  return node.op == Op::scatter_rows &&
+         2 * graph[node.inputs[0]].layout.numel() < node.layout.shape[0];
+}
 
 class Splitter {
  public:
@@ -35,6 +43,9 @@ class Splitter {
     }
     if (has_rows && !place.by_rows() && node.op != Op::assign) {
       split_.gathered.push_back(value);
+    }
+    if (place.is_partial() && travels_as_rows(graph_, node)) {
+      place = {};
     }
     place.stage = earliest_stage(node, place);
     if (node.op == Op::all_sum) {  // After all earlier nodes, however each replica splits its rows.
@@ -135,7 +146,7 @@ class Splitter {
 
 RowSplit split_rows(const Graph& graph, const std::vector<bool>& live, std::int64_t rows) {
   Splitter splitter(graph, rows);
-  const auto count = static_cast<int>(graph.size());
+  const int count = rows < 2 ? 0 : static_cast<int>(graph.size());
   for (int value = 0; value < count; ++value) {
     if (live[value]) {
       splitter.place(value);
@@ -147,6 +158,35 @@ RowSplit split_rows(const Graph& graph, const std::vector<bool>& live, std::int6
     }
   }
   return std::move(splitter).result();
+}
+
+std::int64_t block_rows_for(const Graph& graph, const RowSplit& split, std::int64_t rows) {
+  double work = 0;  // Multiplications: of all products, and of those that sum over the rows.
+  double summing_work = 0;
+  double weights = 0;
+  bool has_sums = false;
+  for (int value = 0; value < std::ssize(graph); ++value) {
+    const Placement& place = split.placements[value];
+    has_sums = has_sums || place.is_partial();
+    if (place.by_rows() && kind_of(graph[value].op) == OpKind::product) {
+      const double own = arithmetic_of(graph, value) / 2;
+      work += own;
+      summing_work += place.is_partial() ? own : 0;
+      weights += place.is_partial() ? static_cast<double>(graph[value].layout.numel()) : 0;
+    }
+  }
+  if (!has_sums) {
+    return 1;
+  }
+  // A block costs an addition for each weight, so it should give each a few dozen terms: more of
+  // them if the weights outgrow the cache, where so few rows would not feed a replica anyway.
+  const double terms = weights > 1 << 18 ? 64 : 32;
+  constexpr double least_work = 1 << 16;
+  const double wanted =
+      static_cast<double>(rows) *
+      std::max(terms * weights / std::max(summing_work, 1.0), least_work / std::max(work, 1.0));
+  const auto most = static_cast<std::uint64_t>(std::clamp(std::ceil(0.75 * wanted), 1.0, terms));
+  return static_cast<std::int64_t>(std::bit_ceil(most));
 }
 
 }  // namespace tensorlite::detail

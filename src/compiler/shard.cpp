@@ -6,38 +6,24 @@
 namespace tensorlite::detail {
 namespace {
 
-/// An embedding's gradient is cheaper to exchange as the rows of the batch than as the table.
-bool travels_as_rows(const Graph& graph, const Node& node) {
-  return node.op == Op::scatter_rows &&
-         2 * graph[node.inputs[0]].layout.numel() < node.layout.shape[0];
-}
-
 class Sharder {
  public:
-  Sharder(const Graph& graph, const Goals& goals, const RowSplit& split, std::int64_t rows,
-          const Share& share)
+  Sharder(const Graph& graph, const RowSplit& split, std::int64_t rows, RowRange share,
+          bool is_first)
       : graph_(graph),
         placements_(split.placements),
         rows_(rows),
         share_(share),
+        is_first_(is_first),
         has_parts_(graph.size()),
         needs_value_(graph.size()),
         needs_part_(graph.size()),
         own_(graph.size(), -1),
         whole_(graph.size(), -1),
         part_(graph.size(), -1) {
-    for (const int value : goals.results) {
-      if (share.spreads_results && is_floating(graph[value].layout.dtype)) {
-        mark_spread(value);
-      }
-    }
     for (std::size_t value = 0; value < graph.size(); ++value) {
-      Placement& place = placements_[value];
-      if (place.is_partial() && travels_as_rows(graph, graph[value])) {
-        place = {place.stage + 1, {}};
-      }
-      has_parts_[value] =
-          has_parts_[value] || place.is_partial() || (!place.by_rows() && is_linear(graph[value]));
+      const Placement& place = placements_[value];
+      has_parts_[value] = place.is_partial() || (!place.by_rows() && is_linear(graph[value]));
     }
   }
 
@@ -50,9 +36,6 @@ class Sharder {
       if (place.by_rows()) {
         own_[value] = part_[value] = on_own_rows(value);
         add_later_results(value, own_);
-        if (has_parts_[value] && !place.is_partial()) {
-          part_[value] = spread(own_[value], graph_[value].layout, place.output_axis());
-        }
         continue;
       }
       if (needs_part_[value]) {
@@ -71,24 +54,10 @@ class Sharder {
       own.results.push_back(has_parts_[value] ? packed(part_[value]) : packed(whole(value)));
       own.is_part.push_back(has_parts_[value]);
     }
-    return {std::move(local_), std::move(own)};
+    return {std::move(local_), std::move(own), std::move(read_whole_)};
   }
 
  private:
-  /// Finds the values with rows that `value` is put together from.
-  void mark_spread(int value) {
-    const Node& node = graph_[value];
-    if (placements_[value].by_rows()) {
-      has_parts_[value] = placements_[value].output_axis() != no_axis &&
-                          node.op != Op::later_result &&
-                          (node.layout.dtype == float32 || node.layout.dtype == float64);
-    } else if (node.op == Op::concat || node.op == Op::copy || kind_of(node.op) == OpKind::view) {
-      for (const int input : node.inputs) {
-        mark_spread(input);
-      }
-    }
-  }
-
   /// Whether the node, applied to each replica's part of a sum, gives parts of its own result.
   [[nodiscard]] bool is_linear(const Node& node) const {
     const auto has_parts = [this](int input) { return has_parts_[input]; };
@@ -181,7 +150,7 @@ class Sharder {
     for (int later = value + 1; later < value + result_count(graph_, value); ++later) {
       Node node = graph_[later];
       if (axis != no_axis) {
-        node.layout.shape[axis] = node.layout.shape[axis] / rows_ * share_.rows;
+        node.layout.shape[axis] = node.layout.shape[axis] / rows_ * share_.count;
       }
       locals[later] = add_like(node, {locals[value]});
     }
@@ -229,19 +198,14 @@ class Sharder {
                local_[local].layout.dtype);
   }
 
-  [[nodiscard]] bool has_own_rows_only(const Node& node) const {
-    return node.op == Op::input && node.input < std::ssize(share_.own_rows_only) &&
-           share_.own_rows_only[node.input];
-  }
-
   int whole(int value) {
     if (whole_[value] >= 0) {
       return whole_[value];
     }
     const Node& node = graph_[value];
     if (node.op == Op::input) {
-      return whole_[value] =
-                 has_own_rows_only(node) ? gather(cut(value, 0), node.layout, 0) : add_input(node);
+      read_whole_.push_back(node.input);
+      return whole_[value] = add_input(node);
     }
     if (kind_of(node.op) == OpKind::view) {
       return whole_[value] = add_like(node, {whole(node.inputs[0])});
@@ -262,10 +226,13 @@ class Sharder {
     Node node = graph_[value];
     Layout& layout = node.layout;
     const std::int64_t per_row = layout.shape[axis] / rows_;
-    layout.shape[axis] = per_row * share_.rows;
-    if (node.op == Op::input && (axis == 0 || !has_own_rows_only(node))) {
+    layout.shape[axis] = per_row * share_.count;
+    if (node.op == Op::input) {
+      if (axis != 0) {
+        read_whole_.push_back(node.input);
+      }
       // As an input of its own, it can be split further by whoever runs this share.
-      layout.offset += share_.rows > 0 ? per_row * share_.first * layout.strides[axis] : 0;
+      layout.offset += share_.count > 0 ? per_row * share_.first * layout.strides[axis] : 0;
       return cuts_[{value, axis}] = add_input(node);
     }
     return cuts_[{value, axis}] =
@@ -288,7 +255,7 @@ class Sharder {
         node.attributes[RandomAttributes::first] = size / rows_ * share_.first;
         node.attributes[RandomAttributes::whole_size] = size;
       }
-      size = size / rows_ * share_.rows;
+      size = size / rows_ * share_.count;
     }
     return add_like(node, node.inputs);
   }
@@ -297,15 +264,9 @@ class Sharder {
     const Node& node = graph_[value];
     Values inputs;
     for (const int input : node.inputs) {
-      inputs.push_back(node.op == Op::assign && inputs.empty() ? in_place(input) : whole(input));
+      inputs.push_back(whole(input));
     }
     return add_like(node, inputs);
-  }
-
-  /// An input, or a view of one, where it lies and not as a gathered copy.
-  int in_place(int value) {
-    const Node& node = graph_[value];
-    return node.op == Op::input ? add_input(node) : add_like(node, {in_place(node.inputs[0])});
   }
 
   int on_parts(int value) {
@@ -314,7 +275,7 @@ class Sharder {
     for (const int input : node.inputs) {
       inputs.push_back(has_parts_[input] ? part_[input] : whole(input));
     }
-    if ((node.op == Op::add || node.op == Op::sub) && !share_.is_first) {
+    if ((node.op == Op::add || node.op == Op::sub) && !is_first_) {
       // A term that every replica has in full is counted by the first alone.
       if (!has_parts_[node.inputs[1]]) {
         return copy(inputs[0], node.layout.dtype);
@@ -329,10 +290,12 @@ class Sharder {
   }
 
   const Graph& graph_;
-  std::vector<Placement> placements_;
+  const std::vector<Placement>& placements_;
   std::int64_t rows_;
-  const Share& share_;
+  RowRange share_;
+  bool is_first_;
   Graph local_;
+  std::vector<int> read_whole_;
 
   // By value of `graph_`.
   std::vector<bool> has_parts_;
@@ -346,15 +309,9 @@ class Sharder {
 
 }  // namespace
 
-Share Share::piece(int index, int count) const {
-  const Schedule schedule{rows, rows, count, 1, {}};
-  return {first + schedule.first_row(index), schedule.rows_of(index), is_first && index == 0,
-          own_rows_only, spreads_results};
-}
-
 Shard shard(const Graph& graph, const std::vector<bool>& live, const Goals& goals,
-            const RowSplit& split, std::int64_t rows, const Share& share) {
-  return Sharder(graph, goals, split, std::max<std::int64_t>(rows, 1), share).run(live, goals);
+            const RowSplit& split, std::int64_t rows, RowRange share, bool is_first) {
+  return Sharder(graph, split, std::max<std::int64_t>(rows, 1), share, is_first).run(live, goals);
 }
 
 }  // namespace tensorlite::detail

@@ -1,6 +1,7 @@
 target_sources(tensorlite_local PRIVATE
   cores.cpp
   dispatch.cpp
+  exact_sum.cpp
   fail.cpp
   functions/attention.cpp
   functions/convolution.cpp
@@ -31,6 +32,7 @@ target_sources(tensorlite_local PRIVATE
   ops/table.cpp
   print.cpp
   recorder.cpp
+  row_tree.cpp
   snapshot.cpp
   source.cpp
   state_check.cpp

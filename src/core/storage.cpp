@@ -67,6 +67,13 @@ void Storage::defer_to(std::shared_ptr<const Source> source) {
   lazy_->source = std::move(source);
 }
 
+void Storage::await(Initialiser complete) {
+  data_.store(nullptr, std::memory_order_release);
+  lazy_ = std::make_unique<Lazy>();
+  lazy_->initialise = std::move(complete);
+  lazy_->is_awaited = true;
+}
+
 std::byte* Storage::reserve() {
   block_.reserve(bytes_);
   return block_.data();

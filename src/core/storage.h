@@ -68,6 +68,18 @@ class Storage : public Counted {
   [[nodiscard]] std::shared_ptr<const Source> source() const;
   /// Drops the values and becomes lazy. Not for borrowed memory, nor while another thread reads.
   void defer_to(std::shared_ptr<const Source> source);
+  /// Says that new values are on their way, which `complete` waits for and puts in their place when
+  /// they are first read. Not if it `is_watched`, nor while another thread reads.
+  void await(Initialiser complete);
+  /// If so, `reserve` gives the address that they will have.
+  [[nodiscard]] bool is_awaited() const {
+    return data_.load(std::memory_order_acquire) == nullptr && !has_left_host_ && lazy_ &&
+           lazy_->is_awaited;
+  }
+  /// Whether the caller has a pointer through which it may read the values at any time.
+  [[nodiscard]] bool is_watched() const {
+    return is_exposed || was_lent.load(std::memory_order_relaxed);
+  }
   /// Negative for borrowed memory.
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
   [[nodiscard]] bool is_borrowed() const { return bytes_ < 0; }
@@ -93,6 +105,8 @@ class Storage : public Counted {
   bool is_literal = false;
   /// The caller has a pointer through which it may change the values at any time.
   bool is_exposed = false;
+  /// It has one through which it may read them.
+  std::atomic<bool> was_lent = false;
   /// A copy of exposed memory, which back ends treat as they would the original.
   bool is_snapshot = false;
   /// The function that made it, if that is easily taken to give a view.
@@ -107,6 +121,7 @@ class Storage : public Counted {
     std::mutex mutex;
     Initialiser initialise;  // Both are let go of once the values are there.
     std::shared_ptr<const Source> source;
+    bool is_awaited = false;
   };
 
   explicit Storage(std::int64_t bytes);

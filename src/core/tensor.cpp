@@ -167,6 +167,7 @@ void* Tensor::address(DType dtype, bool writable) const {
     impl(*this).storage->is_exposed = true;
     return first;
   }
+  impl(*this).storage->was_lent.store(true, std::memory_order_relaxed);
   if (detail::this_thread.recorder != nullptr) {
     detail::this_thread.recorder->note_pointer(*impl(*this).storage);
   }

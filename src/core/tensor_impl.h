@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "core/layout.h"
+#include "core/row_tree.h"
 #include "core/storage.h"
 
 namespace tensorlite::detail {
@@ -39,6 +40,9 @@ struct ValueTag {
 struct Gradient {
   Tensor values;
   Tensor rows;
+  /// Just after a step: the sums that replicas have left, and nobody has added yet. They stand for
+  /// `values`, which then gives only their shape.
+  std::span<const Part> parts{};
 };
 
 /// What has ever been done with a leaf. It tells a parameter that is not trained on purpose from

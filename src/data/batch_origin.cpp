@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <mutex>
 
-#include "compiler/program.h"
 #include "core/fail.h"
 #include "core/raw_bytes.h"
 #include "core/thread_state.h"
@@ -40,14 +39,16 @@ struct BatchOrigin::Rest {
   }
 };
 
-RowRange rows_of(Piece piece, std::int64_t rows) {
-  const Schedule schedule{rows, rows, piece.count, 1, {}};
-  return {schedule.first_row(piece.index), schedule.rows_of(piece.index)};
+RowRange BatchOrigin::wanted(std::int64_t rows) const {
+  const std::lock_guard lock(wishes->mutex);
+  const RowRange own = rows_of(wishes->piece, rows);
+  return own.count > 0 ? own : RowRange{0, 1};
 }
 
 void BatchOrigin::ask_for(const Batch& batch, Piece piece) {
   if (batch.origin_) {
-    batch.origin_->wishes->piece.store(piece, std::memory_order_relaxed);
+    const std::lock_guard lock(batch.origin_->wishes->mutex);
+    batch.origin_->wishes->piece = piece;
   }
 }
 

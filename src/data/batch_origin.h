@@ -5,6 +5,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
@@ -12,19 +13,6 @@
 #include "core/tensor_impl.h"
 
 namespace tensorlite::detail {
-
-/// One of `count` runs of a batch's rows, which differ by at most a row.
-struct alignas(8) Piece {
-  int index = 0;
-  int count = 1;
-};
-
-struct RowRange {
-  std::int64_t first = 0;
-  std::int64_t count = 0;
-};
-
-[[nodiscard]] RowRange rows_of(Piece piece, std::int64_t rows);
 
 /// A batch as some rows of a table, for a trainer that keeps the table on its GPUs.
 struct Selection {
@@ -57,10 +45,13 @@ struct BatchOrigin {
   /// `rows` of `table`, in tensors like those of `sample`.
   [[nodiscard]] Batch selecting(const Selection::Table& table, std::span<const std::int64_t> rows,
                                 const Batch& sample, std::function<Batch()> load_whole) const;
+  /// Those of a batch of so many that are to be loaded. There is at least one, for the shapes.
+  [[nodiscard]] RowRange wanted(std::int64_t rows) const;
   [[nodiscard]] std::int64_t room() const { return wishes->room.load(std::memory_order_relaxed); }
 
   struct Wishes {
-    std::atomic<Piece> piece;
+    std::mutex mutex;
+    Piece piece;
     std::atomic<std::int64_t> room = 0;
   };
   struct Rest;

@@ -188,10 +188,7 @@ Batch BatchLoader::load(std::int64_t number) {
                                 return source->load(rows, all, seed).value();
                               });
   }
-  RowRange part = rows_of(origin_->wishes->piece.load(std::memory_order_relaxed), all.count);
-  if (part.count == 0) {
-    part = {0, 1};  // For the tensors' shapes.
-  }
+  const RowRange part = origin_->wanted(all.count);
   if (part.count < all.count && !loads_whole_) {
     if (const std::optional<Batch> own = source_->load(chosen_, part, seed)) {
       return origin_->around(*own, part.first, all.count,

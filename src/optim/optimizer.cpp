@@ -1,6 +1,3 @@
-#include <tensorlite/core/creation.h>
-#include <tensorlite/core/ops.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -12,6 +9,7 @@
 #include "core/recorder.h"
 #include "core/source.h"
 #include "core/thread_state.h"
+#include "optim/gradients.h"
 #include "optim/optimizer_state.h"
 #include "optim/rules.h"
 
@@ -40,25 +38,7 @@ void check_limit(std::string_view name, std::optional<double> limit) {
   }
 }
 
-std::byte* address_if_defined(const Tensor& tensor) {
-  return tensor.defined() ? impl(tensor).address() : nullptr;
-}
-
-std::byte* address_to_update(const Tensor& tensor) {
-  return tensor.defined() ? address_to_write(impl(tensor)) : nullptr;
-}
-
-const TensorImpl* impl_if_defined(const Tensor& tensor) {
-  return tensor.defined() ? &impl(tensor) : nullptr;
-}
-
 }  // namespace
-
-GradientView view_of(const Gradient& gradient) {
-  return {{address_if_defined(gradient.values)},
-          reinterpret_cast<const std::int64_t*>(address_if_defined(gradient.rows)),
-          gradient.rows.defined() ? gradient.rows.numel() : 0};
-}
 
 OptimizerState::OptimizerState(const std::vector<Tensor>& parameters, const nn::Parameters* names,
                                const optim::Algorithm& algorithm, const OptimizerOptions& options)
@@ -134,11 +114,9 @@ void OptimizerState::require_decided() const {
   }
 }
 
-std::string OptimizerState::culprit(const std::function<Gradient(std::size_t)>& gradient) const {
-  const PlainOps plain;
+std::string OptimizerState::culprit(std::span<const Gradient> gradients) const {
   for (std::size_t index = 0; index < parameters_.size(); ++index) {
-    const Tensor values = parameters_[index].requires_grad() ? gradient(index).values : Tensor();
-    if (values.defined() && !std::isfinite(sum(values * 0).item())) {
+    if (is_reached(index, gradients[index]) && !is_finite(summed(gradients[index]))) {
       return text("the gradient of '{}'", names_[index]);
     }
   }
@@ -206,159 +184,15 @@ std::uint64_t OptimizerState::fingerprint() const {
   return hash;
 }
 
-void OptimizerState::make_state(Slot& slot, const Tensor& parameter) const {
-  const PlainOps plain;
-  for (const Kept& kept : kept_) {
-    const bool is_second = kept.tensor == &Slot::second;
-    slot.*kept.tensor =
-        full_like(parameter, is_second ? state_names(algorithm_).initial_second : 0);
-  }
-}
-
-UpdateRule OptimizerState::next_rule(std::size_t index, double factor, const Slot* previous,
-                                     const UpdateRule* previous_rule) {
-  Slot& slot = slots_[index];
-  if (slot.steps == 0) {
-    make_state(slot, parameters_[index]);
-  }
-  const bool as_before = previous != nullptr && previous->steps == slot.steps &&
-                         previous->learning_rate == slot.learning_rate &&
-                         previous->weight_decay == slot.weight_decay;
-  return as_before ? *previous_rule : rule_at(index, slot.steps + 1, factor);
-}
-
-UpdateResult OptimizerState::update(std::span<const GradientView> gradients, int threads) {
-  const double factor = schedule_factor(steps_);
-  update_.threads = threads;
-  update_.items.clear();
-  const Slot* previous = nullptr;
-  for (std::size_t index = 0; index < slots_.size(); ++index) {
-    if (gradients[index].values.data == nullptr) {
-      continue;
-    }
-    const UpdateRule rule = next_rule(index, factor, previous,
-                                      previous != nullptr ? &update_.items.back().rule : nullptr);
-    const Slot& slot = slots_[index];
-    const TensorImpl& parameter = impl(parameters_[index]);
-    update_.items.push_back({rule, parameter.layout.dtype, parameter.layout.numel(),
-                             gradients[index].rows != nullptr ? parameter.layout.shape[1] : 0,
-                             gradients[index], address_to_write(parameter),
-                             address_to_update(slot.first), address_to_update(slot.second),
-                             address_to_update(slot.average)});
-    previous = &slot;
-  }
-  const UpdateResult result = updater_->apply(update_);
-  if (result.finite) {
-    ++steps_;
-    for (std::size_t index = 0; index < slots_.size(); ++index) {
-      slots_[index].steps += gradients[index].values.data != nullptr ? 1 : 0;
-    }
-  }
-  return result;
-}
-
-UpdateResult OptimizerState::update(std::span<const Gradient> gradients, int threads) {
-  save_in_journal();
-  if (const Device gpu = computing_device(parameters_[0].device(), {}); is_gpu(gpu)) {
-    std::vector<GradientResults> present(gradients.size());
-    for (std::size_t index = 0; index < gradients.size(); ++index) {
-      if (parameters_[index].requires_grad() && gradients[index].values.defined()) {
-        present[index].values = static_cast<int>(index);
-      }
-    }
-    static_cast<void>(device_update(present));
-    for (DeviceUpdateItem& item : device_update_.items) {
-      const Gradient& gradient = gradients[std::exchange(item.results.values, -1)];
-      item.values = &impl(gradient.values);
-      item.rows = impl_if_defined(gradient.rows);
-      for (const TensorImpl* changed : {item.weights, item.first, item.second, item.average}) {
-        if (changed != nullptr && this_thread.journal != nullptr) {
-          this_thread.journal->note(*changed);
-          this_thread.journal->save_noted();
-        }
-      }
-    }
-    const bool finite = update_on_gpu(gpu, device_update_);
-    if (finite) {
-      count_queued(present);
-    }
-    return {finite, 0};
-  }
-  views_.assign(gradients.size(), {});
-  for (std::size_t index = 0; index < gradients.size(); ++index) {
-    if (parameters_[index].requires_grad()) {
-      views_[index] = view_of(gradients[index]);
-    }
-  }
-  return update(views_, threads);
-}
-
-const DeviceUpdate& OptimizerState::device_update(std::span<const GradientResults> gradients) {
-  const double factor = schedule_factor(steps_);
-  std::vector<DeviceUpdateItem>& items = device_update_.items;
-  items.clear();
-  const Slot* previous = nullptr;
-  for (std::size_t index = 0; index < slots_.size(); ++index) {
-    if (gradients[index].values < 0) {
-      continue;
-    }
-    const TensorImpl& parameter = impl(parameters_[index]);
-    if (parameter.storage->is_borrowed()) {
-      fail(
-          "Optimizer: the parameter {} wraps the caller's memory, which a GPU cannot update. Train "
-          "a clone() of it, or use the CPU.",
-          parameters_[index]);
-    }
-    parameter.storage->mark_changed();
-    const UpdateRule rule =
-        next_rule(index, factor, previous, previous != nullptr ? &items.back().rule : nullptr);
-    previous = &slots_[index];
-    items.push_back({rule, &parameter, impl_if_defined(previous->first),
-                     impl_if_defined(previous->second), impl_if_defined(previous->average),
-                     gradients[index]});
-  }
-  return device_update_;
-}
-
-void OptimizerState::count_queued(std::span<const GradientResults> gradients) {
-  constexpr std::size_t most_streaks = 1 << 13;  // Far more than a driver queues.
-  const auto same = [](const GradientResults& gradient, bool changed) {
-    return (gradient.values >= 0) == changed;
-  };
-  if (queued_.empty() ||
-      !std::equal(gradients.begin(), gradients.end(), queued_.back().changed.begin(), same)) {
-    if (queued_.size() == most_streaks) {
-      queued_.pop_front();
-    }
-    queued_.emplace_back();
-    for (const GradientResults& gradient : gradients) {
-      queued_.back().changed.push_back(gradient.values >= 0);
-    }
-  }
-  ++queued_.back().updates;
-  ++steps_;
-  for (std::size_t index = 0; index < slots_.size(); ++index) {
-    slots_[index].steps += gradients[index].values >= 0 ? 1 : 0;
-  }
-}
-
-void OptimizerState::take_back(std::int64_t updates) {
-  for (; updates > 0 && !queued_.empty(); --updates) {
-    --steps_;
-    for (std::size_t index = 0; index < slots_.size(); ++index) {
-      slots_[index].steps -= queued_.back().changed[index] ? 1 : 0;
-    }
-    if (--queued_.back().updates == 0) {
-      queued_.pop_back();
-    }
-  }
-}
-
 Tensor OptimizerState::average(const Tensor& parameter) const {
   if (!average_decay_) {
     fail("average: the optimizer keeps no moving average. Set average_decay, such as 0.995.");
   }
-  const Slot& slot = slots_[index_of("average", parameter)];
+  const std::size_t index = index_of("average", parameter);
+  if (slots_[index].slice && with_averages_.empty()) {
+    with_averages_ = whole_slots(true);
+  }
+  const Slot& slot = (slots_[index].slice ? with_averages_ : slots_)[index];
   return lazy_clone(slot.steps > 0 ? slot.average : parameter);
 }
 
@@ -415,11 +249,11 @@ void Optimizer::step() const {
         "Optimizer: no parameter has a gradient. A Trainer's loss uses them, but a Trainer "
         "computes gradients only for its own model. List them in that model's members().");
   }
-  if (!state_->update(gradients, detail::op_threads()).finite) {
+  if (!state_->update(gradients, detail::op_threads())) {
     detail::fail(
         "Optimizer: {} is not finite at step {}, so nothing was updated. Look for NaN or inf in "
         "the data, or lower the learning rate.",
-        state_->culprit([&](std::size_t index) { return gradients[index]; }), steps() + 1);
+        state_->culprit(gradients), steps() + 1);
   }
 }
 

@@ -1,9 +1,10 @@
-// An optimizer's state as named tensors.
+// An optimizer's state as named tensors, and in workers' slices.
 
 #include <tensorlite/core/creation.h>
 
 #include "core/source.h"
 #include "core/state_check.h"
+#include "core/thread_state.h"
 #include "optim/optimizer_state.h"
 #include "optim/rules.h"
 
@@ -18,17 +19,62 @@ std::string OptimizerState::key_of(std::size_t index, std::string_view what) con
   return text("state.{}.{}", names_[index], what);
 }
 
+void OptimizerState::keep_slice(std::size_t index, RowRange elements) {
+  const PlainOps plain;
+  Slot& slot = slots_[index];
+  slot.slice = elements;
+  for (const Kept& kept : kept_) {
+    Tensor& array = slot.*kept.tensor;
+    array = slot.steps > 0 ? array.flatten().slice(0, elements.first, elements.end()).clone()
+                           : Tensor();
+  }
+}
+
+OptimizerState::Arrays OptimizerState::slices() const {
+  Arrays arrays(slots_.size());
+  for (std::size_t index = 0; index < slots_.size(); ++index) {
+    if (const Slot& slot = slots_[index]; slot.slice && slot.steps > 0) {
+      arrays[index] = {slot.first, slot.second, slot.average};
+    }
+  }
+  return arrays;
+}
+
+std::vector<OptimizerState::Slot> OptimizerState::whole_slots(bool only_averages) const {
+  const PlainOps plain;
+  std::vector<Slot> slots = slots_;
+  Arrays fetched;
+  for (std::size_t index = 0; index < slots.size(); ++index) {
+    Slot& slot = slots[index];
+    if (!std::exchange(slot.slice, std::nullopt) || slot.steps == 0 || kept_.empty()) {
+      continue;
+    }
+    if (fetched.empty()) {
+      fetched = fetch_(only_averages);
+    }
+    const auto in_shape = [&](const Tensor& array) {
+      return array.defined() ? array.reshape(parameters_[index].shape()) : array;
+    };
+    slot.first = in_shape(fetched[index][0]);
+    slot.second = in_shape(fetched[index][1]);
+    slot.average = in_shape(fetched[index][2]);
+  }
+  return slots;
+}
+
 StateDict OptimizerState::state_dict() const {
   StateDict state{{"version", tensor({format_version}, {})}, {"steps", tensor({steps_}, {})}};
   if (replaced_rate_) {
     state["learning_rate"] = tensor(std::vector{*replaced_rate_}, {});
   }
-  for (std::size_t index = 0; index < slots_.size(); ++index) {
-    const Slot& slot = slots_[index];
+  const std::vector<Slot> slots = whole_slots(false);
+  for (std::size_t index = 0; index < slots.size(); ++index) {
+    const Slot& slot = slots[index];
     state[key_of(index, "steps")] = tensor({slot.steps}, {});
     for (const Kept& kept : kept_) {
       if (slot.steps > 0) {
-        state[key_of(index, kept.name)] = lazy_clone(slot.*kept.tensor);
+        state[key_of(index, kept.name)] =
+            slots_[index].slice ? slot.*kept.tensor : lazy_clone(slot.*kept.tensor);
       }
     }
   }
@@ -76,6 +122,7 @@ void OptimizerState::load(const StateDict& saved) {
   std::vector<Slot> slots = slots_;
   for (std::size_t index = 0; index < slots.size(); ++index) {
     Slot& slot = slots[index];
+    slot.slice.reset();
     slot.steps = state.at(key_of(index, "steps")).item<std::int64_t>();
     for (const Kept& kept : kept_) {
       slot.*kept.tensor =
@@ -87,6 +134,7 @@ void OptimizerState::load(const StateDict& saved) {
   }
   save_in_journal();
   slots_ = std::move(slots);
+  with_averages_.clear();
   ++loads_;
   steps_ = state.at("steps").item<std::int64_t>();
   const auto rate = state.find("learning_rate");

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -14,9 +15,6 @@
 #include "core/update.h"
 
 namespace tensorlite::detail {
-
-/// For a gradient of contiguous tensors.
-[[nodiscard]] GradientView view_of(const Gradient& gradient);
 
 class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
  public:
@@ -39,12 +37,18 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
   /// Throws Error for a parameter that was neither told to train nor frozen.
   void require_decided() const;
   /// For messages: "the gradient of 'NAME'" for the first that is not finite, or "a gradient".
-  [[nodiscard]] std::string culprit(const std::function<Gradient(std::size_t)>& gradient) const;
+  [[nodiscard]] std::string culprit(std::span<const Gradient> gradients) const;
 
-  /// One update, from a gradient per parameter; a view without data leaves its parameter alone.
-  UpdateResult update(std::span<const GradientView> gradients, int threads);
-  /// The same from tensors, on the GPU if the thread or the parameters have one.
-  UpdateResult update(std::span<const Gradient> gradients, int threads);
+  /// One update, from a gradient per parameter; one without values leaves its parameter alone. It
+  /// is made on the GPU if the thread or the parameters have one. False, with nothing changed but
+  /// the gradients, unless they are finite.
+  [[nodiscard]] bool update(std::span<const Gradient> gradients, int threads);
+  /// The two halves of that on the host, between which workers add up the squares. A sliced
+  /// parameter's gradient may be just the slice. The others' count only `with_whole`.
+  [[nodiscard]] ExactSum measure(std::span<const Gradient> gradients, int threads, bool with_whole);
+  [[nodiscard]] bool apply(std::span<const Gradient> gradients, const ExactSum& squares);
+  /// The time spent so far on adding the replicas' parts.
+  [[nodiscard]] double summing_seconds() const { return summing_seconds_; }
 
   /// The next update, for GPUs to make at the end of a program. Once it is queued, `count_queued`.
   [[nodiscard]] const DeviceUpdate& device_update(std::span<const GradientResults> gradients);
@@ -68,6 +72,22 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
   /// Takes version 1 too, whose entries go by position. Throws Error, changing nothing, unless
   /// `saved` fits.
   void load(const StateDict& saved);
+
+  // For workers that each keep a slice of the state.
+
+  /// By parameter: `first`, `second` and `average`, where they are kept.
+  using Arrays = std::vector<std::array<Tensor, 3>>;
+  /// Gives all workers' slices end to end, or only those of the averages.
+  using Fetch = std::function<Arrays(bool only_averages)>;
+
+  void fetch_with(Fetch fetch) { fetch_ = std::move(fetch); }
+  /// Lets go of all but these elements of a parameter's state, until a `load` or an `update`.
+  void keep_slice(std::size_t index, RowRange elements);
+  [[nodiscard]] const std::optional<RowRange>& slice_of(std::size_t index) const {
+    return slots_[index].slice;
+  }
+  /// They share their memory with the state.
+  [[nodiscard]] Arrays slices() const;
 
   // For a strategy that keeps the state, and makes the updates, elsewhere.
 
@@ -95,6 +115,7 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
     Tensor first;
     Tensor second;
     Tensor average;
+    std::optional<RowRange> slice;
   };
   struct Kept {
     const char* name;
@@ -110,6 +131,12 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
   [[nodiscard]] UpdateRule next_rule(std::size_t index, double factor, const Slot* previous,
                                      const UpdateRule* previous_rule);
   [[nodiscard]] std::size_t index_of(std::string_view op, const Tensor& parameter) const;
+  [[nodiscard]] bool update_on(Device gpu, std::span<const Gradient> gradients);
+  [[nodiscard]] bool is_reached(std::size_t index, const Gradient& gradient) const {
+    return gradient.values.defined() && parameters_[index].requires_grad();
+  }
+  /// The slots with their whole state, or at least with their whole averages.
+  [[nodiscard]] std::vector<Slot> whole_slots(bool only_averages) const;
   void make_state(Slot& slot, const Tensor& parameter) const;
   void save_in_journal();
   [[nodiscard]] StateDict migrated(const StateDict& state) const;
@@ -129,7 +156,9 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
   Update update_;
   DeviceUpdate device_update_;
   std::deque<Streak> queued_;
-  std::vector<GradientView> views_;
+  double summing_seconds_ = 0;
+  Fetch fetch_;
+  mutable std::vector<Slot> with_averages_;  // Once they have been fetched, until the next update.
   std::unique_ptr<Updater> updater_;
 };
 

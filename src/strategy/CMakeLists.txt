@@ -1,4 +1,5 @@
 target_sources(tensorlite_local PRIVATE
+  arrangements.cpp
   compile.cpp
   job/address.cpp
   job/flags.cpp
@@ -9,4 +10,6 @@ target_sources(tensorlite_local PRIVATE
   packing.cpp
   peers.cpp
   strategy.cpp
+  team.cpp
+  tuner.cpp
 )

@@ -1,85 +1,154 @@
 #include "strategy/compile.h"
 
+#include <chrono>
+
 #include "compiler/passes.h"
+#include "compiler/shard.h"
 
 namespace tensorlite::detail {
 namespace {
 
-RowSplit split_if_possible(const Graph& graph, const std::vector<bool>& live, std::int64_t rows) {
-  return rows >= 2 ? split_rows(graph, live, rows)
-                   : RowSplit{std::vector<Placement>(graph.size()), {}};
+/// Of this process's rows.
+double arithmetic_of(const Program& program) {
+  const Schedule& schedule = program.schedule;
+  const double share =
+      static_cast<double>(schedule.own().count) / std::max(static_cast<double>(schedule.rows), 1.0);
+  double flops = 0;
+  for (const Stage& stage : program.stages) {
+    for (const Instruction& instruction : stage.instructions) {
+      flops += program.arithmetic(instruction) * (stage.by_rows ? share : 1);
+    }
+  }
+  return flops;
 }
 
-std::vector<Node> nodes_of(const Graph& graph, const std::vector<int>& values) {
-  std::vector<Node> nodes;
-  nodes.reserve(values.size());
-  for (const int value : values) {
-    nodes.push_back(graph[value]);
+std::vector<bool> inputs_read_whole(const Program& program, std::size_t inputs) {
+  std::vector<bool> is_read(inputs);
+  for (const Stage& stage : program.stages) {
+    for (const Instruction& instruction : stage.instructions) {
+      for (const Use use : instruction.inputs) {
+        const Node& root = program.graph[program.graph[use.value].root];
+        if (root.op == Op::input && !program.stays_in_tile(use)) {
+          is_read[root.input] = true;
+        }
+      }
+    }
   }
-  return nodes;
-}
-
-Schedule cpu_schedule(const StrategyImpl& strategy, const Graph& graph,
-                      const std::vector<bool>& live, std::int64_t rows, Compiled& compiled) {
-  Plan plan = strategy.plan(graph, live, rows);
-  for (int replica = 0; replica < plan.schedule.replicas; ++replica) {
-    compiled.rows_per_replica.push_back(plan.schedule.rows_of(replica));
-  }
-  compiled.threads = plan.schedule.threads;
-  compiled.is_mirrored = plan.is_mirrored;
-  compiled.crowding = plan.crowding;
-  compiled.gathered = nodes_of(graph, plan.gathered);
-  return std::move(plan.schedule);
+  return is_read;
 }
 
 }  // namespace
 
-Compiled compile(const StrategyImpl& strategy, const Backend& backend, Engine& engine, int gpus,
-                 const Graph& graph, const Goals& goals, std::int64_t rows, const Share* share) {
-  const auto inputs = std::ranges::count(graph, Op::input, &Node::op);
-  Program whole{graph, goals, static_cast<int>(inputs)};
-  rewrite(whole, backend);
+Hardware::Hardware(const Strategy& chosen, EngineOptions options)
+    : strategy(chosen),
+      gpus(options.gpus),
+      device(gpus.empty() ? Device() : gpus[0]),
+      engine(backend_for(device).make_engine(std::move(options))) {}
 
-  const bool is_sharded = share != nullptr || gpus > 1;
-  const std::vector<bool> live = find_live(whole.graph, whole.goals);
-  const RowSplit split = is_sharded ? split_if_possible(whole.graph, live, rows) : RowSplit();
-  const Share process = share != nullptr ? *share : Share{0, rows};
-  const int pieces = std::max(gpus, 1);
+Compiled::Compiled(const Hardware& hardware, Program program, std::int64_t rows, Piece share)
+    : piece(share), hardware_(hardware), whole_(std::move(program)), rows_(rows) {
+  rewrite(whole_, backend_for(hardware.device));
+  const Graph& graph = whole_.graph;
+  live_ = find_live(graph, whole_.goals);
+  split_ = split_rows(graph, live_, rows);
+  reads_whole.resize(whole_.recorded_inputs + whole_.constants.size());
+  is_incomplete.resize(whole_.goals.results.size());
+  if (hardware.gpus.empty()) {
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = Clock::now();
+    piece.block_rows = block_rows_for(graph, split_, rows);
+    for (const Placement& place : split_.placements) {
+      whole_.row_sums.push_back(place.is_partial() ? place.plan : RowPlan());
+    }
+    arrangements_ = arrangements_for(StrategyImpl::of(hardware.strategy),
+                                     cost_.emplace(graph, live_, split_, rows),
+                                     {rows, split_.placements, piece});
+    ways_.resize(arrangements_.size());
+    build(0);
+    if (ways_.size() > 1) {
+      tuner_.emplace(arrangements_, std::chrono::duration<double>(Clock::now() - start).count());
+    }
+  } else {
+    build_for_gpus();
+  }
+  if (piece.count > 1 || ways_[0].rows_per_replica.size() > 1 ||
+      StrategyImpl::of(hardware.strategy).named_replicas() > 1) {
+    for (const int value : split_.gathered) {
+      gathered.push_back(graph[value]);
+    }
+  }
+}
 
-  Compiled compiled;
+Compiled::Way& Compiled::way() {
+  const std::size_t index = tuner_ ? tuner_->choice() : 0;
+  if (!ways_[index].executable) {
+    build(index);
+  }
+  return ways_[index];
+}
+
+Cut Compiled::cut() const {
+  return hardware_.gpus.empty() ? Cut{{rows_, piece.block_rows}, piece.count}
+                                : Cut::evenly(piece.count);
+}
+
+void Compiled::build(std::size_t index) {
+  const int replicas = arrangements_[index].replicas;
+  const int threads = arrangements_[index].threads;
+  const Cost& cost = cost_.value();
+  Program program = whole_;
+  Schedule& schedule =
+      program.schedule = {rows_, split_.placements, piece, rows_, replicas, threads};
+  Way& way = ways_[index];
+  way = {{}, {}, threads, replicas > threads ? cost.crowding(replicas, threads) : 1};
+  for (const RowRange share : schedule.rows_by_replica()) {
+    way.rows_per_replica.push_back(share.count);
+  }
+  if (threads <= replicas) {
+    schedule.tile_rows = cost.tile_rows(std::ranges::max(way.rows_per_replica));
+  }
+  if (replicas == 1 && piece.count == 1 && schedule.tile_rows >= rows_) {
+    std::ranges::fill(schedule.placements, Placement());
+  }
+  fuse(program, live_, backend_for(hardware_.device).fusion_limits());
+  flops = arithmetic_of(program);
+  if (piece.count > 1) {
+    reads_whole = inputs_read_whole(program, reads_whole.size());
+  }
   std::vector<Program> programs;
-  for (int index = 0; index < pieces; ++index) {
-    const Share piece = process.piece(index, pieces);
-    Shard own = is_sharded ? shard(whole.graph, live, whole.goals, split, rows, piece)
-                           : Shard{whole.graph, whole.goals};
-    Program& program = programs.emplace_back();
-    program.graph = std::move(own.graph);
-    program.goals = std::move(own.goals);
-    program.first_row = piece.first;
-    compiled.is_part = program.goals.is_part;
+  programs.push_back(std::move(program));
+  way.executable = hardware_.engine->compile(std::move(programs));
+  for (std::size_t result = 0; result < is_incomplete.size(); ++result) {
+    is_incomplete[result] = way.executable->is_incomplete(result);
+  }
+}
+
+void Compiled::build_for_gpus() {
+  const auto gpus = static_cast<int>(hardware_.gpus.size());
+  Way& way = ways_.emplace_back();
+  std::vector<Program> programs(gpus);
+  for (int index = 0; index < gpus; ++index) {
+    const RowRange own = RowTree{rows_, 1}.share(rows_of(piece, rows_), index, gpus);
+    Shard part = piece.count > 1 || gpus > 1 ? shard(whole_.graph, live_, whole_.goals, split_,
+                                                     rows_, own, piece.index == 0 && index == 0)
+                                             : Shard{whole_.graph, whole_.goals, {}};
+    for (const int input : part.inputs_read_whole) {
+      reads_whole[input] = true;
+    }
+    Program& program = programs[index];
+    program.graph = std::move(part.graph);
+    program.goals = std::move(part.goals);
+    program.first_row = own.first;
+    is_incomplete = piece.count > 1 ? program.goals.is_part : is_incomplete;
     const std::vector<bool> needed = find_live(program.graph, program.goals);
-    if (gpus == 0) {
-      program.schedule = cpu_schedule(strategy, program.graph, needed, piece.rows, compiled);
-    } else {
-      // Its stages of rows are what a GPU may run as one kernel, a tile of rows to a block.
-      program.schedule = {piece.rows, piece.rows, 1, 1,
-                          split_if_possible(program.graph, needed, piece.rows).placements};
-      compiled.rows_per_replica.push_back(piece.rows);
-      compiled.is_mirrored = gpus > 1 || strategy.name() == "mirrored";
-    }
-    fuse(program, needed, backend.fusion_limits());
-    for (const Stage& stage : program.stages) {
-      for (const Instruction& instruction : stage.instructions) {
-        compiled.flops += program.arithmetic(instruction);
-      }
-    }
+    // Its stages of rows are what a GPU may run as one kernel, a tile of rows to a block.
+    program.schedule = {
+        own.count, split_rows(program.graph, needed, own.count).placements, {}, own.count};
+    fuse(program, needed, backend_for(hardware_.device).fusion_limits());
+    flops += arithmetic_of(program);
+    way.rows_per_replica.push_back(own.count);
   }
-  if (is_sharded) {
-    compiled.gathered = nodes_of(whole.graph, split.gathered);
-  }
-  compiled.constants = std::move(whole.constants);
-  compiled.executable = engine.compile(std::move(programs));
-  return compiled;
+  way.executable = hardware_.engine->compile(std::move(programs));
 }
 
 }  // namespace tensorlite::detail

@@ -1,32 +1,69 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "compiler/backend.h"
-#include "compiler/shard.h"
-#include "strategy/strategy_impl.h"
+#include "compiler/row_split.h"
+#include "strategy/tuner.h"
 
 namespace tensorlite::detail {
 
-/// A recording, ready to run on this process's hardware.
-struct Compiled {
-  std::unique_ptr<Executable> executable;
-  std::vector<std::int64_t> rows_per_replica;
-  int threads = 1;
-  bool is_mirrored = false;
-  std::vector<Tensor> constants;  // To be bound after the recording's inputs.
-  std::vector<Node> gathered;     // These two are as in Plan.
-  double crowding = 1;
-  double flops = 0;  // Of one run, on all replicas.
-  /// With a Share, by result: it is this process's part of a sum, and not the same in all.
-  std::vector<bool> is_part;
+/// What a process runs its programs on.
+struct Hardware {
+  Hardware(const Strategy& chosen, EngineOptions options);
+
+  Strategy strategy;
+  std::vector<Device> gpus;
+  Device device;  // The first of those, or the CPU.
+  std::unique_ptr<Engine> engine;
 };
 
-/// For an engine of `backend` with `gpus` replicas on GPUs, or none. With `share`, only those of
-/// the batch's `rows` are computed here, and running needs an Exchange.
-[[nodiscard]] Compiled compile(const StrategyImpl& strategy, const Backend& backend, Engine& engine,
-                               int gpus, const Graph& graph, const Goals& goals, std::int64_t rows,
-                               const Share* share);
+/// A recording, ready to run on this process's hardware.
+class Compiled {
+ public:
+  struct Way {
+    std::unique_ptr<Executable> executable;
+    std::vector<std::int64_t> rows_per_replica;
+    int threads = 1;
+    double crowding = 1;  // As in Cost.
+  };
+
+  /// If `share` is one of several, only its rows of the batch's are computed here, and running
+  /// needs an Exchange. The hardware must outlive it.
+  Compiled(const Hardware& hardware, Program program, std::int64_t rows, Piece share);
+
+  /// For the next run. On the CPU there may be several, among which it chooses by the clock.
+  [[nodiscard]] Way& way();
+  [[nodiscard]] bool is_tuned() const { return tuner_.has_value(); }
+  void observe(double seconds) { tuner_.value().observe(seconds); }
+
+  /// To be bound after the recording's inputs.
+  [[nodiscard]] const std::vector<Tensor>& constants() const { return whole_.constants; }
+  /// Of the sums that are left in parts.
+  [[nodiscard]] Cut cut() const;
+
+  Piece piece;                    // With the program's blocks.
+  std::vector<Node> gathered;     // The nodes for which replicas have to bring their rows together.
+  double flops = 0;               // Of one run, on all of the process's replicas.
+  std::vector<bool> reads_whole;  // By input, for a share: it reads other processes' rows too.
+  std::vector<bool>
+      is_incomplete;  // By result, for a share: it is only this process's part or rows.
+
+ private:
+  void build_for_gpus();
+  void build(std::size_t index);
+
+  const Hardware& hardware_;
+  Program whole_;
+  std::int64_t rows_;
+  std::vector<bool> live_;
+  RowSplit split_;
+  std::optional<Cost> cost_;
+  std::vector<Arrangement> arrangements_;
+  std::vector<Way> ways_;
+  std::optional<Tuner> tuner_;
+};
 
 }  // namespace tensorlite::detail

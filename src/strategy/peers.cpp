@@ -7,8 +7,8 @@
 
 #include "core/fail.h"
 #include "core/raw_bytes.h"
+#include "core/row_tree.h"
 #include "core/thread_state.h"
-#include "data/batch_origin.h"
 #include "strategy/packing.h"
 #include "strategy/strategy_impl.h"
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "compiler/backend.h"
-#include "compiler/cost.h"
 #include "core/cores.h"
 #include "strategy/job/job.h"
 #include "strategy/strategy_impl.h"
@@ -70,61 +69,7 @@ class LocalStrategy final : public StrategyImpl {
   [[nodiscard]] int named_replicas() const override { return named_replicas_; }
   [[nodiscard]] EngineOptions engine_options() const override { return engine_; }
 
-  [[nodiscard]] Plan plan(const Graph& graph, const std::vector<bool>& live,
-                          std::int64_t rows) const override {
-    Plan plan{{rows, rows, 1, threads_, std::vector<Placement>(graph.size())},
-              kind_ == Kind::mirrored || named_replicas_ > 1,
-              {}};
-    if (rows < 2) {
-      return plan;
-    }
-    RowSplit split = split_rows(graph, live, rows);
-    const Cost cost(graph, live, split, rows);
-    Schedule& schedule = plan.schedule;
-    const bool has_rows = std::any_of(split.placements.begin(), split.placements.end(),
-                                      [](const Placement& place) { return place.by_rows(); });
-    schedule.replicas = has_rows ? choose_replicas(cost, rows) : 1;
-    if (schedule.replicas > 1 || named_replicas_ > 1) {
-      plan.gathered = std::move(split.gathered);
-    }
-    if (schedule.replicas > threads_) {
-      plan.crowding = cost.crowding(schedule.replicas, threads_);
-    }
-    plan.is_mirrored = plan.is_mirrored || schedule.replicas > 1;
-    if (schedule.replicas == 1 && !pays(cost.with_threads(threads_), cost.with_threads(1))) {
-      schedule.threads = 1;
-    }
-    if (schedule.replicas == 1 && schedule.threads > 1) {
-      return plan;
-    }
-    schedule.tile_rows = cost.tile_rows(schedule.rows_of(0));
-    if (schedule.tile_rows < rows) {
-      schedule.placements = std::move(split.placements);
-    }
-    return plan;
-  }
-
  private:
-  /// The estimates are rough, so more hardware has to promise a clear gain.
-  static bool pays(double with, double without) { return with < 0.9 * without; }
-
-  [[nodiscard]] int choose_replicas(const Cost& cost, std::int64_t rows) const {
-    if (named_replicas_ > 0 || kind_ == Kind::single) {
-      return static_cast<int>(std::clamp<std::int64_t>(named_replicas_, 1, rows));
-    }
-    constexpr std::int64_t least_rows = 4;
-    int best = 1;
-    for (int replicas = 2; replicas <= std::min<std::int64_t>(threads_, rows / least_rows);
-         ++replicas) {
-      if (cost.with_replicas(replicas) < cost.with_replicas(best)) {
-        best = replicas;
-      }
-    }
-    const bool beats_threads =
-        kind_ == Kind::mirrored || cost.with_replicas(best) < cost.with_threads(threads_);
-    return beats_threads && pays(cost.with_replicas(best), cost.with_replicas(1)) ? best : 1;
-  }
-
   Kind kind_;
   int named_replicas_;
   int threads_ = 1;
@@ -154,7 +99,9 @@ std::shared_ptr<const StrategyImpl> make_local_strategy(const StrategyOptions& o
   return std::make_shared<LocalStrategy>(Kind::automatic, options);
 }
 
-std::unique_ptr<Team> StrategyImpl::make_team(Learner& /*learner*/) const { return nullptr; }
+std::unique_ptr<Team> StrategyImpl::make_team(Training& training) const {
+  return make_team_of_one(training);
+}
 
 void StrategyImpl::serve(const std::function<bool()>& /*asks_to_stop*/) const {
   fail("serve: this process, under '{}', is no server. Check is_server() first.", name());

@@ -13,17 +13,9 @@
 
 namespace tensorlite::detail {
 
-class Learner;
 class Peers;
 class Team;
-
-/// How a strategy runs one program.
-struct Plan {
-  Schedule schedule;
-  bool is_mirrored = false;
-  std::vector<int> gathered;  // The nodes for which the replicas have to bring their rows together.
-  double crowding = 1;        // As in Cost.
-};
+struct Training;
 
 /// The seam between a Trainer and the hardware that it runs on.
 class StrategyImpl {
@@ -37,9 +29,6 @@ class StrategyImpl {
   [[nodiscard]] virtual int named_replicas() const = 0;
   /// The GPUs that were named, and how they are to be used.
   [[nodiscard]] virtual EngineOptions engine_options() const = 0;
-  /// Shares out among the CPU's cores the live nodes of `graph`, whose batch has `rows` rows.
-  [[nodiscard]] virtual Plan plan(const Graph& graph, const std::vector<bool>& live,
-                                  std::int64_t rows) const = 0;
 
   // As in Strategy. The defaults are those of a process that works alone.
   [[nodiscard]] virtual int worker_index() const { return 0; }
@@ -57,8 +46,7 @@ class StrategyImpl {
   /// Whether the last step changed nothing, nor will later ones, as the chief's trainer has ended.
   [[nodiscard]] virtual bool chief_has_stopped() const { return false; }
 
-  /// Null for a trainer that takes its steps alone.
-  [[nodiscard]] virtual std::unique_ptr<Team> make_team(Learner& learner) const;
+  [[nodiscard]] virtual std::unique_ptr<Team> make_team(Training& training) const;
   /// Null unless the workers are a fixed set. It may wait for them to start.
   [[nodiscard]] virtual Peers* peers() const { return nullptr; }
 };

@@ -1,115 +1,105 @@
 #pragma once
 
-// The seam between one Trainer and a cluster strategy. The strategy's Team drives each step, and
-// asks the trainer, as a Learner, for what happens within the process.
+// The seam between one Trainer and its strategy. A step flows one way: the strategy's Team says
+// what to compute; the trainer records, compiles and runs that; and the Team sums the gradients and
+// updates. It never calls the trainer.
 
 #include <tensorlite/data/batch.h>
 #include <tensorlite/strategy/strategy.h>
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "compiler/backend.h"
-#include "compiler/shard.h"
-#include "optim/optimizer_state.h"
+#include "optim/accumulator.h"
+#include "strategy/compile.h"
 
 namespace tensorlite::detail {
 
-/// A program of a step that is about to run. Valid until the step's Learner::compute is over.
+/// What is being trained, and how far it has come.
+struct Training {
+  const StateDict& model;  // Parameters and buffers by name. These are the model's own tensors.
+  OptimizerState& optimizer;
+  Accumulator accumulator;
+  std::uint64_t key = 0;  // With a step's number, it keys that step's random draws.
+  std::int64_t steps = 0;
+  Device device{};                   // The first GPU that it is computed on, or the CPU.
+  std::vector<std::string> notes{};  // For the report.
+
+  /// Adds it to the notes unless it is there.
+  void note(std::string_view sentence);
+};
+
+/// A program of a step that is about to run. Valid until the Team has finished with the step.
 struct ProgramInfo {
   /// Of the recording and the batch's size, so equal in all processes that share the step.
   std::uint64_t fingerprint = 0;
   /// False for what the loss ran early in order to read a value, which has no gradients.
   bool is_last = false;
-  const Graph& graph;                              // The whole batch's, and not the share's.
-  std::span<const Memory> inputs;                  // By Node::input.
-  std::span<const GradientResults> gradients;      // By parameter.
-  std::span<const int> results;                    // Their values in `graph`.
-  const std::vector<bool>& is_part;                // As in Compiled.
-  std::span<const std::int64_t> rows_per_replica;  // Within this process.
+  std::span<const GradientResults> gradients;  // By parameter.
+  const Graph& graph;
+  std::span<const int> results;  // Their values in `graph`.
+  const Compiled& compiled;
+  std::span<const std::int64_t> rows_per_replica;  // Of this process's, as far as they were named.
 };
 
 /// An Exchange that is also told what each program is. Nothing comes of steps that run op by op,
-/// which those with a Share never do.
+/// which those that are shared never do.
 class StepExchange : public Exchange {
  public:
   virtual void before_program(const ProgramInfo& program) = 0;
+  /// It has run, or been queued. It had to wait so long for weights that were still on their way.
+  virtual void ran_program(double /*seconds_awaiting*/) {}
 };
 
-/// What a process is to compute of a step.
-struct Work {
-  /// Null: every row. Its `own_rows_only` is worked out for each program.
-  const Share* share = nullptr;
+/// One call of the trainer's, and what has come of it.
+struct Errand {
+  enum class Purpose : std::uint8_t {
+    step,
+    probe,   // The whole batch's gradients, with no update.
+    settle,  // The trainer is about to read its weights.
+    hold,    // It is about to copy its whole state.
+    close,
+  };
+
+  Purpose purpose = Purpose::step;
+  const Batch* batch = nullptr;
+  double seconds_in_steps =
+      0;  // So far: of all but the first, with their input and without planning.
+
+  bool is_done = false;
+  Tensor loss{};
+  std::vector<Gradient> gradients{};  // Of a probe, by parameter.
+  std::shared_ptr<void> hold{};       // While it lives, the state stands still.
+};
+
+/// What a process is to compute.
+struct Task {
+  const Batch* batch = nullptr;
+  std::int64_t step = 0;  // Counted from 0.
+  Piece piece{};
   StepExchange* exchange = nullptr;
-  /// Reads only the share's rows of the batch's tensors, which then need not have been loaded, and
-  /// gets others through the exchange. All the processes of a step must agree on it.
-  bool reads_own_rows_only = false;
   /// Lets GPUs end the program with the trainer's update. See Computed::is_updated.
   bool may_update = false;
+  /// Whether a sparse gradient's values may be left without other processes' rows.
+  bool takes_own_rows = false;
 };
 
-/// The lists are by parameter, and valid until the next computation. A gradient without values is
-/// that of a parameter that is frozen, or was not reached.
 struct Computed {
   Tensor loss;
-  std::span<const GradientView> gradients;  // From the CPU.
-  std::span<const Gradient> tensors;        // From GPUs, unless `is_updated`.
+  /// By parameter, and valid until the next task. One without values is that of a parameter that is
+  /// frozen, or was not reached.
+  std::span<const Gradient> gradients;
   int threads = 1;
-  bool is_updated = false;  // The update has been queued.
-};
-
-/// How a step's gradients join those that have been accumulated.
-struct Portion {
-  double divisor = 1;  // They are divided by this, and added.
-  bool is_due = true;  // The update then follows, from the sum times `scale`.
-  double scale = 1;
-};
-
-/// A Trainer, as its Team sees it.
-class Learner {
- public:
-  [[nodiscard]] virtual const std::vector<Tensor>& parameters() const = 0;
-  /// Parameters and buffers by name. These are the model's own tensors.
-  [[nodiscard]] virtual const StateDict& model_state() const = 0;
-  [[nodiscard]] virtual OptimizerState& optimizer_state() const = 0;
-  [[nodiscard]] virtual std::int64_t accumulate_steps() const = 0;
-  /// By parameter: the gradients since the last update, as the trainer saves and loads them.
-  [[nodiscard]] virtual std::vector<Gradient>& accumulated() = 0;
-  /// Of the step in progress.
-  [[nodiscard]] virtual Portion portion(const Batch& batch) const = 0;
-  [[nodiscard]] virtual std::uint64_t key() const = 0;
-  [[nodiscard]] virtual bool on_gpu() const = 0;
-  [[nodiscard]] virtual std::int64_t steps() const = 0;
-  /// For a job that has moved on without this process. The number keys a step's random draws.
-  virtual void set_steps(std::int64_t steps) = 0;
-
-  /// Calls the loss and computes its gradients. A step may do so again, from the same buffers and
-  /// random numbers, if the first try came to nothing.
-  virtual Computed compute(const Batch& batch, const Work& work) = 0;
-  /// Throws the Error of a step whose loss is not finite.
-  virtual void check_finite(const Tensor& loss, const Batch& batch) const = 0;
-  /// Throws that of one whose gradients are not, naming a parameter if `computed` shows one.
-  [[noreturn]] virtual void refuse_gradients(const Computed& computed) const = 0;
-  /// Accumulates or applies gradients with the trainer's own optimizer. Throws Error, changing
-  /// nothing, unless they and the loss are finite.
-  virtual void update(const Computed& computed, const Batch& batch) = 0;
-  /// A copy of a parameter's gradient, with its addends summed.
-  [[nodiscard]] virtual Gradient gradient_of(const Computed& computed, std::size_t index) const = 0;
-  /// Waits for GPUs, and throws the error of a step that they held back.
-  virtual void wait() const = 0;
-  /// What its steps but the first have taken so far, with their input and without planning.
-  [[nodiscard]] virtual double seconds_in_steps() const = 0;
-  virtual void note(std::string_view sentence) = 0;
-
- protected:
-  ~Learner() = default;
+  bool is_updated = false;  // The update has been queued on the GPUs, and there are no gradients.
 };
 
 /// What a Team adds to its trainer's report.
 struct TeamReport {
   ClusterReport cluster;
-  double communication_seconds = 0;  // Inside Team::step, and not hidden behind computing.
+  double communication_seconds = 0;  // Within steps, and not hidden behind computing.
+  double update_seconds = 0;         // Of the work that every worker repeats.
   /// Of all processes. If there are none, the report has those of this one.
   std::int64_t replicas = 0;
   std::vector<std::int64_t> rows_per_replica;
@@ -117,24 +107,24 @@ struct TeamReport {
   std::vector<double> seconds_late;
 };
 
-/// One trainer's part in a job. Making it contacts nobody and reads no weight.
+/// One trainer's part in a job. Making it contacts nobody and reads no weight. It outlives the
+/// trainer's GPU engine, which may still ask its Exchange about the peers.
 class Team {
  public:
   virtual ~Team() = default;
 
-  /// Takes a step and returns its loss. The trainer then counts it; if it throws, the trainer
-  /// undoes what the loss changed.
-  virtual Tensor step(const Batch& batch) = 0;
-  /// The whole batch's gradients, by parameter, with no update.
-  virtual std::vector<Gradient> gradients(const Batch& batch) = 0;
+  /// The next thing to compute for `errand`, until it is done. That may be nothing at all, if other
+  /// processes have taken the step, or an earlier step whose worker was lost.
+  [[nodiscard]] virtual std::optional<Task> next(Errand& errand) = 0;
+  /// Sums the task's gradients over the job, and updates. The loss of a step is finite. Throws
+  /// Error, changing nothing, unless the gradients are.
+  virtual void finish(Errand& errand, const Computed& computed) = 0;
+  /// Called while an exception from those two, or from the task, is being handled. It leaves nobody
+  /// waiting for this process. True if the errand goes on, as the try has only come to nothing.
+  [[nodiscard]] virtual bool recover() { return false; }
 
   /// Whether the optimizer's state and the accumulated gradients lie elsewhere, until `load`.
   [[nodiscard]] virtual bool keeps_state() const { return false; }
-  /// Called before the trainer reads its own weights outside a step, or, with `and_optimizer`, the
-  /// optimizer's state too. Without that, many threads may call it at once.
-  virtual void refresh(bool /*and_optimizer*/) {}
-  /// Called before the trainer copies its whole state, which stands still while the result lives.
-  [[nodiscard]] virtual std::shared_ptr<void> hold() { return nullptr; }
   /// Adds to a trainer's state, under names that start with `team_prefix`. One process may call it
   /// without the others. "strategy.KIND.N.WHAT" is for parameter N, and the trainer stores it under
   /// that parameter's name.
@@ -145,12 +135,17 @@ class Team {
   /// Called once the trainer has taken its own entries of `state`.
   virtual void load(const StateDict& /*state*/) {}
 
-  [[nodiscard]] virtual TeamReport report() const = 0;
-
-  /// The last call, and the last use of the Learner. The Team itself outlives the trainer's GPU
-  /// engine, which may still ask its Exchange about the peers.
-  virtual void close() noexcept {}
+  /// None for a process that works alone.
+  [[nodiscard]] virtual std::optional<TeamReport> report() const { return {}; }
 };
+
+[[nodiscard]] std::unique_ptr<Team> make_team_of_one(Training& training);
+
+/// Copies of `gradients`, with their parts added.
+[[nodiscard]] std::vector<Gradient> summed(std::span<const Gradient> gradients);
+/// Throws the Error of a step whose gradients are not finite, naming a parameter if they show one.
+[[noreturn]] void refuse_gradients(const Training& training, std::int64_t step,
+                                   std::span<const Gradient> gradients);
 
 inline constexpr std::string_view team_prefix = "strategy.";
 

@@ -1,19 +1,22 @@
 target_sources(tensorlite_local PRIVATE
-  accumulator.cpp
   fit.cpp
   gpu_table.cpp
   held_checkpoint.cpp
   inference.cpp
   loss_log.cpp
   profiler.cpp
+  programs.cpp
   report/choice.cpp
+  report/fingerprint.cpp
   report/meter.cpp
   report/rules.cpp
   report/text.cpp
-  step_programs.cpp
+  step_gradients.cpp
   step_runner.cpp
   trained_model.cpp
   trainer.cpp
+  trainer_hardware.cpp
+  trainer_inference.cpp
   trainer_saving.cpp
   trainer_steps.cpp
 )

@@ -18,7 +18,6 @@
 #include "train/held_checkpoint.h"
 #include "train/loss_log.h"
 #include "train/report/choice.h"
-#include "train/report/meter.h"
 
 namespace tensorlite {
 
@@ -146,8 +145,7 @@ class Run {
         goes_on = options_.progress(progress()) && goes_on;
       }
       if (progress_.steps < progress_.total_steps && is_due(vote_every_)) {
-        goes_on = !detail::TrainerAccess::meter(trainer_).vote(peers_, "between two steps of fit",
-                                                               !goes_on);
+        goes_on = !trainer_.any_worker(!goes_on);
       }
       goes_on = goes_on && !detail::StrategyImpl::of(trainer_.strategy()).chief_has_stopped();
       const bool is_milestone = !goes_on || is_due(options_.checkpoint_every);
@@ -165,8 +163,6 @@ class Run {
     }
     peers_.wait_for_all("ending fit");
     require_trained();
-    // Whatever comes before the trainer's next step is not that step's input.
-    detail::TrainerAccess::meter(trainer_).count_input(input_kind_, 0);
     return progress();
   }
 
@@ -213,11 +209,9 @@ class Run {
     if (options_.choose_hardware && progress_.steps == 0) {
       trainer_.choose_hardware(batch, progress_.total_steps);
     }
-    detail::TrainerAccess::meter(trainer_).count_input(input_kind_, waited);
-    if (progress_.steps + 1 == progress_.total_steps) {
-      detail::TrainerAccess::end_window_with_next_step(trainer_);
-    }
-    loss_ = trainer_.step(batch).loss;
+    loss_ =
+        trainer_.step(batch, {progress_.steps + 1 == progress_.total_steps, waited, input_kind_})
+            .loss;
     ++progress_.steps;
     progress_.examples += batch.rows();
     if (losses_ && (!detail::impl(loss_).storage->is_away() || losses_->wants_loss())) {
@@ -283,9 +277,8 @@ class Run {
   bool saves_;
   std::optional<detail::HeldCheckpoint> held_;
   std::int64_t vote_every_ = 0;  // The steps after which some worker's callback may stop the run.
-  detail::InputKind input_kind_ = detail::Pipeline::of(data_).prefetch
-                                      ? detail::InputKind::prefetched
-                                      : detail::InputKind::dataset;
+  InputKind input_kind_ =
+      detail::Pipeline::of(data_).prefetch ? InputKind::prefetched : InputKind::dataset;
   Tensor loss_;
   std::optional<detail::LossLog> losses_;  // For TensorBoard.
   Clock::time_point start_ = Clock::now();

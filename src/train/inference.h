@@ -18,19 +18,19 @@ class Inference {
   ~Inference();
 
   /// The result of `call`, which reads `batch`, computed on `device` or on the strategy's cores.
+  /// With `may_run_eagerly`, calls whose shapes keep changing run op by op, which sums over the
+  /// rows in another order.
   [[nodiscard]] Tensor run(const Strategy& strategy, Device device, const Batch& batch,
-                           const std::function<Tensor()>& call);
+                           const std::function<Tensor()>& call, bool may_run_eagerly);
   /// Forgets the programs, which are for one strategy and device. No call may be running.
   void clear();
 
  private:
   class Lane;
 
+  bool never_records_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Lane>> idle_;
 };
-
-/// Whether TENSORLITE_EAGER asks that everything runs op by op.
-[[nodiscard]] bool recording_is_off();
 
 }  // namespace tensorlite::detail

@@ -1,18 +1,11 @@
 #include "train/step_runner.h"
 
 #include <algorithm>
-#include <chrono>
 
-#include "autograd/engine.h"
 #include "core/thread_state.h"
-#include "train/inference.h"
 
 namespace tensorlite::detail {
 namespace {
-
-/// After this many steps in a row that each needed a new program, this many run op by op.
-constexpr int patience = 48;
-constexpr int eager_spell = 500;
 
 /// The strategy's GPUs or, if it names no device, the one that the model is on.
 EngineOptions hardware_for(const StrategyImpl& strategy, const std::vector<Tensor>& parameters) {
@@ -32,24 +25,22 @@ EngineOptions hardware_for(const StrategyImpl& strategy, const std::vector<Tenso
   return options;
 }
 
-/// Whether `value` is computed from a leaf that requires a gradient.
-bool comes_from_parameter(const Graph& graph, int value) {
-  std::vector<bool> does;
-  for (const Node& node : graph) {
-    does.push_back(node.is_parameter || std::ranges::any_of(node.inputs, [&](int input) -> bool {
-                     return does[input];
-                   }));
-  }
-  return value >= 0 && does[value];
+std::int64_t count_blocks(RowTree tree, RowRange subtree) {
+  return tree.is_block(subtree) ? 1
+                                : count_blocks(tree, subtree.halves().first) +
+                                      count_blocks(tree, subtree.halves().second);
+}
+
+std::string gathering_note(const Node& node, std::span<const HostKernelPtr> host_kernels) {
+  const bool is_host = node.op == Op::host;
+  return text(
+      "The op '{}' needs all the rows of the batch at once, so the replicas gather them and it "
+      "runs whole.{}",
+      is_host ? host_kernels[node.attributes[HostAttributes::kernel]]->name : name_of(node.op),
+      is_host ? " Give the HostOp a row rule if it has one." : "");
 }
 
 }  // namespace
-
-void add_note(TrainerReport& report, std::string_view note) {
-  if (std::find(report.notes.begin(), report.notes.end(), note) == report.notes.end()) {
-    report.notes.emplace_back(note);
-  }
-}
 
 void check_loss(const Tensor& loss) {
   if (!loss.defined() || loss.numel() != 1 || !is_floating(loss.dtype())) {
@@ -60,165 +51,107 @@ void check_loss(const Tensor& loss) {
   }
 }
 
-StepRunner::StepRunner(const Strategy& strategy, std::vector<Tensor> parameters,
-                       TrainerReport& report, Journal& journal, Hooks hooks)
-    : strategy_(strategy),
-      parameters_(std::move(parameters)),
-      report_(&report),
-      journal_(&journal),
-      inspect_(std::move(hooks.inspect)),
-      on_held_back_(std::move(hooks.on_held_back)),
+StepRunner::StepRunner(const Strategy& strategy, TrainedModel& model, Training& training,
+                       Journal& journal)
+    : model_(model),
+      training_(training),
+      journal_(journal),
       recorder_([this] { run_so_far(); }),
       never_records_(recording_is_off()) {
   use(strategy);
 }
 
 void StepRunner::use(const Strategy& strategy) {
-  TrainerReport& report = *report_;
-  variant_ = nullptr;
-  tensors_.clear();
-  entries_.clear();
-  misses_in_a_row_ = eager_steps_left_ = 0;
-  strategy_ = strategy;
-  EngineOptions options = hardware_for(StrategyImpl::of(strategy_), parameters_);
-  options.on_held_back = on_held_back_;
-  report.devices = options.gpus;
-  gpus_ = static_cast<int>(options.gpus.size());
-  device_ = gpus_ > 0 ? options.gpus[0] : Device();
+  EngineOptions options = hardware_for(StrategyImpl::of(strategy), model_.parameters());
+  options.on_held_back = [&training = training_](std::int64_t step) {
+    training.optimizer.take_back(training.steps + 1 - step);
+    training.steps = std::min(training.steps, step - 1);
+  };
   if (options.precision != Precision::float32) {
-    add_note(report, text("Products and convolutions round their operands to {}, as asked.",
-                          options.precision == Precision::tf32 ? "TF32" : "bfloat16"));
+    training_.note(text("Products and convolutions round their operands to {}, as asked.",
+                        options.precision == Precision::tf32 ? "TF32" : "bfloat16"));
   }
+  gradients_.clear();
+  misses_in_a_row_ = 0;
   table_.reset();
-  if (gpus_ > 0) {
-    table_.emplace(options.gpus);
-  }
-  engine_ = backend_for(device_).make_engine(std::move(options));
-  report.strategy = strategy_.name();
-  report.replicas = std::max(StrategyImpl::of(strategy_).named_replicas(), 1);
-  report.rows_per_replica.resize(std::max(report.replicas, std::ssize(report.rows_per_replica)));
-}
-
-Computed StepRunner::run(const Loss& loss, const Batch& batch, const Step& step) {
-  // A worker loads only its share of each batch, and so has no table.
-  if (table_ && step.work.share == nullptr) {
-    if (const std::optional<Tensor> rows = table_->rows_of(batch)) {
-      return run_on([&](const Batch& numbers) { return loss(table_->gather(numbers[0])); }, {*rows},
-                    step);
+  programs_ = std::make_unique<Programs>(strategy, std::move(options), recorder_);
+  training_.device = hardware().device;
+  if (is_gpu(training_.device)) {
+    table_.emplace(hardware().gpus);
+    if (training_.accumulator.length() > 1) {
+      training_.note(
+          "With accumulate_steps, each step waits for the GPU. A larger batch does not.");
     }
-    Computed computed = run_on(loss, batch, step);
-    table_->offer_room(batch);
-    return computed;
   }
-  return run_on(loss, batch, step);
 }
 
-Computed StepRunner::run_on(const Loss& loss, const Batch& batch, const Step& step) {
-  step_ = step;
+Computed StepRunner::run(const Loss& loss, const Task& task, bool is_step, StepFacts& facts) {
+  task_ = task;
+  is_step_ = is_step;
+  facts_ = &facts;
+  // A worker loads only its share of each batch, and so has no table.
+  if (!table_ || task.piece.count > 1) {
+    return run_on(loss, *task.batch);
+  }
+  if (const std::optional<Tensor> rows = table_->rows_of(*task.batch)) {
+    return run_on([&](const Batch& numbers) { return loss(table_->gather(numbers[0])); }, {*rows});
+  }
+  Computed computed = run_on(loss, *task.batch);
+  table_->offer_room(*task.batch);
+  return computed;
+}
+
+Computed StepRunner::run_on(const Loss& loss, const Batch& batch) {
   batch_ = &batch;
   is_updated_ = false;
-  rows_ = batch.rows();
-  has_built_ = false;
-  variant_ = nullptr;
-  views_.assign(parameters_.size(), {});
-  tensors_.clear();
-  if (step.work.share == nullptr && (never_records_ || eager_steps_left_ > 0)) {
-    if (never_records_) {
-      add_note(*report_,
-               "TENSORLITE_EAGER is set, so steps run op by op, unfused and on one replica.");
-    }
-    eager_steps_left_ = std::max(eager_steps_left_ - 1, 0);
-    facts_.is_unreplayed = true;
-    Tensor value = run_eagerly(loss, batch);
-    return {std::move(value), views_, tensors_, StrategyImpl::of(strategy_).threads(), false};
+  programs_->begin(batch, task_.piece);
+  if (never_records_ && task_.exchange == nullptr) {
+    training_.note("TENSORLITE_EAGER is set, so steps run op by op, unfused and on one replica.");
+    facts_->eager_rows = batch.rows();
+    facts_->threads = StrategyImpl::of(hardware().strategy).threads();
+    Tensor value = run_eagerly(loss);
+    return {std::move(value), gradients_, facts_->threads, false};
   }
 
-  Tensor value = run_recorded(loss, batch);
-  misses_in_a_row_ = has_built_ ? misses_in_a_row_ + 1 : 0;
-  if (misses_in_a_row_ == patience && step.work.share == nullptr) {
-    misses_in_a_row_ = 0;
-    eager_steps_left_ = eager_spell;
-    add_note(*report_,
-             "The loss kept changing its ops or shapes, so steps could not be replayed and ran op "
-             "by op, unfused and on one replica. Pad batches to a few shapes.");
+  Tensor value = run_recorded(loss);
+  facts_->programs_built += programs_->built;
+  facts_->planning_seconds += programs_->planning_seconds;
+  // Running op by op would be quicker then, but would sum in another order.
+  constexpr int patience = 48;
+  misses_in_a_row_ = programs_->built > 0 ? misses_in_a_row_ + 1 : 0;
+  if (misses_in_a_row_ == patience) {
+    training_.note(
+        "The loss kept changing its ops or shapes, so steps could not be replayed and each built a "
+        "program. Pad batches to a few shapes.");
   }
-  return {std::move(value), views_, tensors_, variant_->compiled.threads, is_updated_};
+  return {std::move(value), gradients_, facts_->threads, is_updated_};
 }
 
-void StepRunner::count_step() {
-  TrainerReport& report = *report_;
-  const StrategyImpl& strategy = StrategyImpl::of(strategy_);
-  if (variant_ == nullptr) {
-    ++report.eager_steps;
-    report.strategy = "single";
-    report.replicas = 1;
-    report.threads = strategy.threads();
-    report.rows_per_replica[0] += rows_;
-    return;
-  }
-  const Compiled& compiled = variant_->compiled;
-  const std::size_t replicas = compiled.rows_per_replica.size();
-  report.replayed_steps += has_built_ ? 0 : 1;
-  report.strategy = compiled.is_mirrored ? "mirrored" : "single";
-  report.replicas = std::max(static_cast<int>(replicas), strategy.named_replicas());
-  report.threads = compiled.threads;
-  report.rows_per_replica.resize(std::max(report.rows_per_replica.size(), replicas));
-  for (std::size_t replica = 0; replica < replicas; ++replica) {
-    report.rows_per_replica[replica] += compiled.rows_per_replica[replica];
-  }
-}
-
-std::vector<Gradient> StepRunner::backward(const Tensor& loss) {
-  std::vector<Gradient> gradients(parameters_.size());
-  std::vector<Tensor> others;
-  if (loss.requires_grad()) {
-    gradients = gradients_of(loss, literal(1, loss.dtype()).reshape(loss.shape()), parameters_, {},
-                             &others);
-  }
-  const std::vector<Gradient> earlier = journal_->take_gradients();  // From the loss's `backward`.
-  const Override<bool> off(this_thread.grad_enabled, false);
-  bool any = false;
-  for (std::size_t index = 0; index < gradients.size(); ++index) {
-    if (!parameters_[index].requires_grad()) {
-      gradients[index] = {};
-    } else if (!earlier.empty()) {
-      accumulate(gradients[index], earlier[index], parameters_[index].shape());
-    }
-    any = any || gradients[index].values.defined();
-  }
-  const bool is_cut_off = !any && !loss.requires_grad() && this_thread.recorder != nullptr &&
-                          comes_from_parameter(recorder_.graph(), recorder_.find(loss));
-  inspect_({*batch_, any, is_cut_off, others});
-  return gradients;
-}
-
-Tensor StepRunner::run_eagerly(const Loss& loss, const Batch& batch) {
-  const Override<Journal*> journalled(this_thread.journal, journal_);
-  const Tensor value = loss(batch);
+Tensor StepRunner::run_eagerly(const Loss& loss) {
+  const Override<Journal*> journalled(this_thread.journal, &journal_);
+  const Tensor value = loss(*batch_);
   check_loss(value);
-  tensors_ = backward(value);
+  gradients_ = backward(value);
   const PlainOps plain;
-  for (std::size_t index = 0; index < parameters_.size(); ++index) {
-    Gradient& gradient = tensors_[index];
+  for (Gradient& gradient : gradients_) {
     for (Tensor* part : {&gradient.values, &gradient.rows}) {
       if (part->defined()) {  // A user's gradient may be a parameter itself.
         *part = is_private(*part) ? *part : part->clone();
       }
     }
-    views_[index] = gpus_ == 0 ? view_of(gradient) : GradientView();
   }
   return value.detach();
 }
 
-Tensor StepRunner::run_recorded(const Loss& loss, const Batch& batch) {
-  recorder_.begin(Tensors(batch.begin(), batch.size()));
+Tensor StepRunner::run_recorded(const Loss& loss) {
+  recorder_.begin(Tensors(batch_->begin(), batch_->size()));
   lost_changes_ = nullptr;
   Tensor value;
   Entry* entry = nullptr;
   try {
     const Override<Recorder*> recording(this_thread.recorder, &recorder_);
-    const Override<Journal*> journalled(this_thread.journal, journal_);
-    const Tensor result = loss(batch);
+    const Override<Journal*> journalled(this_thread.journal, &journal_);
+    const Tensor result = loss(*batch_);
     if (lost_changes_) {
       std::rethrow_exception(lost_changes_);
     }
@@ -246,17 +179,17 @@ Tensor StepRunner::run_recorded(const Loss& loss, const Batch& batch) {
 }
 
 void StepRunner::run_so_far() {
-  recorder_.find_kept(kept_);
-  if (kept_.empty() && !recorder_.has_assignments()) {
+  if (!programs_->has_work()) {
     return;
   }
-  add_note(*report_,
-           "The loss reads values (with item(), by printing, in a HostOp or after a change in "
-           "place), so each step runs as several programs.");
-  start_key(KeyKind::so_far);
-  Entry* const entry = find_entry();
+  training_.note(
+      "The loss reads values (with item(), by printing, in a HostOp or after a change in place), "
+      "so "
+      "each step runs as several programs.");
+  programs_->start_key(so_far);
+  Entry* const entry = programs_->find();
   try {
-    execute(entry != nullptr ? *entry : add_entry({}), nullptr);
+    execute(entry != nullptr ? *entry : programs_->add(), nullptr);
   } catch (...) {
     if (recorder_.has_assignments()) {
       lost_changes_ = std::current_exception();
@@ -265,62 +198,73 @@ void StepRunner::run_so_far() {
   }
 }
 
-StepRunner::Entry& StepRunner::entry_with_backward(const Tensor& loss) {
-  const std::size_t loss_inputs = recorder_.inputs().size();
-  std::vector<std::int64_t> loss_key;
-  if (recorder_.tape_is_implied()) {
-    start_key(KeyKind::loss);
-    key_.push_back(recorder_.find(loss));
-    for (const Tensor& parameter : parameters_) {
-      key_.push_back(parameter.requires_grad() ? recorder_.find(parameter) : -1);
-    }
-    if (Entry* const entry = find_entry()) {
-      return *entry;
-    }
-    loss_key = key_;
+void StepRunner::note_limits(const Compiled& compiled) {
+  // A short last batch is not worth a word, so only the first is looked at.
+  const Cut cut = compiled.cut();
+  const int named = StrategyImpl::of(hardware().strategy).named_replicas();
+  const int sharers = cut.processes * std::max(named, 1);
+  const std::int64_t blocks = count_blocks(cut.tree, cut.tree.all());
+  if (!std::exchange(has_built_, true) && !is_gpu(training_.device) && blocks < sharers &&
+      sharers > 1) {
+    training_.note(text(
+        "A batch of {} rows is {} block{}, so some of the {} {} get no rows. A batch of {} has work for "
+        "all.",
+        cut.tree.rows, blocks, blocks == 1 ? "" : "s", sharers, named > 1 ? "replicas" : "workers",
+        sharers * cut.tree.block_rows));
   }
-
-  const auto start = std::chrono::steady_clock::now();
-  std::vector<GradientValues> gradients = as_results(backward(loss));
-  facts_.backward_seconds += seconds_since(start);
-  if (recorder_.tape_is_implied()) {
-    const std::span<const Recorder::Input> added = recorder_.inputs().subspan(loss_inputs);
-    if (std::all_of(added.begin(), added.end(),
-                    [](const Recorder::Input& input) { return input.storage->is_literal; })) {
-      key_ = std::move(loss_key);
-      Entry& entry = add_entry(std::move(gradients));
-      entry.recorded_inputs = loss_inputs;
-      for (const Recorder::Input& input : added) {
-        entry.constants.push_back(input.tensor);
-      }
-      return entry;
-    }
+  for (const Node& node : compiled.gathered) {
+    training_.note(gathering_note(node, recorder_.host_kernels()));
   }
-  start_key(KeyKind::loss_and_backward);
-  for (const GradientValues& gradient : gradients) {
-    key_.insert(key_.end(), {gradient.values, gradient.rows});
+  for (const std::string& note : programs_->way().executable->notes()) {
+    training_.note(note);
   }
-  Entry* const entry = find_entry();
-  return entry != nullptr ? *entry : add_entry(std::move(gradients));
 }
 
-std::vector<StepRunner::GradientValues> StepRunner::as_results(std::vector<Gradient> gradients) {
-  // A result is read in the workspace and summed in place, so each needs memory of its own there.
-  const Override<bool> off(this_thread.grad_enabled, false);
-  for (Gradient& gradient : gradients) {
-    for (Tensor* part : {&gradient.values, &gradient.rows}) {
-      if (part->defined()) {
-        *part = is_private(*part) && impl(*part).storage->is_pending() ? *part : part->clone();
-      }
-    }
+void StepRunner::execute(Entry& entry, const Tensor* loss) {
+  const int built = programs_->built;
+  const Programs::Variant& variant = programs_->prepare(entry);
+  const Compiled& compiled = variant.compiled;
+  const Compiled::Way& way = programs_->way();
+  if (programs_->built > built) {
+    note_limits(compiled);
   }
-  std::vector<GradientValues> results;
-  results.reserve(gradients.size());
-  for (const Gradient& gradient : gradients) {
-    results.push_back({gradient.values.defined() ? recorder_.find(gradient.values) : -1,
-                       gradient.rows.defined() ? recorder_.find(gradient.rows) : -1});
+  if (task_.exchange != nullptr) {
+    // Replicas that the clock chooses come and go, so to the job they are one.
+    const std::int64_t own = rows_of(compiled.piece, batch_->rows()).count;
+    task_.exchange->before_program(
+        {variant.fingerprint, loss != nullptr, entry.gradients, entry.graph, entry.goals.results,
+         compiled, compiled.is_tuned() ? std::span(&own, 1) : std::span(way.rows_per_replica)});
   }
-  return results;
+  Bindings bindings = programs_->bindings();
+  bindings.exchange = task_.exchange;
+  bindings.step = task_.step + 1;
+  // A user's gradient that read values has had the loss computed already. And a GPU that finds a
+  // fault later holds back only this program's changes, so any others need the outcome now.
+  is_updated_ = loss != nullptr && task_.may_update && is_gpu(training_.device) &&
+                !training_.accumulator.is_in_use() && batch_->rows() > 0 &&
+                impl(*loss).storage->is_pending() && !journal_.has_saved();
+  if (is_updated_) {
+    const PlainOps plain;
+    bindings.update = &training_.optimizer.device_update(entry.gradients);
+    bindings.loss = &impl(*loss);
+  } else {
+    journal_.save_noted();
+  }
+  programs_->run(bindings);
+  if (is_updated_) {
+    training_.optimizer.count_queued(entry.gradients);
+  }
+  if (task_.exchange != nullptr) {
+    task_.exchange->ran_program(way.executable->waits().for_weights);
+  }
+  if (loss == nullptr || task_.exchange != nullptr) {
+    programs_->stop_clock();
+  }
+  ++facts_->programs_run;
+  facts_->flops += compiled.flops;
+  facts_->crowding = way.crowding;
+  facts_->threads = way.threads;
+  facts_->rows_per_replica = way.rows_per_replica;
 }
 
 }  // namespace tensorlite::detail

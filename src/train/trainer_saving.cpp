@@ -55,50 +55,42 @@ StateDict with_teams_entries_by(bool name, const std::vector<std::string>& names
 
 }  // namespace
 
-StateDict TrainerState::averaged_weights() const {
+StateDict TrainerState::averaged_weights() {
   MemberList members;
-  model_.list_unchanged(members);
-  wait();
-  refresh(true);
+  static_cast<void>(settle(Errand::Purpose::settle, members));
   StateDict weights;
   for (const auto& entry : model_.state()) {
     const Tensor& value = entry.second;
     const bool is_parameter = std::ranges::any_of(
-        parameters(), [&](const Tensor& parameter) { return parameter.is_same(value); });
+        model_.parameters(), [&](const Tensor& parameter) { return parameter.is_same(value); });
     weights[entry.first] = is_parameter ? optimizer_.average(value) : lazy_clone(value);
   }
   return weights;
 }
 
-StateDict TrainerState::state_dict() const {
+StateDict TrainerState::state_dict() {
   MemberList members;
-  model_.list_unchanged(members);
-  wait();
-  const std::shared_ptr<void> held = team_ ? team_->hold() : nullptr;
-  refresh(true);
+  const Errand held = settle(Errand::Purpose::hold, members);
   StateDict state{{version_name, tensor({format_version}, {})},
-                  {"trainer.steps", tensor({steps_}, {})},
+                  {"trainer.steps", tensor({training_.steps}, {})},
                   {probes_name, tensor({probes_}, {})},
-                  {"trainer.key", tensor({static_cast<std::int64_t>(key_)}, {})}};
+                  {"trainer.key", tensor({static_cast<std::int64_t>(training_.key)}, {})}};
   for (const auto& [name, value] : model_.state()) {
     state["model." + name] = lazy_clone(value);
   }
   for (const auto& [name, value] : optimizer_.state_dict()) {
     state["optimizer." + name] = value;
   }
-  accumulator_.save(state);
-  if (team_) {
-    team_->save(state);
-    return with_teams_entries_by(true, optimizer_state().names(), state);
-  }
-  return state;
+  training_.accumulator.save(state);
+  team_->save(state);
+  return with_teams_entries_by(true, training_.optimizer.names(), state);
 }
 
 void TrainerState::load_state_dict(const StateDict& state) {
   MemberList members;
   model_.list_unchanged(members);
   pause();
-  wait();
+  runner_.engine().wait();
   const PlainOps plain;
   const bool is_version_1 = !state.contains(version_name);
   const StateDict optimizer = section(state, "optimizer.");
@@ -117,29 +109,25 @@ void TrainerState::load_state_dict(const StateDict& state) {
   const std::int64_t steps = check.count("trainer.steps");
   const std::int64_t probes = is_version_1 ? 0 : check.count(probes_name);
   const auto key = check.tensor("trainer.key", {}, int64).item<std::uint64_t>();
-  Accumulator::State accumulated = accumulator_.read(
+  Accumulator::State accumulated = training_.accumulator.read(
       check, own, steps,
       is_version_1 ? std::optional(StateCheck("Trainer", state).count("optimizer.steps"))
                    : std::nullopt);
   check.nothing_else();
-  const StateDict for_team = !team_ || is_version_1
+  const StateDict for_team = !team_->report() || is_version_1
                                  ? state
-                                 : with_teams_entries_by(false, optimizer_state().names(), state);
-  if (team_) {
-    team_->check_fits(for_team);
-  }
+                                 : with_teams_entries_by(false, training_.optimizer.names(), state);
+  team_->check_fits(for_team);
 
   optimizer_.load_state_dict(optimizer);
   for (const auto& [name, value] : model_.state()) {
     lazy_assign(value, state.at("model." + name));
   }
-  steps_ = steps;
+  training_.steps = steps;
   probes_ = probes;
-  key_ = key;
-  accumulator_.load(std::move(accumulated), steps);
-  if (team_) {
-    team_->load(for_team);
-  }
+  training_.key = key;
+  training_.accumulator.load(std::move(accumulated), steps);
+  team_->load(for_team);
 }
 
 }  // namespace tensorlite::detail

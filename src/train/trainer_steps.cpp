@@ -1,7 +1,5 @@
 // A trainer's steps.
 
-#include <tensorlite/core/ops.h>
-
 #include <chrono>
 #include <cmath>
 
@@ -9,150 +7,92 @@
 #include "compiler/timeline.h"
 #include "core/not_finite.h"
 #include "nn/mode.h"
+#include "strategy/peers.h"
 #include "train/trainer_state.h"
 
 namespace tensorlite::detail {
 namespace {
 
-/// A copy of the gradient that `view` points to.
-Gradient copy_of(const GradientView& view, const Tensor& parameter) {
-  if (view.values.data == nullptr) {
-    return {};
-  }
-  const auto wrap = [](void* memory, const Layout& layout) {
-    return make_tensor(layout, Storage::borrowed(memory));
-  };
-  Layout parts = contiguous_layout(parameter.shape(), parameter.dtype());
-  Tensor rows;
-  if (view.rows != nullptr) {
-    parts.shape[0] = view.row_count;
-    rows = wrap(const_cast<std::int64_t*>(view.rows), contiguous_layout({view.row_count}, int64))
-               .clone();
-  }
-  // Part by part, since a sum over them as one strided tensor allocates.
-  Tensor total = wrap(view.values.data, parts).clone();
-  for (int part = 1; part < view.values.count; ++part) {
-    total = total + wrap(view.values.data + part * view.values.spacing, parts);
-  }
-  return {total, rows};
-}
-
-constinit thread_local bool is_in_loss = false;
+/// The trainer whose loss this thread is in.
+constinit thread_local const TrainerState* in_loss_of = nullptr;
 
 void require_outside_step() {
-  if (is_in_loss) {
+  if (in_loss_of != nullptr) {
     fail("Trainer: a step was started inside another step's loss. Take it before or after.");
+  }
+}
+
+void require_finite(const Tensor& loss, const Task& task) {
+  if (const double value = loss.item(); !std::isfinite(value)) {
+    if (task.batch->size() > 0 && task.batch->rows() == 0) {
+      fail(
+          "Trainer: the batch of step {} has no rows, so its loss is not finite. Drop empty "
+          "batches.",
+          task.step + 1);
+    }
+    fail_not_finite(std::isnan(value) ? NotFinite::nan_loss : NotFinite::infinite_loss,
+                    task.step + 1);
   }
 }
 
 }  // namespace
 
-template <class Function>
-auto TrainerState::wholly(bool is_step, const Function& work) {
-  is_step_ = is_step;
+void TrainerState::carry_out(Errand& errand) {
+  const OnHardware hardware(*this);
+  const bool is_step = errand.purpose != Errand::Purpose::probe;
   has_computed_ = false;
   journal_.clear();
   try {
-    auto result = work();
-    if (journal_.takes_gradients) {
-      takes_gradients_.store(true, std::memory_order_relaxed);
+    for (bool goes_on = true; goes_on;) {
+      std::optional<Task> task;
+      try {
+        task = team_->next(errand);
+        goes_on = task.has_value();
+        if (task) {
+          const Computed computed = compute(*task, is_step);
+          const Phase phase(task->exchange == nullptr ? "(optimizer)" : "(other processes)");
+          if (is_step && !computed.is_updated) {
+            require_finite(computed.loss, *task);
+          }
+          team_->finish(errand, computed);
+          runner_.stop_clock();
+        }
+      } catch (...) {
+        if (team_->recover()) {
+          continue;
+        }
+        if (task && task->exchange != nullptr) {
+          runner_.engine()
+              .wait();  // Where the GPUs have held back a step, that is the error to give.
+        }
+        throw;
+      }
     }
-    keeper_ != nullptr ? keeper_->take_over(journal_) : journal_.clear();
-    model_.objective().keep_up();
-    return result;
+    if (!is_step) {
+      runner_.engine().wait();
+    }
   } catch (...) {
     pause();
-    accumulator_.set_ends_next(false);
+    training_.accumulator.set_ends_next(false);
     journal_.undo();
     if (has_computed_) {
       model_.put_back_members();
     }
     throw;
   }
+  if (journal_.takes_gradients) {
+    takes_gradients_.store(true, std::memory_order_relaxed);
+  }
+  keeper_ != nullptr ? keeper_->take_over(journal_) : journal_.clear();
 }
 
-StepResult TrainerState::step(const Batch& batch) {
-  require_outside_step();
-  meter_.begin_step(runner_.engine(), was_paused_.load(std::memory_order_relaxed));
-  was_paused_.store(false, std::memory_order_relaxed);
-  runner_.facts() = {};
-  TimedStep timed(team_ ? "(other processes)" : "(bookkeeping)");
-  const std::int64_t replayed = report_.replayed_steps;
-  Tensor loss = wholly(true, [&] { return team_ ? team_->step(batch) : step_alone(batch); });
-  if (has_computed_) {  // Otherwise the team has left this step to another process.
-    runner_.count_step();
-  }
-  if (report_.replayed_steps > replayed) {
-    timed.keep(steps_ + 1);
-  }
-  accumulator_.count(batch.rows(), steps_ + 1);
-  accumulator_.set_ends_next(false);
-  probes_ = 0;
-  const StepFacts& facts = runner_.facts();
-  const double seconds = meter_.end_step(runner_.engine(), team_.get(), facts);
-  report_.communication_seconds += facts.summing_seconds;
-  report_.compute_seconds += seconds - facts.summing_seconds - facts.planning_seconds;
-  return {std::move(loss), ++steps_};
-}
-
-std::vector<Tensor> TrainerState::gradients(const Batch& batch) {
-  require_outside_step();
-  pause();
-  const OnHardware hardware(*this);
-  std::vector<Tensor> gradients = wholly(false, [&] {
-    const std::vector<Gradient> found = team_ ? team_->gradients(batch) : gradients_alone(batch);
-    std::vector<Tensor> whole;
-    whole.reserve(found.size());
-    for (std::size_t index = 0; index < found.size(); ++index) {
-      whole.push_back(as_whole(found[index], parameters()[index].shape()));
-    }
-    wait();
-    return whole;
-  });
-  ++probes_;
-  return gradients;
-}
-
-void TrainerState::apply_accumulated() {
-  require_outside_step();
-  if (!accumulator_.is_open()) {
-    return;
-  }
-  pause();
-  if (team_ && team_->keeps_state()) {
-    load_state_dict(state_dict());  // That brings it here.
-  }
-  const OnHardware hardware(*this);
-  if (!accumulator_.finish(steps_, strategy_.threads()).finite) {
-    fail_not_finite(NotFinite::gradient, steps_);
-  }
-}
-
-Tensor TrainerState::step_alone(const Batch& batch) {
-  const Computed outcome = compute(batch, {.may_update = true});
-  if (!outcome.is_updated) {
-    update(outcome, batch);
-  }
-  return outcome.loss;
-}
-
-std::vector<Gradient> TrainerState::gradients_alone(const Batch& batch) {
-  const Computed outcome = compute(batch, {});
-  std::vector<Gradient> gradients(parameters().size());
-  for (std::size_t index = 0; index < gradients.size(); ++index) {
-    gradients[index] = gradient_of(outcome, index);
-  }
-  return gradients;
-}
-
-Computed TrainerState::compute(const Batch& batch, const Work& work) {
+Computed TrainerState::compute(const Task& task, bool is_step) {
   const Phase phase("(record the loss)");
   runner_.engine().poll();
-  const OnHardware hardware(*this);
-  if (has_computed_) {
+  if (has_computed_) {  // A try that came to nothing.
     journal_.undo();
   }
-  check_batch(batch);
+  check_batch(*task.batch);
   model_.list_unchanged(members_);
   has_computed_ = true;
   for (const Tensor& buffer : model_.buffers()) {
@@ -161,84 +101,92 @@ Computed TrainerState::compute(const Batch& batch, const Work& work) {
     }
   }
 
-  const std::uint64_t seed = derive_key(key_, steps_);
+  const std::uint64_t seed = derive_key(training_.key, task.step);
   const Override<Generator> generator(
-      this_thread.generator, {is_step_ || probes_ == 0 ? seed : derive_key(~seed, probes_), 0});
+      this_thread.generator, {is_step || probes_ == 0 ? seed : derive_key(~seed, probes_), 0});
   const ModeScope mode(true, members_);
   const GradMode gradients(true);
-  const Override<bool> in_loss(is_in_loss, true);
-  const bool with_update =
-      work.may_update && on_gpu() && !accumulator_.is_in_use() && batch.rows() > 0;
+  const Override<const TrainerState*> in_loss(in_loss_of, this);
   Objective& objective = model_.objective();
-  return runner_.run([&objective](const Batch& rows) { return objective.loss(rows); }, batch,
-                     {steps_ + 1, with_update ? &optimizer_state() : nullptr, work});
+  return runner_.run([&objective](const Batch& rows) { return objective.loss(rows); }, task,
+                     is_step, facts_);
 }
 
-void TrainerState::inspect(const StepRunner::Reach& reach) {
-  model_.require_unchanged_by_loss();
-  optimizer_state().require_decided();
-  model_.require_on_purpose(reach.other_leaves, journal_, reach.batch);
-  if (reach.has_parameter) {
+Errand TrainerState::settle(Errand::Purpose purpose, MemberList& members) {
+  model_.list_unchanged(members);
+  runner_.engine().wait();
+  pause();
+  Errand errand{purpose};
+  if (in_loss_of != this) {
+    const std::lock_guard lock(settling_);
+    carry_out(errand);
+  }
+  return errand;
+}
+
+StepResult TrainerState::step(const Batch& batch, const StepOptions& options) {
+  require_outside_step();
+  meter_.begin_step(runner_.engine(), was_paused_.load(std::memory_order_relaxed), options);
+  was_paused_.store(false, std::memory_order_relaxed);
+  facts_ = {};
+  TimedStep timed(strategy_.worker_count() > 1 ? "(other processes)" : "(bookkeeping)");
+  const double summing_before = training_.optimizer.summing_seconds();
+  training_.accumulator.set_ends_next(options.ends_window);
+  Errand errand{Errand::Purpose::step, &batch, meter_.seconds_in_steps()};
+  carry_out(errand);
+  model_.objective().keep_up();
+  if (facts_.programs_run > 0 && !facts_.is_unreplayed()) {
+    timed.keep(training_.steps + 1);
+  }
+  training_.accumulator.count(batch.rows(), training_.steps + 1);
+  training_.accumulator.set_ends_next(false);
+  probes_ = 0;
+  facts_.summing_seconds = training_.optimizer.summing_seconds() - summing_before;
+  meter_.end_step(runner_.engine(), *team_, facts_);
+  return {std::move(errand.loss), ++training_.steps};
+}
+
+std::vector<Tensor> TrainerState::gradients(const Batch& batch) {
+  require_outside_step();
+  pause();
+  Errand errand{Errand::Purpose::probe, &batch};
+  carry_out(errand);
+  model_.objective().keep_up();
+  const OnHardware hardware(*this);
+  std::vector<Tensor> whole;
+  whole.reserve(errand.gradients.size());
+  for (std::size_t index = 0; index < errand.gradients.size(); ++index) {
+    whole.push_back(as_whole(errand.gradients[index], model_.parameters()[index].shape()));
+  }
+  ++probes_;
+  return whole;
+}
+
+void TrainerState::apply_accumulated() {
+  require_outside_step();
+  pause();
+  if (!training_.accumulator.is_open()) {
     return;
   }
-  // Later steps may well skip a batch so. A run that begins so has most likely lost its model.
-  if (is_step_ && steps_ == 0 && (reach.is_cut_off || !reach.other_leaves.empty()) &&
-      std::ranges::any_of(parameters(), &Tensor::requires_grad)) {
-    fail(
-        "Trainer: the loss's gradient reaches none of the model's parameters, so nothing would be "
-        "trained. {}",
-        reach.is_cut_off ? "Look for a detach(), no_grad() or argmax on the way."
-                         : "Use the model that the loss is called with, and not a clone of it.");
+  if (team_->keeps_state()) {
+    load_state_dict(state_dict());  // That brings it here.
   }
-  note("In some steps the loss depended on no trainable parameter.");
-}
-
-Gradient TrainerState::gradient_of(const Computed& outcome, std::size_t index) const {
-  return on_gpu() ? outcome.tensors[index] : copy_of(outcome.gradients[index], parameters()[index]);
-}
-
-void TrainerState::check_finite(const Tensor& loss, const Batch& batch) const {
-  if (const double value = loss.item(); !std::isfinite(value)) {
-    if (batch.size() > 0 && batch.rows() == 0) {
-      fail(
-          "Trainer: the batch of step {} has no rows, so its loss is not finite. Drop empty "
-          "batches.",
-          steps_ + 1);
-    }
-    fail_not_finite(std::isnan(value) ? NotFinite::nan_loss : NotFinite::infinite_loss, steps_ + 1);
-  }
-}
-
-void TrainerState::refuse_gradients(const Computed& outcome) const {
-  fail_not_finite(
-      NotFinite::gradient, steps_ + 1,
-      optimizer_state().culprit([&](std::size_t index) { return gradient_of(outcome, index); }));
-}
-
-void TrainerState::update(const Computed& outcome, const Batch& batch) {
-  const Phase phase("(optimizer)");
   const OnHardware hardware(*this);
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point start = team_ ? Clock::now() : Clock::time_point();
-  check_finite(outcome.loss, batch);
-  OptimizerState& optimizer = optimizer_state();
-  const auto gradient = [&](std::size_t index) { return gradient_of(outcome, index); };
-  const UpdateResult result = accumulator_.is_in_use()
-                                  ? accumulator_.add(gradient, batch.rows(), outcome.threads)
-                              : on_gpu() ? optimizer.update(outcome.tensors, outcome.threads)
-                                         : optimizer.update(outcome.gradients, outcome.threads);
-  if (!result.finite) {
-    refuse_gradients(outcome);
-  }
-  runner_.facts().summing_seconds = result.summing_seconds;
-  if (team_) {
-    runner_.facts().update_seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  if (!training_.accumulator.finish(training_.steps, static_cast<int>(strategy_.threads()))) {
+    fail_not_finite(NotFinite::gradient, training_.steps);
   }
 }
 
-void TrainerState::take_back(std::int64_t step) {
-  optimizer_state().take_back(steps_ + 1 - step);
-  steps_ = std::min(steps_, step - 1);
+bool TrainerState::any_worker(bool says_so) {
+  Peers& peers = Peers::of(strategy_);
+  if (peers.count() == 1) {
+    return says_so;
+  }
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  const bool any = peers.any("voting between two steps", says_so);
+  meter_.count_vote(std::chrono::duration<double>(Clock::now() - start).count());
+  return any;
 }
 
 }  // namespace tensorlite::detail

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "launching.h"
+#include "support/tables.h"
+#include "train/estimator_support.h"
 
 namespace tensorlite::test {
 namespace {
@@ -36,8 +38,9 @@ class Started : public Launching {
     EXPECT_EQ(report["strategy"], strategy);
     EXPECT_EQ(report["test_rows"], 7);
     EXPECT_GT(report["cluster"]["bytes_sent"], 0);
-    const double rmse = result(run(fit))["metrics"]["rmse"];
-    EXPECT_NEAR(report["metrics"]["rmse"], rmse, rmse * 1e-4);
+    const Json alone = result(run(fit));
+    EXPECT_EQ(report["fingerprint"], alone["fingerprint"]);
+    EXPECT_EQ(report["metrics"], alone["metrics"]);
   }
 
   /// Starts a worker with each of the settings, in order.
@@ -103,6 +106,21 @@ TEST_F(Started, ByHandTheWorkersConform) {
     settings[index].append(" RANK=").append(std::to_string(count - 1 - index));
   }
   expect_conforming(settings);
+}
+
+TEST_F(Started, TheDefaultRunSavesTheSameFilesOnAnyHardware) {
+  folder.write("houses.csv", csv_text(houses(1500)));
+  const auto files_of = [&](const std::string& start, const std::string& flags) {
+    std::filesystem::remove_all(folder / "M");
+    const Json report = result(run(start + "train houses.csv --target price --ignore dear --hidden 16 "
+                                           "--batch-size 256 --model-dir M --json " + flags));
+    return report["fingerprint"].get<std::string>() + read_file(folder / "M" / "model.safetensors") +
+           read_file(folder / "M" / "model.json");
+  };
+  const std::string expected = files_of("", "--threads 1");
+  EXPECT_TRUE(files_of("", "--devices cpu:0,cpu:1,cpu:2") == expected);
+  EXPECT_TRUE(files_of("launch --workers 3 -- tensorlite ", "") == expected);
+  EXPECT_TRUE(files_of("launch --workers 2 --ps 1 -- tensorlite ", "") == expected);
 }
 
 TEST_F(Started, TheEstimatorsFirstLayerIsCompressedLikeTheOthers) {

@@ -106,6 +106,51 @@ TEST(ProductBits, AreOneChainAcrossBlocks) {
   }
 }
 
+TEST(ProductBits, FollowTheTreeOfTheirRows) {
+  std::mt19937 random(7);
+  const auto pick = [&](std::initializer_list<std::int64_t> values) {
+    return values.begin()[random() % values.size()];
+  };
+  for (int turn = 0; turn < 300; ++turn) {
+    const std::int64_t m = pick({1, 3, 7, 20, 64, 300});
+    const std::int64_t n = pick({1, 2, 9, 40, 100, 130});
+    const std::int64_t each = pick({1, 1, 1, 3, 9, 70, 600});
+    const detail::RowTree tree{1 + static_cast<std::int64_t>(random() % (2400 / each)),
+                               pick({1, 2, 32, 64})};
+    const std::int64_t k = tree.rows * each;
+    const std::vector<float> a = draw_floats(random, k * m, static_cast<int>(pick({0, 60, 97})));
+    const std::vector<float> b = draw_floats(random, k * n);
+    std::vector<float> c(m * n, std::nanf(""));
+    const cpu::Multiplier<float> multiply(m, n, k, tree);
+    const detail::Block scratch(multiply.scratch() * 4);
+    multiply({.m = m,
+              .n = n,
+              .k = k,
+              .a = {a.data(), 1, m},
+              .b = {b.data(), n},
+              .c = {c.data(), n},
+              .sums_rows = true},
+             reinterpret_cast<float*>(scratch.data()));
+    for (int sample = 0; sample < 12; ++sample) {
+      const auto row = static_cast<std::int64_t>(random() % m);
+      const auto column = static_cast<std::int64_t>(random() % n);
+      const auto chain = [&](std::int64_t first, std::int64_t end, float sum) {
+        for (std::int64_t term = first; term < end; ++term) {
+          sum = multiply_add(a[term * m + row], b[term * n + column], sum);
+        }
+        return sum;
+      };
+      const float expected =
+          sum_by_tree(0, tree.rows, tree.block_rows, [&](std::int64_t first, std::int64_t rows) {
+            return sum_in_runs(rows * each, chain, 0, 0, first * each);
+          });
+      ASSERT_EQ(bits_of(c[row * n + column]), bits_of(expected + 0.0F))
+          << m << 'x' << n << ", " << tree.rows << " rows of " << each << " in blocks of "
+          << tree.block_rows;
+    }
+  }
+}
+
 TEST(ProductBits, DoNotShowThatZerosWereSkipped) {
   constexpr std::int64_t side = 256;
   const Tensor weight = ones({side, side});

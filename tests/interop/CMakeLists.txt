@@ -1,4 +1,5 @@
 tensorlite_add_tests(interop views_test.cpp)
+find_path(TENSORLITE_EIGEN_DIR Eigen/Core PATH_SUFFIXES eigen3 REQUIRED)
 target_include_directories(interop_tests SYSTEM PRIVATE ${TENSORLITE_EIGEN_DIR})
 tensorlite_use_headers(interop_tests dlpack/dlpack.h libdlpack-dev)
 

@@ -36,9 +36,13 @@ int main() {
   const auto engine = tl::detail::backend_for({}).make_engine({});
   const tl::detail::StepFacts facts{.programs_run = 1};
   tl::detail::Meter meter;
+  const tensorlite::StateDict none;
+  auto& optimizer = tensorlite::detail::OptimizerState::of(trainer.optimizer());
+  tensorlite::detail::Training training{none, optimizer, {optimizer, 1}};
+  const auto team = tensorlite::detail::make_team_of_one(training);
   const double metering = best_microseconds([&] {
-    meter.begin_step(*engine, false);
-    meter.end_step(*engine, nullptr, facts);
+    meter.begin_step(*engine, false, {});
+    meter.end_step(*engine, *team, facts);
   });
   std::cout << "a step takes " << step << " µs, of which the report " << metering
             << " µs: " << 100 * metering / step << "%\n";

@@ -8,7 +8,6 @@
 namespace tensorlite::test {
 namespace {
 
-using detail::InputKind;
 using detail::Timings;
 using ::testing::AllOf;
 using ::testing::ElementsAre;

@@ -9,9 +9,7 @@
 namespace tensorlite::test {
 namespace {
 
-using detail::InputKind;
 using detail::Timings;
-using detail::TrainerAccess;
 
 constexpr int steps = 10;
 
@@ -22,7 +20,7 @@ Timings after_steps(Trainer& trainer, const std::function<Batch(int)>& batch) {
   for (int step = 0; step <= steps; ++step) {
     trainer.step(batch(step));
   }
-  return TrainerAccess::timings(trainer);
+  return *trainer.report().timings;
 }
 
 TEST(Meter, TakesTheTimeBetweenStepsAsInput) {
@@ -53,13 +51,13 @@ TEST(Meter, TakesTheInputOfFitFromItsDataset) {
   const FitProgress done =
       fit(trainer, data.map([](const Batch& batch) { return nap(), batch; }),
           {.steps = steps + 1, .progress = [](const FitProgress&) { return nap(), true; }});
-  const Timings timings = TrainerAccess::timings(trainer);
+  const Timings timings = *trainer.report().timings;
   EXPECT_EQ(timings.input_kind, InputKind::dataset);
   EXPECT_GE(timings.input, steps * 1e-3);
   EXPECT_LT(timings.input, done.input_seconds);
   EXPECT_GE(timings.other, steps * 1e-3);
   fit(trainer, data.prefetch());
-  EXPECT_EQ(TrainerAccess::timings(trainer).input_kind, InputKind::prefetched);
+  EXPECT_EQ(trainer.report().timings->input_kind, InputKind::prefetched);
 }
 
 TEST(Meter, CountsReadsAndStepsThatWereNotReplayed) {

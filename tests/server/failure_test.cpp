@@ -90,12 +90,12 @@ TEST(ServerFailure, WorkersJoinAndLeaveWithoutChangingTheResult) {
     train_until(trainer, 20);
     if (strategy.is_chief()) {
       late = std::jthread(
-          [&] { expect_close(state_after(steps, cluster.start_worker(2)), expected); });
+          [&] { EXPECT_THAT(state_after(steps, cluster.start_worker(2)), IsExactly(expected)); });
       while (begun < 3) {
         std::this_thread::yield();
       }
       train_until(trainer, steps);
-      expect_close(trainer.state_dict(), expected);
+      EXPECT_THAT(trainer.state_dict(), IsExactly(expected));
       EXPECT_THAT(trainer.report().rows_per_replica, ElementsAre(120 + 11 + 19 * 6, 100, 19 * 5));
     }
   };
@@ -115,7 +115,7 @@ TEST(ServerFailure, ARestartedChiefJoinsTheJobWhereItIs) {
       Trainer again = trainer_for(seeded_recommender(), cluster.start_worker(0));
       again.load_state_dict(checkpoint);
       train_until(again, 12);
-      expect_close(again.state_dict(), expected);
+      EXPECT_THAT(again.state_dict(), IsExactly(expected));
     }
   };
   EXPECT_THAT(cluster.run(work), Each(""));

@@ -14,7 +14,7 @@ namespace {
 
 /// Each worker judges some of the scenarios. `every` leaves out the others.
 void conform(const Strategy& strategy, std::size_t every) {
-  const std::vector<std::string> names = scenario_names();
+  const std::vector<std::string> names = scenario_names_for(strategy);
   std::map<std::string, StateDict> outcomes;
   for (std::size_t index = 0; index < names.size(); index += every) {
     StateDict outcome = run_scenario(names[index], strategy);
@@ -23,9 +23,9 @@ void conform(const Strategy& strategy, std::size_t every) {
       outcomes[names[index]] = std::move(outcome);
     }
   }
-  EXPECT_FALSE(conforms("mean", run_scenario("mean", strategy, Fault::scaled_gradient)));
+  EXPECT_FALSE(conforms_as(strategy, "mean", run_scenario("mean", strategy, Fault::scaled_gradient)));
   for (const auto& outcome : outcomes) {
-    EXPECT_TRUE(conforms(outcome.first, outcome.second));
+    EXPECT_TRUE(conforms_as(strategy, outcome.first, outcome.second));
   }
 }
 

@@ -68,13 +68,6 @@ inline StateDict state_after(std::int64_t steps, const Strategy& strategy) {
   return trainer.state_dict();
 }
 
-inline void expect_close(const StateDict& actual, const StateDict& expected) {
-  ASSERT_EQ(actual.size(), expected.size());
-  for (const auto& entry : expected) {
-    EXPECT_THAT(actual.at(entry.first), IsCloseTo(entry.second, 1e-3, 1e-4)) << entry.first;
-  }
-}
-
 /// Counts the rows that are trained on: under `counting`, each use of row r adds 1 to element r.
 struct Tally : nn::Module<Tally> {
   Tensor counts;

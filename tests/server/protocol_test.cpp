@@ -40,7 +40,8 @@ std::vector<Message> conversation() {
   static const Numbers rows{1, 0};
   const Segment all{{0}, 0, 16};
   const Part dense{.count = 2, .values = blob_of(values)};
-  const Part listed{.count = 2, .rows = blob_of(rows), .values = blob_of(values)};
+  const Part listed{
+      .form = Part::Form::carried, .count = 2, .rows = blob_of(rows), .values = blob_of(values)};
   Begin first_begin;
   first_begin.seen = {{0, 11}};
   first_begin.is_first = true;
@@ -52,11 +53,11 @@ std::vector<Message> conversation() {
           of(Write{{}, all, blob_of(values)}),
           of(Open{{}, 0, false, false, 0, 0, {0, {0}, {}}, {}, first_begin.run}),
           of(first_begin),
-          of(Sum{{}, 1, 0, 9, float32, blob_of(values)}),
-          of(Push{{}, 1, 0, {dense, listed}, {0}}),
+          of(Sum{{}, 1, 0, 9, float32, blob_of(values), false, {5, 2}, 4}),
+          of(Push{{}, 1, 0, {dense, listed}, {0}, true}),
           of(Check{{}, 1}),
           of(ReadSum{{}, 1, 0, 0}),
-          of(Commit{{}, {1, true, 1, {0}}, 0.5, 3}),
+          of(Commit{{}, {1, true, 1, {0}}, 0.5, {3}}),
           of(Freeze{{}, {0, Slot::weights, 3}}),
           of(Apply{{}, 1, true, 1, 0, {{0, {.rate = 0.5}}}}),
           of(Read{{}, {all, {{0, Slot::weights, 3}, 0, 16}}}),

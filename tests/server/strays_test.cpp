@@ -90,7 +90,7 @@ TEST(ServerStray, WhoseDataDiffersAfterTheFirstBatchChangesNothing) {
     train_until(trainer, 3);
     trainer.step(ratings(strategy.worker_index() == 1 ? 77 : 3));
     train_until(trainer, 6);
-    expect_close(trainer.state_dict(), expected);
+    EXPECT_THAT(trainer.state_dict(), IsExactly(expected));
   };
   EXPECT_THAT(LocalCluster(2, 3).run(work), ElementsAre("", HasSubstr("step 4 differs"), ""));
 }
@@ -124,7 +124,7 @@ TEST(ServerStray, WithAnotherScheduleOrLossLeavesARunningJobAsItWas) {
   const StateDict expected = train(one_thread(), 8, true);
   const auto work = [&](const Strategy& strategy) {
     const std::int64_t worker = strategy.worker_index();
-    expect_close(train(strategy, worker == 1 ? 20 : 8, worker != 2), expected);
+    EXPECT_THAT(train(strategy, worker == 1 ? 20 : 8, worker != 2), IsExactly(expected));
   };
   EXPECT_THAT(LocalCluster(2, 4).run(work), ElementsAre("", HasSubstr("at step 2 this worker's"),
                                                         HasSubstr("at step 1 this"), ""));

@@ -38,7 +38,7 @@ TEST(ServerTraining, GivesOneProcessesStateForEveryOptimizer) {
     };
     const StateDict expected = train(one_thread());
     EXPECT_THAT(
-        LocalCluster(3, 2).run([&](const Strategy& s) { expect_close(train(s), expected); }),
+        LocalCluster(3, 2).run([&](const Strategy& s) { EXPECT_THAT(train(s), IsExactly(expected)); }),
         Each(""));
   }
 }
@@ -58,7 +58,7 @@ TEST(ServerTraining, AccumulatesUnevenBatchesAndAppliesAWindowThatFitLeavesOpen)
     return trainer.state_dict();
   };
   const StateDict expected = train(one_thread());
-  EXPECT_THAT(LocalCluster(2, 2).run([&](const Strategy& s) { expect_close(train(s), expected); }),
+  EXPECT_THAT(LocalCluster(2, 2).run([&](const Strategy& s) { EXPECT_THAT(train(s), IsExactly(expected)); }),
               Each(""));
 }
 
@@ -100,7 +100,7 @@ TEST(ServerTraining, KeepsWhatTheProgramChangesBetweenSteps) {
     return trainer.state_dict();
   };
   const StateDict expected = train(one_thread());
-  EXPECT_THAT(LocalCluster(2, 2).run([&](const Strategy& s) { expect_close(train(s), expected); }),
+  EXPECT_THAT(LocalCluster(2, 2).run([&](const Strategy& s) { EXPECT_THAT(train(s), IsExactly(expected)); }),
               Each(""));
 }
 
@@ -114,7 +114,7 @@ TEST(ServerTraining, AStepThatFailsOnOneWorkerFailsOnAllAndChangesNothing) {
     EXPECT_ERROR(trainer.step(bad), "500", "out of range");
     EXPECT_ERROR(trainer.step({ratings(2)[0], ratings(2)[1] / 0}), "step 3", "finite");
     train_until(trainer, 4);
-    expect_close(trainer.state_dict(), expected);
+    EXPECT_THAT(trainer.state_dict(), IsExactly(expected));
   };
   EXPECT_THAT(LocalCluster(2, 3).run(work), Each(""));
 }

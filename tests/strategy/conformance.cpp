@@ -11,6 +11,7 @@
 #include <cmath>
 
 #include "strategy/outcome.h"
+#include "strategy/strategy_impl.h"
 #include "support/matchers.h"
 #include "support/replicas.h"
 
@@ -18,7 +19,9 @@ namespace tensorlite::test {
 namespace {
 
 using Tensors = std::vector<Tensor>;
-constexpr std::int64_t steps = 50;
+constexpr std::int64_t steps = 12;
+/// Enough blocks for eight replicas, of several sizes.
+constexpr std::int64_t usual_rows = 263;
 constexpr std::int64_t width = 12;
 constexpr std::int64_t outputs = 3;
 
@@ -160,10 +163,12 @@ const Scenario scenarios[] = {
      .body = [](const Context& c) { return host_sine(c.x, RowRule::unknown); }},
     {.name = "summing_host_op",
      .body =
-         [](const Context& c) { return c.x + tanh(host_scaled_total(c.x, c.net.hidden.bias)); }},
+         [](const Context& c) {
+           return c.x + tanh(0.1 * host_scaled_total(c.x, c.net.hidden.bias));
+         }},
     {.name = "sum",
      .loss = [](const Tensor& y,
-                const Batch& b) { return 0.05 * mse_loss(y, b[targets], {Reduction::sum}); }},
+                const Batch& b) { return 0.004 * mse_loss(y, b[targets], {Reduction::sum}); }},
     {.name = "masked_mean",
      .loss =
          [](const Tensor& y, const Batch& b) {
@@ -223,6 +228,24 @@ Tensor with_fault(const Tensor& output, const Tensor& numbers, Fault fault) {
   return op({output, numbers});
 }
 
+std::vector<ModelScenario> model_scenarios() {
+  std::vector<ModelScenario> all = network_scenarios();
+  std::ranges::move(example_scenarios(), std::back_inserter(all));
+  return all;
+}
+
+const StateDict& on_one_replica(const std::string& name) {
+  static std::pair<std::string, StateDict> last;
+  if (last.first != name) {
+    last = {name, run_scenario(name, one_thread())};
+  }
+  return last.second;
+}
+
+bool has_gpus(const Strategy& strategy) {
+  return !detail::StrategyImpl::of(strategy).engine_options().gpus.empty();
+}
+
 double sum_of_squares(const Tensor& x) { return sum(square(x.to(float64))).item(); }
 
 }  // namespace
@@ -233,14 +256,22 @@ std::vector<std::string> scenario_names() {
     names.emplace_back(scenario.name);
     names.push_back(std::string(scenario.name).append(small_suffix));
   }
-  for (const ExampleScenario& example : example_scenarios()) {
+  for (const ModelScenario& example : model_scenarios()) {
     names.push_back(example.name);
   }
   return names;
 }
 
+std::vector<std::string> scenario_names_for(const Strategy& strategy) {
+  std::vector<std::string> names = scenario_names();
+  for (const ModelScenario& network : network_scenarios()) {
+    std::erase(names, has_gpus(strategy) ? network.name : "");
+  }
+  return names;
+}
+
 StateDict run_scenario(const std::string& name, const Strategy& strategy, Fault fault) {
-  for (const ExampleScenario& example : example_scenarios()) {
+  for (const ModelScenario& example : model_scenarios()) {
     if (name == example.name) {
       return fault == Fault::none ? example.run(strategy) : throw Error(name + " takes no fault");
     }
@@ -253,17 +284,22 @@ StateDict run_scenario(const std::string& name, const Strategy& strategy, Fault 
     const Tensor output =
         model.head(scenario.body({model, tanh(model.input(batch[features])), batch, step}));
     return scenario.loss(
-        fault == Fault::none ? output : with_fault(output, batch[row_numbers], fault), batch);
+        fault == Fault::none || fault == Fault::other_order ? output : with_fault(output, batch[row_numbers], fault), batch);
   };
   Trainer trainer(net, loss,
                   {.optimizer = scenario_optimizer,
                    .strategy = strategy,
                    .clip_norm = scenario.clip_norm,
                    .accumulate_steps = scenario.accumulate_steps});
-  const std::int64_t small_sizes[] = {scenario.fewest_rows, 5, 2, 23};
+  const std::int64_t small_sizes[] = {70, scenario.fewest_rows, 5, 33};
   return train_to_outcome(trainer, net.named_parameters(), [&](std::int64_t next) {
     step = next;
-    return draw_batch(name.ends_with(small_suffix) ? small_sizes[step % 4] : 23);
+    const Batch batch = draw_batch(name.ends_with(small_suffix) ? small_sizes[step % 4] : usual_rows);
+    Batch turned;
+    for (const Tensor& column : batch) {
+      turned.push_back(cat({column.slice(0, 1), column.slice(0, 0, 1)}));
+    }
+    return fault == Fault::other_order ? turned : batch;
   });
 }
 
@@ -283,7 +319,7 @@ StateDict train_to_outcome(Trainer& trainer, const NamedParameters& parameters,
   }
   outcome["losses"] = stack(losses);
   for (const auto& [key, values] : trainer.state_dict()) {
-    if (key.starts_with("model.")) {
+    if (key.starts_with("model.") || key.starts_with("optimizer.")) {
       outcome["state." + key] = values;
     }
   }
@@ -291,7 +327,21 @@ StateDict train_to_outcome(Trainer& trainer, const NamedParameters& parameters,
 }
 
 ::testing::AssertionResult conforms(const std::string& name, const StateDict& outcome) {
-  const StateDict expected = run_scenario(name, one_thread());
+  const StateDict& expected = on_one_replica(name);
+  for (const auto& [key, values] : expected) {
+    if (outcome.size() != expected.size() || !outcome.contains(key)) {
+      return ::testing::AssertionFailure() << name << ": other parameters have gradients";
+    }
+    if (fingerprint({{key, outcome.at(key)}}) != fingerprint({{key, values}})) {
+      return ::testing::AssertionFailure() << name << ": " << key << " differs, by up to "
+                                           << amax(abs(outcome.at(key) - values)).item();
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+::testing::AssertionResult conforms_closely(const std::string& name, const StateDict& outcome) {
+  const StateDict& expected = on_one_replica(name);
   double error = 0;
   double whole = 0;
   for (const auto& [key, values] : expected) {
@@ -314,6 +364,11 @@ StateDict train_to_outcome(Trainer& trainer, const NamedParameters& parameters,
     }
   }
   return ::testing::AssertionSuccess();
+}
+
+::testing::AssertionResult conforms_as(const Strategy& strategy, const std::string& name,
+                                       const StateDict& outcome) {
+  return has_gpus(strategy) ? conforms_closely(name, outcome) : conforms(name, outcome);
 }
 
 }  // namespace tensorlite::test

@@ -8,11 +8,10 @@ namespace {
 
 using Conformance = ::testing::TestWithParam<std::string>;
 
-TEST_P(Conformance, HoldsForMirroredReplicasAndRepeatsToTheBit) {
-  for (const int replicas : {2, 3, 7}) {
-    const StateDict outcome = run_scenario(GetParam(), mirrored(replicas));
-    EXPECT_TRUE(conforms(GetParam(), outcome)) << replicas << " replicas";
-    EXPECT_THAT(run_scenario(GetParam(), mirrored(replicas)), IsExactly(outcome));
+TEST_P(Conformance, HoldsForMirroredReplicas) {
+  for (const int replicas : {2, 3, 5, 8}) {
+    EXPECT_TRUE(conforms(GetParam(), run_scenario(GetParam(), mirrored(replicas))))
+        << replicas << " replicas";
   }
 }
 
@@ -29,17 +28,25 @@ TEST(ConformanceSuite, FailsWhenOneReplicaScalesItsGradientOrDropsARow) {
   for (const Fault fault : {Fault::scaled_gradient, Fault::dropped_row}) {
     for (const char* name : {"mean", "masked_mean", "batch_norm", "clipping"}) {
       EXPECT_TRUE(conforms(name, run_scenario(name, one_thread(), fault)));
-      for (const int replicas : {2, 3, 7}) {
+      for (const int replicas : {2, 3, 8}) {
         EXPECT_THAT(conforms(name, run_scenario(name, mirrored(replicas), fault)).message(),
-                    ::testing::HasSubstr("the first gradients are off"));
+::testing::HasSubstr("differs"));
       }
     }
   }
 }
 
+TEST(ConformanceSuite, FailsWhenOnlyTheOrderOfASumChanges) {
+  for (const char* name : {"mean", "masked_mean", "batch_norm", "clipping"}) {
+    const StateDict outcome = run_scenario(name, mirrored(2), Fault::other_order);
+    EXPECT_FALSE(conforms(name, outcome));
+    EXPECT_TRUE(conforms_closely(name, outcome));
+  }
+}
+
 TEST(ConformanceSuite, FailsWhenARunningStatisticDrifts) {
   const StateDict outcome = run_scenario("batch_norm", one_thread());
-  outcome.at("state.model.batch_norm.running_var") *= 1.001;
+  outcome.at("state.model.batch_norm.running_var") *= 1 + 2e-7;
   EXPECT_FALSE(conforms("batch_norm", outcome));
 }
 

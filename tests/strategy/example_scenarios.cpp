@@ -9,8 +9,8 @@
 namespace tensorlite::test {
 namespace {
 
-/// Uneven over 2, 3 and 7 replicas, and at times too few for all of them.
-std::int64_t rows_at(std::int64_t step) { return std::array{11, 5, 11, 3}[step % 4]; }
+/// Uneven over 2, 3, 5 and 8 replicas, and at times too few for all of them.
+std::int64_t rows_at(std::int64_t step) { return std::array{19, 5, 11, 3}[step % 4]; }
 
 StateDict run_speech(const Strategy& strategy) {
   constexpr std::int64_t bands = 6;
@@ -41,7 +41,7 @@ StateDict run_images(const Strategy& strategy) {
 
 }  // namespace
 
-std::vector<ExampleScenario> example_scenarios() {
+std::vector<ModelScenario> example_scenarios() {
   return {{"speech_example", run_speech}, {"images_example", run_images}};
 }
 

@@ -21,11 +21,14 @@ using NamedParameters = std::vector<std::pair<std::string, Tensor>>;
 [[nodiscard]] StateDict train_to_outcome(Trainer& trainer, const NamedParameters& parameters,
                                          const std::function<Batch(std::int64_t step)>& draw);
 
-/// The models and losses of examples/speech and examples/images, at a small width.
-struct ExampleScenario {
+/// One with a model of its own.
+struct ModelScenario {
   std::string name;
   std::function<StateDict(const Strategy&)> run;
 };
-[[nodiscard]] std::vector<ExampleScenario> example_scenarios();
+/// The models and losses of examples/speech and examples/images, at a small width.
+[[nodiscard]] std::vector<ModelScenario> example_scenarios();
+/// Other families of networks, and every other way in which a sum over rows is taken.
+[[nodiscard]] std::vector<ModelScenario> network_scenarios();
 
 }  // namespace tensorlite::test

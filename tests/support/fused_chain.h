@@ -25,23 +25,26 @@ inline float multiply_add(float a, float b, float sum) {
   return std::fma(a, b, sum);
 }
 
-/// Runs of 512 terms, each a `chain(first, end, start)`. Sixteen runs are added in order, and such
-/// groups pairwise. The first run starts from `bias`, and is added to `old`.
+/// Halves the terms until at most 512 are left, which are a `chain(first, end, start)`. The first
+/// chain starts from `bias`, and is added to `old`.
 template <class Chain>
-float sum_in_runs(std::int64_t terms, Chain chain, float bias = 0, float old = 0) {
-  std::vector<float> groups;
-  for (std::int64_t first = 0; first < terms; first += 512) {
-    if (first % 8192 == 0) {
-      groups.push_back(first == 0 ? old : 0);
-    }
-    groups.back() += chain(first, std::min(first + 512, terms), first == 0 ? bias : 0);
+float sum_in_runs(std::int64_t terms, Chain chain, float bias = 0, float old = 0,
+                  std::int64_t first = 0) {
+  if (terms <= 512) {
+    return chain(first, first + terms, bias) + old;
   }
-  for (std::size_t step = 1; step < groups.size(); step *= 2) {
-    for (std::size_t index = 0; index + step < groups.size(); index += 2 * step) {
-      groups[index] += groups[index + step];
-    }
-  }
-  return groups.empty() ? bias + old : groups[0];
+  const std::int64_t left = ((terms + 1) / 2 + 7) / 8 * 8;
+  return sum_in_runs(left, chain, bias, old, first) +
+         sum_in_runs(terms - left, chain, 0, 0, first + left);
+}
+
+/// Halves the rows from `first` on down to blocks, each of which is a `block(first, rows)`.
+template <class Block>
+float sum_by_tree(std::int64_t first, std::int64_t rows, std::int64_t block_rows, Block block) {
+  const std::int64_t left = (rows + 1) / 2;
+  return rows <= block_rows ? block(first, rows)
+                            : sum_by_tree(first, left, block_rows, block) +
+                                  sum_by_tree(first + left, rows - left, block_rows, block);
 }
 
 /// Values whose sums round at every step, with a percentage of zeros among them.

@@ -184,7 +184,7 @@ class RandomProgram {
  public:
   RandomProgram(unsigned seed, bool with_dropout) : seed_(seed), with_dropout_(with_dropout) {
     manual_seed(seed);
-    constexpr std::int64_t sizes[] = {5, 16, 33, 64, 77, 200};
+    constexpr std::int64_t sizes[] = {5, 16, 33, 64, 77, 200, 300};
     const std::int64_t full = sizes[seed % std::size(sizes)];
     for (const std::int64_t rows : {full, full, full / 2, full}) {
       batches_.push_back({randn({rows, features}), randint(0, 3, {rows})});
@@ -244,6 +244,14 @@ TEST_P(RandomPrograms, TrainAsAHandWrittenLoopDoes) {
         program.train(with_dropout ? std::optional(Setting{"eager", true, {"cpu"}}) : std::nullopt);
     for (const Setting& setting : replay_settings()) {
       EXPECT_THAT(program.train(setting), IsCloseTo(expected, 2e-5, 1e-5)) << setting.name;
+    }
+    if (replay_settings().back().devices[0].kind() == Device::Kind::cpu) {
+      Setting mirrored{"mirrored", false, {}};
+      for (int replica = 0; replica < std::array{2, 3, 5, 8}[seed / 7 % 4]; ++replica) {
+        mirrored.devices.emplace_back(Device::Kind::cpu, replica);
+      }
+      EXPECT_THAT(program.train(mirrored),
+                  IsExactly(program.train(Setting{"one", false, {"cpu"}})));
     }
   }
 }

@@ -7,7 +7,8 @@ endif()
 
 # Tests that every worker of a job runs at once. Those of workers_tests start the jobs.
 add_library(every_worker_objects OBJECT
-  every/compression_test.cpp every/conformance_test.cpp every/data_test.cpp every/step_test.cpp)
+  every/compression_test.cpp every/conformance_test.cpp every/data_test.cpp every/slices_test.cpp
+  every/step_test.cpp)
 target_link_libraries(every_worker_objects PRIVATE tensorlite_test_support)
 target_precompile_headers(every_worker_objects REUSE_FROM tensorlite_test_support)
 add_executable(every_worker $<TARGET_OBJECTS:every_worker_objects>)

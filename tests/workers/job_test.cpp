@@ -19,19 +19,29 @@ class Workers : public Launching {
 
 TEST_F(Workers, TwoPassEveryTest) { expect_passing("--workers 2", "*"); }
 TEST_F(Workers, ThreePassEveryTest) { expect_passing("--workers 3", "*"); }
-TEST_F(Workers, FourConform) { expect_passing("--workers 4", "Conformance.Holds"); }
+TEST_F(Workers, FourConform) { expect_passing("--workers 4", "Conformance.Holds:*HoldsItsShare*"); }
 TEST_F(Workers, OneIsAJobToo) {
   expect_passing("--workers 1", "OnCpus.Buckets*:*/Compression.Keeps*");
 }
 
-TEST_F(Workers, WithDifferentInstructionSetsAreRefused) {
-  if (devices()[0].instruction_set == "scalar") {
-    GTEST_SKIP() << "this machine has one instruction set";
+TEST_F(Workers, WithAvx2AndAvx512ShareAJob) {
+  if (devices()[0].instruction_set != "avx512") {
+    GTEST_SKIP() << "needs AVX-512";
+  }
+  script("[ $me = worker0 ] || export TENSORLITE_ISA=avx2\nexec " PROGRAMS
+         "/every_worker --gtest_filter=Conformance.Holds");
+  const Outcome outcome = run("launch --workers 2 -- sh job");
+  EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
+}
+
+TEST_F(Workers, WithAndWithoutFusedMultiplicationAreRefused) {
+  if (!devices()[0].instruction_set.starts_with("avx")) {
+    GTEST_SKIP() << "this machine's instruction sets all round alike";
   }
   script("[ $me = worker0 ] || export TENSORLITE_ISA=scalar\nexec " PROGRAMS
          "/every_worker --gtest_filter=Conformance.Holds");
   EXPECT_THAT(run("launch --workers 2 -- sh job").out,
-              ::testing::ContainsRegex("TENSORLITE_ISA.* scalar on worker 1"));
+              ::testing::ContainsRegex("TENSORLITE_ISA.* or scalar on worker 1"));
 }
 
 #ifdef WITH_STANDIN

@@ -81,12 +81,12 @@ struct ClusterReport {
   std::vector<double> seconds_waited{};  ///< For each worker, and then for each server.
 };
 
-/// Says who computes which rows of a batch and how their gradients meet. Synchronous strategies
-/// differ in their results by summation order alone. A handle: a copy shares.
+/// Says who computes which rows of a batch and how their gradients meet. On CPUs, all
+/// synchronous strategies give the same bits. A handle: a copy shares.
 class Strategy {
  public:
-  /// "auto": one thread, threads inside ops or replicas, by a fixed rule of the step's shapes
-  /// and the core count. Under `tensorlite launch` or TF_CONFIG, the cluster's strategy. The
+  /// "auto": one thread, threads inside ops or replicas, whichever it finds the fastest by
+  /// the clock. Under `tensorlite launch` or TF_CONFIG, the cluster's strategy. The
   /// estimators and Trainer::choose_hardware also try the GPUs.
   Strategy();
   Strategy(const Strategy&) = default;
@@ -132,8 +132,8 @@ class MirroredStrategy : public Strategy {
   explicit MirroredStrategy(const StrategyOptions& options);
 };
 
-/// "multi-worker": processes that each compute some of the rows, mirrored inside, and all keep the
-/// weights. Every worker runs the same program.
+/// "multi-worker": processes that each compute some of the rows, mirrored inside, and each update a
+/// slice of the weights. Every worker runs the same program.
 ///
 /// A process joins its job when it first needs the others, and once, however many cluster
 /// strategies it makes. Their constructors throw Error if no job is described, or a wrong one.

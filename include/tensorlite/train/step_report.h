@@ -1,11 +1,15 @@
 #pragma once
 
-#include <tensorlite/core/device.h>
+#include <tensorlite/core/tensor.h>
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
 namespace tensorlite {
+
+/// Where a run's batches come from, which decides what can be done about slow ones.
+enum class InputKind : std::uint8_t { own_loop, dataset, prefetched, table };
 
 /// Shares of a run's time, which sum to 1. Each counts only what the steps waited for.
 struct TimeShares {
@@ -37,7 +41,14 @@ struct StepReport {
   std::vector<Device> devices{};  ///< One for each of this process's replicas.
   /// What "auto" chose among the CPU and GPUs, why, and how to pin it. Empty if it had no choice.
   std::string choice{};
+  /// Of the model's weights, by which two runs can be compared. A Trainer leaves it empty while
+  /// some of them are on GPUs or servers, and not in this process's memory.
+  std::string fingerprint{};
 };
+
+/// Sixteen hexadecimal digits that follow from the tensors' names, shapes, dtypes and bits. It
+/// tells runs apart, and is no defence against tampering.
+[[nodiscard]] std::string fingerprint(const StateDict& tensors);
 
 /// A few lines for people, each with its line break.
 [[nodiscard]] std::string to_string(const StepReport& report);

@@ -19,6 +19,11 @@
 
 namespace tensorlite {
 
+namespace detail {
+class TrainerState;
+struct Timings;
+}  // namespace detail
+
 struct TrainerOptions {
   optim::Algorithm optimizer = optim::Adam{};
   Strategy strategy{};
@@ -33,6 +38,16 @@ struct TrainerOptions {
   std::int64_t accumulate_steps = 1;
   /// Keys the random numbers drawn inside steps. Default: drawn from the thread's generator.
   std::optional<std::int64_t> seed{};
+};
+
+/// What a loop knows of one step.
+struct StepOptions {
+  /// Updates from what `accumulate_steps` has held back, with this step, however little that is.
+  bool ends_window = false;
+  /// For the report: how long the loop waited for this batch, and what made it. Default: all the
+  /// time since the last step.
+  std::optional<double> input_seconds{};
+  InputKind input_kind = InputKind::own_loop;
 };
 
 struct StepResult {
@@ -50,7 +65,7 @@ struct TrainerReport : StepReport {
   std::vector<std::int64_t> rows_per_replica{};
   std::int64_t programs_built = 0;
   std::int64_t replayed_steps = 0;  ///< Those that built no program.
-  std::int64_t eager_steps = 0;     ///< Those that ran op by op.
+  std::int64_t eager_steps = 0;     ///< Those that ran op by op, as TENSORLITE_EAGER asks.
   /// Time inside `step`: running the loss and the kernels; summing the replicas' gradients;
   /// and building programs.
   double compute_seconds = 0;
@@ -59,14 +74,9 @@ struct TrainerReport : StepReport {
   /// What kept steps from running at full speed, in plain sentences.
   std::vector<std::string> notes{};
   std::optional<ClusterReport> cluster{};  ///< Under a cluster strategy.
+  std::shared_ptr<const detail::Timings>
+      timings{};  ///< What the shares and the advice follow from.
 };
-
-namespace detail {
-
-class TrainerState;
-struct TrainerAccess;
-
-}  // namespace detail
 
 /// Trains a module. Each step records the loss's ops and replays a fused program for them, so the
 /// loss may branch, read host variables and call `item()`, and still means what it does eagerly.
@@ -96,7 +106,7 @@ class Trainer {
   ///
   /// On a GPU it returns before the work is done. A step that is not finite then holds back itself
   /// and all later ones; the error, which names it, comes when a result is read or at a later step.
-  StepResult step(const Batch& batch);
+  StepResult step(const Batch& batch, const StepOptions& options = {});
   /// Updates now from the gradients that `accumulate_steps` has held back, if there are any. `fit`
   /// does so when it ends. In a job, all workers call it.
   void apply_accumulated();
@@ -104,6 +114,12 @@ class Trainer {
   /// and goes on with the fastest. It starts no GPU that `steps` more steps could not repay. It
   /// changes no weight and no state, but calls the loss. `report().choice` tells what it found.
   void choose_hardware(const Batch& batch, std::int64_t steps);
+  /// Under "auto" with no device named, goes on with as many GPUs as an earlier run chose, or with
+  /// those that are left of them.
+  void keep_hardware(std::int64_t gpus);
+  /// Whether any worker of the job says so, such as that it is time to stop. They all call it,
+  /// between the same steps. With parameter servers, workers come and go, and each decides alone.
+  [[nodiscard]] bool any_worker(bool says_so);
   /// A step without its update, for an optimizer of your own: running statistics move, and each
   /// call draws other random numbers. The gradients are in the order of the model's `parameters()`,
   /// and undefined for one that is frozen or not reached.
@@ -135,8 +151,6 @@ class Trainer {
   void load_state_dict(const StateDict& state);
 
  private:
-  friend struct detail::TrainerAccess;
-
   Trainer(std::unique_ptr<detail::Objective> objective, const TrainerOptions& options);
 
   std::unique_ptr<detail::TrainerState> state_;

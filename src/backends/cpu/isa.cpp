@@ -80,6 +80,8 @@ Isa isa() {
   return static_cast<Isa>(chosen.load(std::memory_order_relaxed));
 }
 
+bool fuses_multiply_add() { return isa() >= Isa::avx2 || baseline_name == "neon"; }
+
 std::string_view to_string(Isa set) {
   constexpr std::array<std::string_view, 4> names{baseline_name, "sse4", "avx2", "avx512"};
   return names[static_cast<std::size_t>(set)];

@@ -12,12 +12,10 @@ Shape tile_shape(const Program& program, Use use, std::int64_t rows) {
 }
 
 /// A draw in a row program is cut along its first axis, if at all.
-DrawStart start_of(const Program& program, int value) {
-  const Node& node = program.graph[value];
-  const std::int64_t size = node.layout.numel();
-  const bool is_share = node.attributes[RandomAttributes::axis] == 0;
-  return {is_share ? node.attributes[RandomAttributes::first] * (size / node.layout.shape[0]) : 0,
-          program.schedule.placements[value].by_rows() ? size / program.schedule.rows : 0};
+std::int64_t draws_per_row(const Program& program, int value) {
+  return program.schedule.placements[value].by_rows()
+             ? program.graph[value].layout.numel() / program.schedule.rows
+             : 0;
 }
 
 void add_row_program(const Program& program, const RowProgram& fused, std::int64_t rows,
@@ -34,7 +32,7 @@ void add_row_program(const Program& program, const RowProgram& fused, std::int64
   }
   for (const RowStep& step : fused.steps) {
     if (step.op == Op::uniform) {
-      spec.draws.push_back(start_of(program, step.value));
+      spec.draws_per_row.push_back(draws_per_row(program, step.value));
     }
   }
   if (const int first = fused.steps[0].value; fused.has_product()) {
@@ -54,7 +52,7 @@ Operands::Operands(const Instruction& instruction)
 }
 
 KernelSpec spec_for(const Program& program, const MemoryMap& map, const Instruction& instruction,
-                    std::int64_t rows) {
+                    std::int64_t rows, const Tiling& tiling) {
   const Schedule& schedule = program.schedule;
   const Operands operands(instruction);
   KernelSpec spec;
@@ -68,10 +66,18 @@ KernelSpec spec_for(const Program& program, const MemoryMap& map, const Instruct
   for (const Use use : operands.outputs.subspan(1)) {
     spec.later.push_back(map.layout(use, rows));
   }
-  spec.threads = rows > 0 ? 1 : schedule.threads;
-  spec.tiled = rows > 0 && schedule.tile_rows < schedule.rows_of(0);
-  spec.is_partial = std::ranges::any_of(instruction.outputs,
-                                        [&](Use use) { return program.is_partial(use.value); });
+  spec.threads = rows > 0 ? tiling.threads_per_replica : schedule.threads;
+  spec.tiled = rows > 0 && tiling.has_several_tiles();
+  for (const Use use : operands.inputs) {
+    spec.row_axes.push_back(use.axis);
+  }
+  for (const Use use : instruction.outputs) {
+    if (program.sums_rows(use.value)) {
+      spec.sums_rows = true;
+      spec.tree = {rows > 0 ? rows : schedule.rows, schedule.piece.block_rows};
+      spec.row_axes = program.row_sums[use.value].inputs;
+    }
+  }
   spec.output_axis = output.axis;
   if (output.axis != no_axis) {
     spec.whole_size = program.graph[output.value].layout.shape[output.axis];

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels/kernel.h"
 #include "backends/cpu/memory_map.h"
+#include "backends/cpu/tiling.h"
 
 namespace tensorlite::detail::cpu {
 
@@ -15,6 +16,7 @@ struct Operands {
 
 /// For a tile of `rows` of the batch's rows, or for all of them if that is 0.
 [[nodiscard]] KernelSpec spec_for(const Program& program, const MemoryMap& map,
-                                  const Instruction& instruction, std::int64_t rows);
+                                  const Instruction& instruction, std::int64_t rows,
+                                  const Tiling& tiling);
 
 }  // namespace tensorlite::detail::cpu

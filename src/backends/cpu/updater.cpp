@@ -1,15 +1,13 @@
 // An update in two passes over all parameters, each thread taking the same slices in both. The
-// first adds up the replicas' gradients and takes their norm; only if that is finite does the
-// second change anything.
+// first adds up the replicas' gradients and takes their norm, and the second changes the weights.
 
 #include "backends/cpu/updater.h"
 
-#include <chrono>
-#include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "backends/cpu/isa.h"
+#include "backends/cpu/merged_rows.h"
+#include "backends/cpu/parts.h"
 #include "backends/cpu/simd/simd.h"
 #include "backends/cpu/thread_pool.h"
 
@@ -19,8 +17,6 @@ namespace {
 /// Parameters that are worth another thread, which is fewer if it has just computed some of them.
 constexpr std::int64_t size_per_thread = 1 << 13;
 constexpr std::int64_t size_per_replica = 1 << 10;
-/// Threads take whole pieces. The norm adds up the pieces' squares in order, whoever took them.
-constexpr std::int64_t piece = 1 << 10;
 
 template <class T>
 T* elements(std::byte* memory, std::int64_t first) {
@@ -38,123 +34,92 @@ void with_real_type(DType dtype, Function function) {
 
 class alignas(cache_line) CpuUpdater final : public Updater {
  public:
-  UpdateResult apply(const Update& update) override {
+  ExactSum measure(const Update& update) override {
     const FlushDenormals flush;
-    std::int64_t size = 0;
-    int replicas = 1;
+    bool has_parts = false;
     merged_.resize(std::max(merged_.size(), update.items.size()));
     starts_.resize(update.items.size() + 1);
     for (std::size_t index = 0; index < update.items.size(); ++index) {
       const UpdateItem& item = update.items[index];
-      if (item.gradient.rows != nullptr) {
-        with_real_type(item.dtype, [&]<class T>(T) { merge_rows<T>(item, merged_[index]); });
+      if (item.rows) {
+        merged_[index].merge(*item.rows, item.gradient, item.dtype, item.width,
+                             {item.first_row, item.size / std::max<std::int64_t>(item.width, 1)});
       }
-      const std::int64_t own =
-          item.gradient.rows != nullptr ? item.gradient.row_count * item.width : item.size;
-      size += own;
-      const std::int64_t end = starts_[index] + round_up(own, piece);
-      if (starts_[index + 1] != end) {
+      const std::int64_t end =
+          starts_[index] + (item.rows ? std::ssize(merged_[index].rows) * item.width : item.size);
+      if (starts_[index + 1] !=
+          end) {  // Otherwise left alone, so that other cores keep their copy.
         starts_[index + 1] = end;
       }
-      replicas = std::max(replicas, item.gradient.values.count);
+      has_parts = has_parts || item.parts.size() > 1;
     }
     const int threads =
-        threads_for(size, replicas > 1 ? size_per_replica : size_per_thread, update.threads);
-    if (threads != threads_) {  // Otherwise left alone, so that other cores keep their copy.
+        threads_for(starts_.back(), has_parts ? size_per_replica : size_per_thread, update.threads);
+    if (threads != threads_) {
       threads_ = threads;
+      squares_.resize(threads);
     }
-    const std::int64_t pieces = starts_.back() / piece;
-    squares_.resize(pieces + threads * gap);
-
-    using Clock = std::chrono::steady_clock;
-    const Clock::time_point start = replicas > 1 ? Clock::now() : Clock::time_point();
     parallel(threads_, threads_, [this, &update](int thread) { gather(update, thread); });
-    UpdateResult result;
-    if (replicas > 1) {
-      result.summing_seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    ExactSum total;
+    for (const Squares& own : squares_) {
+      update.clip_norm ? static_cast<void>(total += own.exact) : total.add(own.rough);
     }
-    double squares = 0;
-    for (int thread = 0; thread < threads_; ++thread) {
-      const Range own = share(pieces, threads_, thread);
-      const double* const first = squares_.data() + thread * gap;
-      squares = std::accumulate(first + own.begin, first + own.end, squares);
-    }
-    result.finite = std::isfinite(squares);
-    if (result.finite) {
-      const double scale =
-          update.clip_norm ? std::min(*update.clip_norm / (std::sqrt(squares) + 1e-6), 1.0) : 1;
-      parallel(threads_, threads_,
-               [this, &update, scale](int thread) { change(update, scale, thread); });
-    }
-    return result;
+    return total;
+  }
+
+  void apply(const Update& update, double scale) override {
+    const FlushDenormals flush;
+    parallel(threads_, threads_,
+             [this, &update, scale](int thread) { change(update, scale, thread); });
   }
 
  private:
-  /// A gradient given as rows, with each row once.
-  struct MergedRows {
-    std::vector<std::pair<std::int64_t, std::int64_t>> order;
-    std::vector<std::int64_t> rows;
-    Block values;
+  struct alignas(2 * cache_line) Squares {
+    double rough = 0;
+    ExactSum exact;
   };
-  /// Keeps the threads' parts of `squares_` out of each other's cache lines.
-  static constexpr std::int64_t gap = 2 * cache_line / sizeof(double);
 
-  template <class T>
-  static void merge_rows(const UpdateItem& item, MergedRows& merged) {
-    const GradientView& gradient = item.gradient;
-    merged.order.clear();
-    for (std::int64_t position = 0; position < gradient.row_count; ++position) {
-      merged.order.emplace_back(gradient.rows[position], position);
-    }
-    std::sort(merged.order.begin(), merged.order.end());
-    merged.rows.clear();
-    merged.rows.reserve(merged.order.size());
-    merged.values.reserve(gradient.row_count * item.width * sizeof(T));
-    for (const auto& [row, position] : merged.order) {
-      const bool is_new = merged.rows.empty() || merged.rows.back() != row;
-      if (is_new) {
-        merged.rows.push_back(row);
-      }
-      T* const to = elements<T>(merged.values.data(), (std::ssize(merged.rows) - 1) * item.width);
-      if (is_new) {
-        std::fill_n(to, item.width, T{0});
-      }
-      const Addends& values = gradient.values;  // Several, if all the batch's rows use one index.
-      for (int part = 0; part < values.count; ++part) {
-        const T* const from =
-            elements<T>(values.data + part * values.spacing, position * item.width);
-        std::transform(to, to + item.width, from, to, std::plus());
-      }
-    }
+  /// A thread's whole pieces of item `index`. The threads share out the gradients as if they lay
+  /// end to end, which keeps most of them whole and the threads out of each other's way.
+  [[nodiscard]] Range slice(const UpdateItem& item, std::size_t index, int thread) const {
+    const Range own = share(starts_.back(), threads_, thread);
+    const auto edge = [&](std::int64_t at) {
+      const std::int64_t within = std::max<std::int64_t>(at - starts_[index], 0);
+      return std::min(round_up(within, item.piece), starts_[index + 1] - starts_[index]);
+    };
+    return {edge(own.begin), edge(own.end)};
   }
 
-  /// A thread's slice of item `index`. The threads share out the parameters as if they lay end to
-  /// end, which keeps most of them whole and the threads out of each other's way.
-  [[nodiscard]] Range slice(std::size_t index, std::int64_t size, int thread) const {
-    const Range own = share(starts_.back(), threads_, thread, piece);
-    return {std::clamp<std::int64_t>(own.begin - starts_[index], 0, size),
-            std::clamp<std::int64_t>(own.end - starts_[index], 0, size)};
+  /// Where a thread has its slice of a gradient: if that is in parts, in its own replica's memory.
+  [[nodiscard]] std::byte* sum_of(const UpdateItem& item, std::size_t index, int thread) const {
+    return item.rows            ? merged_[index].values.data()
+           : item.parts.empty() ? item.gradient
+                                : item.parts[thread * item.parts.size() / threads_].values;
   }
 
-  /// Each thread leaves its slice of the sum in its own replica's memory.
   void gather(const Update& update, int thread) {
+    Squares& squares = squares_[thread];
+    double rough = 0;
+    if (update.clip_norm) {
+      squares.exact = {};
+    }
     for (std::size_t index = 0; index < update.items.size(); ++index) {
       const UpdateItem& item = update.items[index];
-      const bool as_rows = item.gradient.rows != nullptr;
-      const Addends values = as_rows ? Addends{merged_[index].values.data()} : item.gradient.values;
-      const std::int64_t size = as_rows ? std::ssize(merged_[index].rows) * item.width : item.size;
-      const Range range = slice(index, starts_[index + 1] - starts_[index], thread);
+      const Range range = slice(item, index, thread);
+      const std::int64_t step = update.clip_norm ? item.piece : 2048;
       with_real_type(item.dtype, [&]<class T>(T) {
-        for (std::int64_t first = range.begin; first < range.end; first += piece) {
-          squares_[(starts_[index] + first) / piece + thread * gap] =
-              first < size
-                  ? simd::gather_gradient(elements<T>(values.data, first), values.count,
-                                          thread % values.count, values.spacing / sizeof(T),
-                                          std::min(piece, size - first))
-                  : 0;
+        for (std::int64_t first = range.begin; first < range.end; first += step) {
+          T* const sum = elements<T>(sum_of(item, index, thread), first);
+          const std::int64_t count = std::min(step, range.end - first);
+          if (item.parts.size() > 1) {
+            add_parts(item.parts, item.dtype, {first, count}, reinterpret_cast<std::byte*>(sum));
+          }
+          const double own = item.is_in_norm ? simd::sum_of_squares(sum, count) : 0;
+          update.clip_norm ? squares.exact.add(own) : static_cast<void>(rough += own);
         }
       });
     }
+    squares.rough = rough;
   }
 
   /// Goes backwards, to begin with the gradients that are still in the cache and end with the
@@ -176,8 +141,8 @@ class alignas(cache_line) CpuUpdater final : public Updater {
                       {elements<T>(item.weights, first), gradient, elements<T>(item.first, first),
                        elements<T>(item.second, first), count, scale, limit});
     };
-    Range range = slice(index, item.gradient.rows != nullptr ? 0 : item.size, thread);
-    if (item.gradient.rows != nullptr && item.width > 0) {
+    Range range = item.rows ? Range{0, 0} : slice(item, index, thread);
+    if (item.rows && item.width > 0) {
       const Range own = share(item.size / item.width, threads_, thread);
       const std::vector<std::int64_t>& rows = merged_[index].rows;
       for (auto row = std::lower_bound(rows.begin(), rows.end(), own.begin);
@@ -188,10 +153,7 @@ class alignas(cache_line) CpuUpdater final : public Updater {
       }
       range = {own.begin * item.width, own.end * item.width};
     } else if (range.size() > 0) {
-      const Addends& values = item.gradient.values;
-      change_run(range.begin,
-                 elements<T>(values.data + thread % values.count * values.spacing, range.begin),
-                 range.size());
+      change_run(range.begin, elements<T>(sum_of(item, index, thread), range.begin), range.size());
     }
     if (item.average != nullptr) {
       simd::move_average(elements<T>(item.average, range.begin),
@@ -202,7 +164,7 @@ class alignas(cache_line) CpuUpdater final : public Updater {
 
   int threads_ = 0;
   std::vector<std::int64_t> starts_;
-  std::vector<double> squares_;  // By piece.
+  std::vector<Squares> squares_;  // By thread.
   std::vector<MergedRows> merged_;
 };
 

@@ -15,10 +15,6 @@ class ClusterStrategy : public StrategyImpl {
   [[nodiscard]] int threads() const override { return local_->threads(); }
   [[nodiscard]] int named_replicas() const override { return local_->named_replicas(); }
   [[nodiscard]] EngineOptions engine_options() const override { return local_->engine_options(); }
-  [[nodiscard]] Plan plan(const Graph& graph, const std::vector<bool>& live,
-                          std::int64_t rows) const override {
-    return local_->plan(graph, live, rows);
-  }
   [[nodiscard]] int worker_index() const override { return job_.is_server ? 0 : job_.task; }
   [[nodiscard]] int worker_count() const override { return static_cast<int>(job_.workers.size()); }
   [[nodiscard]] bool is_server() const override { return job_.is_server; }

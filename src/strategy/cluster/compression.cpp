@@ -7,6 +7,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/cpu/isa.h"
+#include "backends/cpu/parts.h"
 #include "backends/cpu/simd/low_rank.h"
 #include "core/fail.h"
 #include "core/raw_bytes.h"
@@ -70,6 +72,19 @@ Tensor orthonormal_rows(const Tensor& matrix, bool refill) {
 }
 
 }  // namespace
+
+void add_for_compression(std::span<const Part> parts, DType dtype, std::int64_t count,
+                         std::byte* sum) {
+  const cpu::FlushDenormals flush;
+  if (parts.empty()) {
+    std::fill_n(sum, count * element_size(dtype), std::byte{0});
+    return;
+  }
+  std::copy_n(parts[0].values, count * element_size(dtype), sum);
+  for (const Part& part : parts.subspan(1)) {
+    cpu::add_halves(dtype, sum, part.values, sum, count);
+  }
+}
 
 Feedback::Feedback(const std::vector<Tensor>& parameters, std::int64_t rank)
     : slots_(parameters.size()), rank_(rank) {

@@ -6,8 +6,13 @@
 #include <vector>
 
 #include "core/elements.h"
+#include "core/row_tree.h"
 
 namespace tensorlite::detail {
+
+/// A worker compresses one array, so it adds up all its parts first, though they are no subtree.
+void add_for_compression(std::span<const Part> parts, DType dtype, std::int64_t count,
+                         std::byte* sum);
 
 /// One worker's compression of float32 gradients, with error feedback: what a step leaves unsent
 /// is added to the next step's gradient. Nothing that a step does here lasts before `commit`.

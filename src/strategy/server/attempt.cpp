@@ -1,17 +1,8 @@
 #include "strategy/server/attempt.h"
 
+#include "backends/cpu/parts.h"
+
 namespace tensorlite::detail::ps {
-namespace {
-
-template <class T>
-void add_to(std::vector<std::byte>& total, Blob term) {
-  T* to = reinterpret_cast<T*>(total.data());
-  for (const T value : elements_of<T>(term)) {
-    *to++ += value;
-  }
-}
-
-}  // namespace
 
 void Attempt::require_standing() const {
   if (state == State::dropped) {
@@ -40,16 +31,31 @@ Message Attempt::sum(int worker, const Sum& request, const Message& message, con
   if (!missing.empty()) {
     throw Interruption(Status::waiting, text("{} at step {}", roster.names(missing), step + 1));
   }
-  std::vector<std::byte> total(own.values.size());
-  const auto add = own.dtype == float32   ? add_to<float>
-                   : own.dtype == float64 ? add_to<double>
-                                          : add_to<std::uint64_t>;
-  for (const auto& term : terms_) {
-    add(total, term.second.request.values);
-  }
+  const std::vector<std::byte> total = add_terms(own);
   terms_.clear();
   ++sums_;
   return last_sum_ = encode(std::ssize(total), Status::ok, blob_of(total));
+}
+
+std::vector<std::byte> Attempt::add_terms(const Sum& own) const {
+  const auto count = static_cast<int>(members.size());
+  require(own.count >= 0 && own.count <= most_message_bytes && own.tree.rows >= 0 &&
+              own.tree.rows <= std::numeric_limits<int>::max() && own.tree.block_rows > 0,
+          "a count is out of range");
+  const Cut cut = own.tree.rows > 0 ? Cut{own.tree, count} : Cut::evenly(count);
+  const std::int64_t bytes = own.count * element_size(own.dtype);
+  std::vector<detail::Part> parts;
+  for (int index = 0; index < count; ++index) {
+    const Blob values = terms_.at(members[index]).request.values;
+    const std::vector<RowRange> subtrees = cut.subtrees(index);
+    require(std::ssize(values) == std::ssize(subtrees) * bytes, "a sum has the wrong size");
+    for (std::int64_t number = 0; number < std::ssize(subtrees); ++number) {
+      parts.push_back({subtrees[number], const_cast<std::byte*>(values.data()) + number * bytes});
+    }
+  }
+  std::vector<std::byte> total(bytes);
+  cpu::add_parts(parts, own.dtype, {0, own.count}, total.data());
+  return total;
 }
 
 Numbers Attempt::strays() const {
@@ -65,8 +71,7 @@ Numbers Attempt::strays() const {
     }
     const Sum& a = first->second.request;
     const Sum& b = own->second.request;
-    return a.fingerprint == b.fingerprint && a.dtype == b.dtype &&
-           a.values.size() == b.values.size();
+    return a.fingerprint == b.fingerprint && a.dtype == b.dtype && a.count == b.count;
   });
   return found;
 }

@@ -47,9 +47,11 @@ class Attempt {
     Message message;
   };
 
+  [[nodiscard]] std::vector<std::byte> add_terms(const Sum& own) const;
+
   std::int64_t sums_ = 0;
   Message last_sum_;
-  std::map<std::int64_t, Term> terms_;  // By worker, which is the order in which they are added.
+  std::map<std::int64_t, Term> terms_;  // By worker.
   std::set<std::int64_t> finished_;
 };
 

@@ -1,93 +1,66 @@
 #include "strategy/server/gradient_sum.h"
 
-#include <array>
+#include <tensorlite/core/creation.h>
+
+#include <map>
+
+#include "backends/cpu/parts.h"
+#include "core/raw_bytes.h"
 
 namespace tensorlite::detail::ps {
 namespace {
 
 using Form = Part::Form;
 
-template <class T>
-std::span<T> values_of(GradientSum& sum) {
-  return {reinterpret_cast<T*>(sum.values.data()), sum.values.size() / sizeof(T)};
-}
-
 std::int64_t rank_of(const Part& part, const Stripe& stripe) {
   return std::ssize(part.right) / stripe.row_bytes();
 }
 
-/// Adds `count` of the part's rows, from its row `first` on, to `to`.
-template <class T>
-void add_rows(const Part& part, const Stripe& stripe, std::int64_t first, std::int64_t count,
-              T* to) {
-  const auto factor = static_cast<T>(part.factor);
-  const std::int64_t width = stripe.width;
-  if (part.form == Form::plain) {
-    const T* const from = elements_of<T>(part.values).data() + first * width;
-    std::transform(to, to + count * width, from, to, [=](T a, T b) { return a + factor * b; });
-  } else if (part.form == Form::bfloat16) {
-    const auto* const from = elements_of<std::uint16_t>(part.values).data() + first * width;
-    std::transform(to, to + count * width, from, to, [=](T a, std::uint32_t bits) {
-      return a + factor * std::bit_cast<float>(bits << 16);
-    });
-  } else if (part.form == Form::low_rank) {
-    const std::int64_t rank = rank_of(part, stripe);
-    const T* left = elements_of<T>(part.values).data() + first * rank;
-    for (T* row = to; row < to + count * width; row += width) {
-      for (std::int64_t term = 0; term < rank; ++term) {
-        const T* const right = elements_of<T>(part.right).data() + term * width;
-        std::transform(row, row + width, right, row,
-                       [share = factor * *left++](T a, T b) { return a + share * b; });
-      }
+/// The values of a compressed part.
+std::vector<float> widened(const Part& part, const Stripe& stripe) {
+  std::vector<float> values(part.count * stripe.width);
+  if (part.form == Form::bfloat16) {
+    std::ranges::transform(elements_of<std::uint16_t>(part.values), values.begin(),
+                           [](std::uint32_t bits) { return std::bit_cast<float>(bits << 16); });
+    return values;
+  }
+  const float* left = elements_of<float>(part.values).data();
+  for (auto row = values.begin(); row != values.end(); row += stripe.width) {
+    for (std::int64_t term = 0; term < rank_of(part, stripe); ++term) {
+      std::transform(row, row + stripe.width, &elements_of<float>(part.right)[term * stripe.width],
+                     row, [share = *left++](float a, float b) { return a + share * b; });
     }
   }
+  return values;
 }
 
-/// In several running sums, which the compiler can keep in one vector.
-template <class T>
-double sum_of_squares(std::span<const T> values) {
-  std::array<double, 8> sums{};
-  const std::size_t whole = values.size() - values.size() % sums.size();
-  for (std::size_t at = 0; at < whole; at += sums.size()) {
-    for (std::size_t lane = 0; lane < sums.size(); ++lane) {
-      sums[lane] += static_cast<double>(values[at + lane]) * values[at + lane];
-    }
-  }
-  double total = 0;
-  for (const double value : values.subspan(whole)) {
-    total += value * value;
-  }
-  for (const double sum : sums) {
-    total += sum;
-  }
-  return total;
-}
-
-template <class T>
-void fill(GradientSum& sum, const GradientSum* start, std::span<const Part* const> parts,
-          const Stripe& stripe) {
-  const auto place_of = [&](std::int64_t local) {
-    const std::int64_t position =
-        sum.is_dense ? local : std::ranges::lower_bound(sum.rows, local) - sum.rows.begin();
-    return values_of<T>(sum).data() + position * stripe.width;
-  };
-  if (start != nullptr && start->is_dense) {
-    sum.values = start->values;
-  }
-  for (std::size_t at = 0; start != nullptr && at < start->rows.size(); ++at) {
-    std::memcpy(place_of(start->rows[at]), &start->values[at * stripe.row_bytes()],
-                stripe.row_bytes());
-  }
+Gradient joined_rows(std::span<const Part* const> parts, const Stripe& stripe) {
+  Numbers rows;
   for (const Part* part : parts) {
-    const std::span rows = elements_of<std::int64_t>(part->rows);
-    if (rows.empty()) {
-      add_rows(*part, stripe, 0, part->count, place_of(stripe.local_row(part->first)));
-    }
-    for (std::size_t at = 0; at < rows.size(); ++at) {
-      add_rows(*part, stripe, at, 1, place_of(stripe.local_row(rows[at])));
+    for (const std::int64_t row : elements_of<std::int64_t>(part->rows)) {
+      rows.push_back(stripe.local_row(row));
     }
   }
-  sum.squares = sum_of_squares<T>(values_of<T>(sum));
+  const Gradient all{empty({std::ssize(rows), stripe.width}, stripe.dtype), tensor(rows)};
+  std::byte* to = bytes_to_write(all.values).data();
+  for (const Part* part : parts) {
+    to = std::ranges::copy(part->values, to).out;
+  }
+  return summed(all);
+}
+
+void add_block(std::span<const Part* const> parts, const Stripe& stripe, std::byte* sum) {
+  std::vector<std::vector<float>> expanded;
+  std::vector<detail::Part> terms;
+  for (const Part* part : parts) {
+    const bool is_compressed = part->form == Form::bfloat16 || part->form == Form::low_rank;
+    const Blob values =
+        is_compressed ? blob_of(expanded.emplace_back(widened(*part, stripe))) : part->values;
+    require(part->count == parts[0]->count, "the parts of a gradient differ in size");
+    terms.push_back({part->subtree, const_cast<std::byte*>(values.data())});
+  }
+  require(make_a_tree(terms), "the parts of a gradient do not make up its batch");
+  cpu::add_parts(terms, stripe.dtype, {0, parts[0]->count * stripe.width}, sum);
 }
 
 }  // namespace
@@ -102,43 +75,42 @@ void check(const Part& part, const Stripe& stripe, int server) {
                             : part.count > 0 && std::ssize(rows) == part.count &&
                                   std::ranges::all_of(rows, is_here) && part.form != Form::weights,
           "it names rows that are not this server's");
-  require(part.form <= Form::weights, "a gradient has an unknown form");
-  const std::int64_t row_bytes = part.form == Form::zeros      ? 0
-                                 : part.form == Form::bfloat16 ? 2 * stripe.width
+  const bool is_compressed = part.form == Form::bfloat16 || part.form == Form::low_rank;
+  require(
+      part.form <= Form::weights && (!is_compressed || (stripe.dtype == float32 && rows.empty())),
+      "a gradient has an unknown form");
+  const auto is_count = [](std::int64_t n) {
+    return n >= 0 && n <= std::numeric_limits<int>::max();
+  };
+  require(is_count(part.subtree.first) && is_count(part.subtree.count), "a count is out of range");
+  const std::int64_t row_bytes = part.form == Form::bfloat16 ? 2 * stripe.width
                                  : part.form == Form::low_rank
                                      ? rank_of(part, stripe) * element_size(stripe.dtype)
                                      : stripe.row_bytes();
   require(std::ssize(part.values) == part.count * row_bytes, "a gradient has the wrong size");
 }
 
-GradientSum add_up(const GradientSum* start, std::span<const Part* const> parts,
-                   const Stripe& stripe, int server) {
-  GradientSum sum;
-  sum.is_dense = (start != nullptr && start->is_dense) ||
-                 std::ranges::any_of(parts, [](const Part* part) { return part->rows.empty(); });
-  if (!sum.is_dense) {
-    sum.rows = start != nullptr ? start->rows : Numbers();
-    for (const Part* part : parts) {
-      for (const std::int64_t row : elements_of<std::int64_t>(part->rows)) {
-        sum.rows.push_back(stripe.local_row(row));
-      }
-    }
-    std::sort(sum.rows.begin(), sum.rows.end());
-    sum.rows.erase(std::unique(sum.rows.begin(), sum.rows.end()), sum.rows.end());
+Gradient add_up(std::span<const Part* const> parts, const Stripe& stripe, int server) {
+  if (parts.empty()) {
+    return {};
   }
-  sum.values.resize((sum.is_dense ? stripe.rows_on(server) : std::ssize(sum.rows)) *
-                    stripe.row_bytes());
-  (stripe.dtype == float32 ? fill<float> : fill<double>)(sum, start, parts, stripe);
-  return sum;
-}
-
-void scale(GradientSum& sum, DType dtype, double factor) {
-  const auto multiply = [&]<class T>(T by) {
-    for (T& value : values_of<T>(sum)) {
-      value *= by;
-    }
-  };
-  dtype == float32 ? multiply(static_cast<float>(factor)) : multiply(factor);
+  std::map<std::int64_t, std::vector<const Part*>> by_block;
+  for (const Part* part : parts) {
+    require(part->rows.empty() == parts[0]->rows.empty(), "a gradient is both sparse and dense");
+    by_block[part->first].push_back(part);
+  }
+  if (!parts[0]->rows.empty()) {
+    return joined_rows(parts, stripe);
+  }
+  const Tensor sum = empty({stripe.rows_on(server), stripe.width}, stripe.dtype);
+  std::int64_t filled = 0;
+  for (const auto& [first, terms] : by_block) {
+    require(stripe.local_row(first) == filled, "a gradient lacks some rows");
+    add_block(terms, stripe, bytes_to_write(sum).data() + filled * stripe.row_bytes());
+    filled += terms[0]->count;
+  }
+  require(filled == sum.size(0), "a gradient lacks some rows");
+  return {sum, {}};
 }
 
 }  // namespace tensorlite::detail::ps

@@ -3,8 +3,6 @@
 #include <cmath>
 #include <limits>
 
-#include "compiler/program.h"
-
 namespace tensorlite::detail::ps {
 namespace {
 
@@ -333,7 +331,11 @@ Committed Ledger::commit(int worker, const Commit& request) {
   if (!attempt.is_open()) {
     return attempt.committed;
   }
-  require(request.rows >= 0 && request.rows <= std::numeric_limits<int>::max(),
+  require(request.rows.size() <= attempt.members.size() &&
+              std::ranges::all_of(request.rows,
+                                  [](std::int64_t rows) {
+                                    return rows >= 0 && rows <= std::numeric_limits<int>::max();
+                                  }),
           "a count is out of range");
   require_parameters(request.step.reached);
   attempt.have_read.insert(worker);
@@ -351,11 +353,9 @@ Committed Ledger::commit(int worker, const Commit& request) {
   }
   frontier_ += is_asynchronous_ ? 0 : 1;
   loss_ = request.loss;
-  const Schedule shares{
-      request.rows, request.rows, static_cast<int>(attempt.members.size()), 1, {}};
   counts_.rows.resize(std::max<std::size_t>(counts_.rows.size(), attempt.members.back() + 1));
-  for (int index = 0; index < shares.replicas; ++index) {
-    counts_.rows[attempt.members[index]] += shares.rows_of(index);
+  for (std::size_t index = 0; index < request.rows.size(); ++index) {
+    counts_.rows[attempt.members[index]] += request.rows[index];
   }
   reached_.insert(request.step.reached.begin(), request.step.reached.end());
   attempt.committed.reached.assign(reached_.begin(), reached_.end());

@@ -2,25 +2,13 @@
 
 #include <tensorlite/core/ops.h>
 
-#include <numeric>
-
+#include "core/raw_bytes.h"
 #include "core/thread_state.h"
 
 namespace tensorlite::detail::ps {
 namespace {
 
 using Bytes = std::vector<std::byte>;
-
-template <class T>
-Bytes sum_of(const Addends& addends, std::int64_t count) {
-  Bytes total(addends.data, addends.data + count * sizeof(T));
-  T* const to = reinterpret_cast<T*>(total.data());
-  for (int part = 1; part < addends.count; ++part) {
-    const T* const from = reinterpret_cast<const T*>(addends.data + part * addends.spacing);
-    std::transform(to, to + count, from, to, std::plus());
-  }
-  return total;
-}
 
 }  // namespace
 
@@ -31,23 +19,18 @@ Blob Outbox::keep(const Tensor& tensor) {
 
 Blob Outbox::keep(Bytes bytes) { return buffers_.emplace_back(std::move(bytes)); }
 
-void Outbox::add(std::int64_t entry, const Tensor& parameter, const GradientView& gradient,
-                 double factor, bool with_zeros, bool compresses) {
-  const bool is_float32 = parameter.dtype() == float32;
-  Part whole{.entry = entry, .factor = factor};
+std::span<std::byte> Outbox::room(std::int64_t bytes) { return buffers_.emplace_back(bytes); }
+
+void Outbox::add(std::int64_t entry, const Tensor& parameter, RowRange subtree, Blob values,
+                 bool is_carried) {
+  const Part whole{.entry = entry,
+                   .form = is_carried ? Part::Form::carried : Part::Form::plain,
+                   .subtree = subtree,
+                   .values = values};
   if (parameter.numel() == 0) {
     return;
   }
-  if (gradient.rows != nullptr) {
-    is_float32 ? add_rows<float>(whole, parameter.size(1), gradient, with_zeros)
-               : add_rows<double>(whole, parameter.size(1), gradient, with_zeros);
-    return;
-  }
-  whole.values =
-      gradient.values.count == 1
-          ? Blob(gradient.values.data, session_.stripe(entry).bytes())
-          : keep((is_float32 ? sum_of<float> : sum_of<double>)(gradient.values, parameter.numel()));
-  if (compresses && is_float32 && compression_ != nullptr) {
+  if (!is_carried && parameter.dtype() == float32 && compresses()) {
     add_compressed(whole, parameter);
   } else {
     add_dense(whole);
@@ -97,44 +80,24 @@ void Outbox::add_compressed(Part whole, const Tensor& parameter) {
   add_dense(whole);
 }
 
-template <class T>
-void Outbox::add_rows(const Part& whole, std::int64_t width, const GradientView& gradient,
-                      bool with_zeros) {
-  const Stripe& stripe = session_.stripe(whole.entry);
-  const std::int64_t pieces = width / stripe.width;  // More than one for a very long row.
-  const Bytes summed = sum_of<T>(gradient.values, gradient.row_count * width);
-  std::vector<std::pair<std::int64_t, std::int64_t>> order(gradient.row_count * pieces);
-  for (std::int64_t at = 0; at < std::ssize(order); ++at) {
-    order[at] = {gradient.rows[at / pieces] * pieces + at % pieces, at};
-  }
-  std::sort(order.begin(), order.end());
-
-  struct Listed {
-    Numbers rows;
-    Bytes values;
-    Numbers zeros;
-  };
-  std::vector<Listed> by_server(queues_.size());
-  std::vector<T> total(stripe.width);
-  for (auto next = order.begin(); next != order.end();) {
-    const std::int64_t row = next->first;
-    std::ranges::fill(total, T{0});
-    for (; next != order.end() && next->first == row; ++next) {
-      const T* const from = elements_of<T>(summed).data() + next->second * stripe.width;
-      std::transform(total.begin(), total.end(), from, total.begin(), std::plus());
-    }
-    Listed& listed = by_server[stripe.server_of(row)];
-    if (std::ranges::any_of(total, [](T value) { return value != 0; })) {
-      listed.rows.push_back(row);
-      listed.values.insert(listed.values.end(), blob_of(total).begin(), blob_of(total).end());
-    } else if (with_zeros) {
-      listed.zeros.push_back(row);
-    }
+void Outbox::add_rows(std::int64_t entry, const Gradient& gradient, RowRange positions,
+                      bool is_carried) {
+  const Stripe& stripe = session_.stripe(entry);
+  const std::span listed = elements_of<std::int64_t>(bytes_to_read(gradient.rows));
+  const Blob values = bytes_to_read(gradient.values);
+  const std::int64_t pieces =
+      gradient.values.size(1) / stripe.width;  // Several for a very long row.
+  std::vector<std::pair<Numbers, Bytes>> by_server(queues_.size());
+  for (std::int64_t at = positions.first * pieces; at < positions.end() * pieces; ++at) {
+    const std::int64_t row = listed[at / pieces] * pieces + at % pieces;
+    const Blob own = values.subspan(at * stripe.row_bytes(), stripe.row_bytes());
+    auto& [rows, bytes] = by_server[stripe.server_of(row)];
+    rows.push_back(row);
+    bytes.insert(bytes.end(), own.begin(), own.end());
   }
   for (int server = 0; server < std::ssize(by_server); ++server) {
-    Listed& listed = by_server[server];
-    add_listed(whole, server, listed.rows, keep(std::move(listed.values)));
-    add_listed({.entry = whole.entry, .form = Part::Form::zeros}, server, listed.zeros, {});
+    add_listed({.entry = entry, .form = is_carried ? Part::Form::carried : Part::Form::plain},
+               server, by_server[server].first, keep(std::move(by_server[server].second)));
   }
 }
 
@@ -173,8 +136,7 @@ void Outbox::flush() {
   }
 }
 
-double Outbox::finish(const Numbers& members, bool is_probe,
-                      const std::function<void()>& meanwhile) {
+double Outbox::finish(const Push& last, const std::function<void()>& meanwhile) {
   std::vector<Summed> sums(queues_.size());
   while (!std::ranges::all_of(sums, &Summed::is_complete)) {
     // No server is asked to wait while another still has parts to come.
@@ -187,17 +149,23 @@ double Outbox::finish(const Numbers& members, bool is_probe,
         std::ranges::all_of(queues_, [](const Queue& queue) { return queue.parts.empty(); });
     std::vector<Message> requests;
     for (std::size_t server = 0; server < pushes.size(); ++server) {
-      pushes[server].members = is_last ? members : Numbers();
-      pushes[server].is_probe = is_probe;
-      requests.push_back(request(session_.id(), pushes[server], bytes[server]));
+      Push push = last;
+      push.attempt = attempt_;
+      push.sequence = pushes[server].sequence;
+      push.parts = std::move(pushes[server].parts);
+      push.members.resize(is_last ? last.members.size() : 0);
+      requests.push_back(request(session_.id(), push, bytes[server]));
     }
     std::ranges::transform(session_.client().call_all(requests), sums.begin(), body_of<Push>);
     if (is_last && !std::ranges::all_of(sums, &Summed::is_complete)) {
       meanwhile();
     }
   }
-  return std::accumulate(sums.begin(), sums.end(), 0.0,
-                         [](double total, const Summed& sum) { return total + sum.squares; });
+  ExactSum squares;
+  for (const Summed& sum : sums) {
+    squares += sum.squares;
+  }
+  return squares.value();
 }
 
 }  // namespace tensorlite::detail::ps

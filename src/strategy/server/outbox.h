@@ -2,7 +2,6 @@
 
 #include <deque>
 
-#include "core/update.h"
 #include "strategy/cluster/compression.h"
 #include "strategy/server/session.h"
 
@@ -25,18 +24,23 @@ class Outbox {
         compression_(compression),
         queues_(session.client().servers()) {}
 
-  /// Adds `factor` times a parameter's gradient. Rows of zeros are left out unless `with_zeros`:
-  /// they count as reached, but one worker's word is enough for that.
-  void add(std::int64_t entry, const Tensor& parameter, const GradientView& gradient, double factor,
-           bool with_zeros, bool compresses);
+  /// Adds the sum over a subtree of the batch, or else a `carried` gradient. With compression, the
+  /// subtree stands for all of the worker's rows.
+  void add(std::int64_t entry, const Tensor& parameter, RowRange subtree, Blob values,
+           bool is_carried);
+  /// Adds some of the rows of a sparse gradient, which the servers add in the order given.
+  void add_rows(std::int64_t entry, const Gradient& gradient, RowRange positions, bool is_carried);
+  /// Memory that lasts for as long as the outbox does.
+  [[nodiscard]] std::span<std::byte> room(std::int64_t bytes);
+  [[nodiscard]] bool compresses() const { return compression_ != nullptr; }
   void add_weights(std::int64_t entry, const Tensor& tensor);
 
   /// Sends all that it has.
   void flush();
-  /// The same, and then waits for the other `members`, calling `meanwhile` now and then. Returns
+  /// The same, and then waits for the other members, calling `meanwhile` now and then. Returns
   /// the sum of the squares of the summed gradient.
-  [[nodiscard]] double finish(const Numbers& members, bool is_probe,
-                              const std::function<void()>& meanwhile);
+  /// `last` says how that is to be summed.
+  [[nodiscard]] double finish(const Push& last, const std::function<void()>& meanwhile);
 
  private:
   struct Queue {
@@ -48,9 +52,6 @@ class Outbox {
   [[nodiscard]] Blob keep(std::vector<std::byte> bytes);
   void add_dense(Part whole);
   void add_compressed(Part whole, const Tensor& parameter);
-  template <class T>
-  void add_rows(const Part& whole, std::int64_t width, const GradientView& gradient,
-                bool with_zeros);
   void add_listed(Part part, int server, const Numbers& rows, Blob values);
   [[nodiscard]] Push next_push(int server, std::int64_t& bytes);
 

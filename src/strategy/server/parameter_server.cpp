@@ -69,8 +69,8 @@ class ParameterServer final : public ClusterStrategy {
     server.wait(asks_to_stop);
   }
 
-  [[nodiscard]] std::unique_ptr<Team> make_team(Learner& learner) const override {
-    return std::make_unique<ServerTeam>(learner, client("Trainer"), job().options);
+  [[nodiscard]] std::unique_ptr<Team> make_team(Training& training) const override {
+    return std::make_unique<ServerTeam>(training, client("Trainer"), job().options);
   }
 
   void sum_over_workers(std::span<double> values) const override {

@@ -11,13 +11,14 @@
 #include <chrono>
 
 #include "core/source.h"
-#include "core/update_rule.h"
+#include "core/update.h"
+#include "optim/gradients.h"
 #include "strategy/server/stripe.h"
 #include "strategy/server/wire.h"
 
 namespace tensorlite::detail::ps {
 
-inline constexpr std::int64_t protocol_version = 3;
+inline constexpr std::int64_t protocol_version = 4;
 inline constexpr std::int64_t most_message_bytes = 8 << 20;
 inline constexpr std::int64_t most_workers = 1 << 12;
 /// The longest that a server keeps a request waiting before it says so.
@@ -243,26 +244,27 @@ struct Part {
     plain,
     bfloat16,
     low_rank,  // `values` [count, rank] times `right` [rank, width].
-    zeros,     // For rows that count as reached all the same.
+    carried,   // Of the gradient that had been accumulated before the session.
     weights,
   };
   std::int64_t entry = 0;
   Form form = Form::plain;
-  double factor = 1;
+  RowRange subtree{0, 1};  // Of the batch: what it is the sum over, unless it has `rows`.
   std::int64_t first = 0;  // It covers `count` rows of one block from here, or else `rows`.
   std::int64_t count = 0;
   Blob rows{};
   Blob values{};
   Blob right{};
   static auto fields(auto& m) {
-    return std::tie(m.entry, m.form, m.factor, m.first, m.count, m.rows, m.values, m.right);
+    return std::tie(m.entry, m.form, m.subtree.first, m.subtree.count, m.first, m.count, m.rows,
+                    m.values, m.right);
   }
 };
 
 struct Summed {
   bool is_complete = false;  // If not, push again with no parts.
-  double squares = 0;
-  static auto fields(auto& m) { return std::tie(m.is_complete, m.squares); }
+  ExactSum squares{};
+  static auto fields(auto& m) { return std::tie(m.is_complete, m.squares.digits); }
 };
 
 /// The last of a worker's pushes names the `members`, and asks for the sum of all their parts.
@@ -271,9 +273,12 @@ struct Push : Request<Kind::push, Summed> {
   std::int64_t sequence = 0;
   std::vector<Part> parts;
   Numbers members;
-  bool is_probe = false;  // The accumulated gradient stays out of the sum.
+  bool accumulates = false;  // This `portion` of the sum joins the accumulated gradient.
+  Portion portion{};
+  bool clips = false;
   static auto fields(auto& m) {
-    return std::tie(m.attempt, m.sequence, m.parts, m.members, m.is_probe);
+    return std::tie(m.attempt, m.sequence, m.parts, m.members, m.accumulates, m.portion.divisor,
+                    m.portion.is_due, m.portion.scale, m.clips);
   }
 };
 
@@ -292,7 +297,7 @@ struct Rule {
 struct Apply : Request<Kind::apply> {
   std::int64_t attempt = 0;
   bool is_due = true;
-  double scale = 1;
+  double scale = 1;       // From clipping the norm.
   double clip_value = 0;  // 0: none.
   std::vector<Rule> rules;
   static auto fields(auto& m) {
@@ -381,10 +386,13 @@ struct Sum : Request<Kind::sum, Blob> {
   std::int64_t sequence = 0;
   std::uint64_t fingerprint = 0;
   DType dtype = float32;
-  Blob values;
+  Blob values;             // As in Exchange.
   bool is_repeat = false;  // The values came before, and are left out.
+  RowTree tree{0, 1};      // Without rows if each member gives one array.
+  std::int64_t count = 0;
   static auto fields(auto& m) {
-    return std::tie(m.attempt, m.sequence, m.fingerprint, m.dtype, m.values, m.is_repeat);
+    return std::tie(m.attempt, m.sequence, m.fingerprint, m.dtype, m.values, m.is_repeat,
+                    m.tree.rows, m.tree.block_rows, m.count);
   }
 };
 
@@ -405,7 +413,7 @@ struct GiveUp : Request<Kind::give_up> {
 struct Commit : Request<Kind::commit, Committed> {
   Committed step;  // Without counts.
   double loss = 0;
-  std::int64_t rows = 0;
+  Numbers rows{};  // By member.
   static auto fields(auto& m) { return std::tie(m.step, m.loss, m.rows); }
 };
 

@@ -1,7 +1,8 @@
 #include "strategy/server/round.h"
 
+#include "backends/cpu/parts.h"
+#include "core/raw_bytes.h"
 #include "core/thread_state.h"
-#include "data/batch_origin.h"
 #include "strategy/cluster/quiet_thread.h"
 #include "strategy/peers.h"
 
@@ -13,111 +14,171 @@ constexpr std::int64_t bucket_bytes = 128 << 10;
 
 }  // namespace
 
-Round::Round(Learner& learner, const Session& session, const Turn& turn, Compression* compression,
-             double factor)
-    : learner_(learner),
+Round::Round(const Training& training, const Session& session, Turn turn, const Batch& batch,
+             Compression* compression)
+    : training_(training),
       session_(session),
-      turn_(turn),
-      index_(static_cast<int>(std::ranges::find(turn.members, session.client().job().task) -
-                              turn.members.begin())),
-      factor_(factor),
-      outbox_(session, turn.attempt, compression),
-      is_own_(learner.parameters().size()),
-      is_added_(learner.parameters().size()) {}
+      turn_(std::move(turn)),
+      batch_(batch),
+      piece_{static_cast<int>(std::ranges::find(turn_.members, session.client().job().task) -
+                              turn_.members.begin()),
+             static_cast<int>(turn_.members.size())},
+      outbox_(session, turn_.attempt, compression),
+      is_own_(training.optimizer.parameters().size()),
+      is_added_(is_own_.size()) {}
 
-Tensor Round::compute(const Batch& batch) {
-  const Clock::time_point start = Clock::now();
-  const int members = static_cast<int>(turn_.members.size());
-  if (turn_.is_first && members > 1) {
-    settings_ = learner_.optimizer_state().fingerprint();
-    for (const Tensor& tensor : batch) {
+Task Round::task() {
+  if (turn_.is_first && piece_.count > 1) {
+    settings_ = training_.optimizer.fingerprint();
+    for (const Tensor& tensor : batch_) {
       settings_ = tensor.defined() ? hash_of(tensor, settings_) : 0;
     }
   }
   // As a float, since the last bits of a schedule depend on the machine's C library.
-  const auto rate = static_cast<float>(learner_.optimizer_state().learning_rate());
+  const auto rate = static_cast<float>(training_.optimizer.learning_rate());
   settings_ = derive_key(settings_, std::bit_cast<std::uint32_t>(rate));
-  Share share = Share{0, batch.rows()}.piece(index_, members);
-  share.spreads_results = true;
-  BatchOrigin::ask_for(batch, {index_, members});
-  const Computed& computed = computed_ = learner_.compute(
-      batch, {members > 1 ? &share : nullptr, this, /*reads_own_rows_only=*/members > 1});
-  learner_.check_finite(computed.loss, batch);
-  computing_seconds_ += seconds_since(start);
+  start_ = Clock::now();
+  return {&batch_, turn_.step, piece_, this, false, true};
+}
+
+void Round::take(const Computed& computed) {
+  computing_seconds_ += seconds_since(start_);
   stop_pushing();
   if (failure_) {
     std::rethrow_exception(failure_);
   }
   for (std::size_t index = 0; index < is_added_.size(); ++index) {
-    const GradientView gradient =
-        learner_.on_gpu() ? view_of(computed.tensors[index]) : computed.gradients[index];
-    if (gradient.values.data != nullptr) {
+    if (computed.gradients[index].values.defined()) {
       reached_.push_back(static_cast<std::int64_t>(index));
-      add(index, gradient);
+      if (!is_added_[index] && (is_own_[index] || is_first())) {
+        add(index, computed.gradients[index]);
+      }
     }
   }
-  return computed.loss;
 }
 
-void Round::add(std::size_t parameter, const GradientView& gradient) {
-  if (!is_added_[parameter] && (is_own_[parameter] || is_first())) {
-    outbox_.add(static_cast<std::int64_t>(parameter), learner_.parameters()[parameter], gradient,
-                factor_, is_first(), true);
+Numbers Round::rows() const {
+  Numbers rows(piece_.count);
+  for (int index = 0; index < piece_.count; ++index) {
+    rows[index] = rows_of({index, piece_.count, piece_.block_rows}, batch_.rows()).count;
   }
-  is_added_[parameter] = true;
+  return rows;
 }
 
-double Round::finish(bool is_probe) {
+void Round::add_parts(std::size_t parameter, std::span<const detail::Part> parts) {
+  const auto entry = static_cast<std::int64_t>(parameter);
+  const Tensor& weights = training_.optimizer.parameters()[parameter];
+  const std::int64_t bytes = layout_of(weights).bytes();
+  is_added_[parameter] = true;
+  if (outbox_.compresses() && is_own_[parameter]) {
+    const std::span<std::byte> sum = outbox_.room(bytes);
+    add_for_compression(parts, weights.dtype(), weights.numel(), sum.data());
+    outbox_.add(entry, weights, {piece_.index, 1}, sum, false);
+    return;
+  }
+  for (const RowRange subtree : subtrees_) {
+    const auto found = std::ranges::find(parts, subtree, &detail::Part::rows);
+    const std::span<std::byte> sum =
+        found != parts.end() ? std::span(found->values, bytes) : outbox_.room(bytes);
+    if (found == parts.end()) {
+      cpu::add_parts(parts, subtree, weights.dtype(), {0, weights.numel()}, sum.data());
+    }
+    outbox_.add(entry, weights, subtree, sum, false);
+  }
+}
+
+void Round::add(std::size_t parameter, const Gradient& gradient) {
+  const auto entry = static_cast<std::int64_t>(parameter);
+  const bool is_gpus_part = is_own_[parameter] && is_gpu(training_.device);
+  if (gradient.rows.defined()) {
+    RowRange own{0, gradient.rows.numel()};
+    if (is_own_[parameter] && !is_gpus_part) {
+      const RowRange rows = rows_of(piece_, batch_.rows());
+      own = {own.count / batch_.rows() * rows.first, own.count / batch_.rows() * rows.count};
+    }
+    outbox_.add_rows(entry, gradient, own, false);
+  } else if (!is_gpus_part && (is_own_[parameter] || !gradient.parts.empty())) {
+    add_parts(parameter, gradient.parts);
+  } else {
+    outbox_.add(entry, training_.optimizer.parameters()[parameter],
+                {is_gpus_part ? piece_.index : 0, 1}, bytes_to_read(gradient.values), false);
+  }
+}
+
+double Round::finish(const std::optional<Portion>& portion) {
   Client& client = session_.client();
   Client::Patience patience(client.job());
-  return outbox_.finish(turn_.members, is_probe, [&] {
+  Push last;
+  last.members = turn_.members;
+  last.accumulates = portion.has_value();
+  last.portion = portion.value_or(Portion());
+  last.clips = training_.optimizer.clip_norm().has_value();
+  return outbox_.finish(last, [&] {
     patience.waits_for(client.ask(0, session_.id(), Check{{}, turn_.attempt}));
   });
 }
 
 void Round::before_program(const ProgramInfo& program) {
-  fingerprint_ = derive_key(program.fingerprint, settings_);
+  // The CPU and GPUs share out a batch differently, and so cannot share one.
+  fingerprint_ =
+      derive_key(derive_key(program.fingerprint, settings_), is_gpu(training_.device) ? 1 : 0);
   if (!program.is_last) {
     return;
   }
+  piece_ = program.compiled.piece;
+  subtrees_ = program.compiled.cut().subtrees(piece_.index);
   pushed_as_.assign(program.results.size(), -1);
   std::int64_t bytes = 0;
   for (std::int64_t index = 0; index < std::ssize(program.gradients); ++index) {
     const GradientResults& gradient = program.gradients[index];
-    is_own_[index] =
-        gradient.values >= 0 && !program.is_part.empty() && program.is_part[gradient.values];
+    is_own_[index] = gradient.values >= 0 && program.compiled.is_incomplete[gradient.values];
     if (gradient.values >= 0 && gradient.rows < 0) {
       pushed_as_[gradient.values] = index;
       bytes += session_.stripe(index).bytes();
     }
   }
-  if (bytes > 2 * bucket_bytes && !learner_.on_gpu()) {
+  if (bytes > 2 * bucket_bytes && !is_gpu(training_.device)) {
     pusher_ = start_quiet_thread([this] { push_as_ready(); });
   }
 }
 
-void Round::all_sum(std::byte* values, std::int64_t count, DType dtype) {
+void Round::sum(const Cut* cut, std::byte* values, std::int64_t count, DType dtype) {
   const Clock::time_point start = Clock::now();
-  std::span rest(values, turn_.members.size() > 1 ? count * element_size(dtype) : 0);
-  while (!rest.empty()) {
-    const std::span some = rest.first(std::min<std::size_t>(rest.size(), block_bytes));
-    const Sum sum{{}, turn_.attempt, sums_++, fingerprint_, dtype, some};
+  const std::int64_t size = element_size(dtype);
+  const std::int64_t arrays = cut != nullptr ? std::ssize(cut->subtrees(piece_.index)) : 1;
+  const std::int64_t most = block_bytes / 2 / size;  // A member may have a dozen subtrees.
+  std::vector<std::byte> own;
+  for (std::int64_t first = 0; piece_.count > 1 && first < count; first += most) {
+    Sum sum{{},
+            turn_.attempt,
+            sums_++,
+            fingerprint_,
+            dtype,
+            {},
+            false,
+            cut != nullptr ? cut->tree : RowTree{0, 1},
+            std::min(most, count - first)};
+    own.clear();
+    for (std::int64_t array = 0; array < arrays; ++array) {
+      const std::byte* const from = values + (array * count + first) * size;
+      own.insert(own.end(), from, from + sum.count * size);
+    }
+    sum.values = own;
     const Message reply =
-        session_.client().call(0, request(session_.id(), sum, std::ssize(some)), [&] {
+        session_.client().call(0, request(session_.id(), sum, std::ssize(own)), [&] {
           return request(session_.id(), Sum{{}, sum.attempt, sum.sequence, 0, dtype, {}, true});
         });
     const Blob total = body_of<Sum>(reply);
-    require(total.size() == some.size(), "a reply has the wrong size");
-    std::ranges::copy(total, some.begin());
-    rest = rest.subspan(some.size());
+    require(std::ssize(total) == sum.count * size, "a reply has the wrong size");
+    std::ranges::copy(total, values + first * size);
   }
   computing_seconds_ -= seconds_since(start);
 }
 
-void Round::result_is_ready(std::size_t index, const Addends& values) {
+void Round::result_is_ready(std::size_t index, std::span<const detail::Part> parts) {
   if (pusher_.joinable() && pushed_as_[index] >= 0) {
     const std::lock_guard lock(mutex_);
-    ready_.emplace_back(pushed_as_[index], values);
+    ready_.emplace_back(pushed_as_[index], parts);
     ready_bytes_ += session_.stripe(pushed_as_[index]).bytes();
     if (ready_bytes_ >= bucket_bytes) {
       has_work_.notify_one();
@@ -138,7 +199,7 @@ void Round::push_as_ready() {
       ready_bytes_ = 0;
       lock.unlock();
       for (const auto& each : ready) {
-        add(each.first, {each.second});
+        add_parts(each.first, each.second);
       }
       outbox_.flush();
     }

@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "core/raw_bytes.h"
 #include "core/thread_state.h"
 #include "data/batch_origin.h"
 #include "strategy/peers.h"
@@ -26,42 +27,56 @@ bool is_at_hand(const Batch& batch) {
 
 }  // namespace
 
-Tensor ServerTeam::step(const Batch& batch) {
-  const Clock::time_point start = Clock::now();
-  const double computed = computing_seconds_;
-  const double own_clock = learner_.seconds_in_steps() - report_.communication_seconds;
+std::optional<Task> ServerTeam::next(Errand& errand) {
+  if (errand.purpose == Errand::Purpose::step) {
+    return next_for_step(errand);
+  }
+  if (errand.purpose == Errand::Purpose::probe) {
+    return errand.is_done ? std::nullopt : std::optional(next_for_probe(errand));
+  }
+  return next_for_state(errand);
+}
+
+void ServerTeam::begin_step(const Errand& errand) {
+  step_began_ = Clock::now();
+  computed_before_ = computing_seconds_;
+  clock_at_start_ = errand.seconds_in_steps - report_.communication_seconds;
   if (const std::optional<double> before = std::exchange(own_clock_, std::nullopt)) {
-    own_seconds_ += std::max(own_clock - *before, 0.0);
+    own_seconds_ += std::max(clock_at_start_ - *before, 0.0);
     ++timed_steps_;
   }
   open();
-  note_seen(batch);
-  const std::int64_t own = learner_.steps();
+  note_seen(*errand.batch);
   joined_->is_settled = false;
-  Tensor loss;
-  for (bool is_taken = own < joined_->frontier || joined_->is_over; !is_taken && !loss.defined();) {
-    const Turn turn = begin(Purpose::step);
-    is_taken = turn.attempt == 0;
-    if (!is_taken && turn.step == own) {
-      loss = attempt(turn, batch);
-    } else if (!is_taken) {
-      make_up_for(turn);
+}
+
+std::optional<Task> ServerTeam::next_for_step(Errand& errand) {
+  const std::int64_t own = training_.steps;
+  const bool is_new = !step_began_;
+  if (is_new) {
+    begin_step(errand);
+  }
+  if (!errand.is_done && !(is_new && (own < joined_->frontier || joined_->is_over))) {
+    if (const Turn turn = begin(Purpose::step); turn.attempt != 0) {
+      return turn.step == own ? start(turn, *errand.batch, false) : make_up_for(turn);
     }
   }
-  if (loss.defined() && own_updates_ > 1) {
-    own_clock_ = own_clock;
+  if (!errand.is_done) {
+    errand.loss = pass(*errand.batch);
+  } else if (own_updates_ > 1) {
+    own_clock_ = clock_at_start_;
   }
-  loss = loss.defined() ? loss : pass(batch);
   client_->set_position(derive_key(joined_->session->id(), own));
-  report_.communication_seconds += seconds_since(start) - (computing_seconds_ - computed);
-  return loss;
+  report_.communication_seconds += seconds_since(std::exchange(step_began_, std::nullopt).value()) -
+                                   (computing_seconds_ - computed_before_);
+  return {};
 }
 
 /// The ledger compares the hashes. A batch that is not at hand has one only now and then, and where
 /// a worker may start: at the first step, and after a checkpoint.
 void ServerTeam::note_seen(const Batch& batch) {
   constexpr std::int64_t sampled_every = 32;
-  if (!std::exchange(joined_->hashes_batch, false) && learner_.steps() % sampled_every != 0 &&
+  if (!std::exchange(joined_->hashes_batch, false) && training_.steps % sampled_every != 0 &&
       !is_at_hand(batch)) {
     return;
   }
@@ -72,7 +87,7 @@ void ServerTeam::note_seen(const Batch& batch) {
   if (joined_->seen.size() == most_seen) {
     joined_->seen.pop_front();
   }
-  joined_->seen.push_back({learner_.steps(), hash});
+  joined_->seen.push_back({training_.steps, hash});
 }
 
 /// Workers that share a step compare their rates with their programs, and need none of this.
@@ -92,8 +107,8 @@ void ServerTeam::compare(const Scheduled& chiefs) const {
 
 Turn ServerTeam::begin(Purpose purpose) {
   Joined& joined = *joined_;
-  Begin request{{}, purpose,        learner_.steps(), joined.frontier,
-                {}, joined.applied, joined.dropped,   joined.counts};
+  Begin request{{}, purpose,        training_.steps, joined.frontier,
+                {}, joined.applied, joined.dropped,  joined.counts};
   request.pace = own_seconds_ / static_cast<double>(std::max<std::int64_t>(timed_steps_, 1));
   request.seen.assign(joined.seen.begin(), joined.seen.end());
   request.is_first = joined.run.has_value();
@@ -126,11 +141,11 @@ Turn ServerTeam::begin(Purpose purpose) {
   if (std::exchange(joined.restarts, client_->restarts()) != joined.restarts) {
     joined.mirror.expire();
     if (!client_->is_chief()) {
-      learner_.note("A server was restarted, and took up its share of the last checkpoint.");
+      training_.note("A server was restarted, and took up its share of the last checkpoint.");
     }
   }
   for (const std::string& note : joined.session->take_notes()) {
-    learner_.note(note);
+    training_.note(note);
   }
   return turn;
 }
@@ -156,37 +171,47 @@ void ServerTeam::take_paces(const Turn& turn) {
   }
 }
 
-/// False if the attempt was dropped. Either way, nobody is left waiting for this worker.
-bool ServerTeam::guarded(const Turn& turn, const std::function<void()>& work) {
-  const auto give_up = [&](const std::string& error) {
+bool ServerTeam::recover() {
+  const auto give_up = [&,
+                        attempt = round_ ? round_->turn().attempt : 0](const std::string& error) {
+    round_.reset();
     if (compression_) {
       compression_->feedback.discard();
     }
-    client_->ask(0, joined_->session->id(), GiveUp{{}, turn.attempt, error});
-  };
-  const auto tell_others = [&](const std::string& error) {
-    try {
-      give_up(error.empty() ? "The loss threw an exception." : error);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first error is the one to report.
+    if (attempt != 0) {
+      client_->ask(0, joined_->session->id(), GiveUp{{}, attempt, error});
     }
   };
+  std::string error = "The loss threw an exception.";
   try {
-    work();
-    return true;
+    throw;
   } catch (const Interruption&) {
-    joined_->dropped = {turn.step};
-    give_up("");
-    return false;
-  } catch (const std::exception& error) {
-    tell_others(error.what());
-    throw;
-  } catch (...) {
-    tell_others("");
-    throw;
+    if (round_) {
+      joined_->dropped = {round_->turn().step};
+      const auto began = std::exchange(step_began_, std::nullopt);  // In case this throws too.
+      give_up("");
+      step_began_ = began;
+      return true;
+    }
+  } catch (const std::exception& thrown) {
+    error = *thrown.what() != '\0' ? thrown.what() : error;
+  } catch (...) {  // NOLINT(bugprone-empty-catch): it has no words of its own.
   }
+  step_began_.reset();
+  if (round_) {
+    joined_->held.erase(round_->turn().step);
+  }
+  try {
+    give_up(error);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first error is the one to report.
+  }
+  return false;
 }
 
-void ServerTeam::prepare(const Turn& turn) {
+Task ServerTeam::start(const Turn& turn, const Batch& batch, bool is_probe) {
+  batch_ = &batch;
+  Round& round = round_.emplace(training_, *joined_->session, turn, batch,
+                                compression_ && !is_probe ? &*compression_ : nullptr);
   Mirror& mirror = joined_->mirror;
   if (std::exchange(joined_->members, turn.members) != turn.members) {
     mirror.start_afresh();
@@ -195,20 +220,29 @@ void ServerTeam::prepare(const Turn& turn) {
     mirror.expire();
   }
   mirror.before_step();
+  return round.task();
 }
 
-/// Undefined if the attempt was dropped.
-Tensor ServerTeam::attempt(const Turn& turn, const Batch& batch) {
-  Joined& joined = *joined_;
-  Tensor loss;
-  Committed step;
-  if (!guarded(turn, [&] {
-        const Commit commit = push(turn, batch, loss);
-        step = client_->ask(0, joined.session->id(), commit);
-        joined.loss = commit.loss;
-      })) {
-    return {};
+void ServerTeam::finish(Errand& errand, const Computed& computed) {
+  if (errand.purpose == Errand::Purpose::probe) {
+    finish_probe(errand, computed);
+    return;
   }
+  const bool is_own = batch_ == errand.batch;
+  finish_step(computed);
+  if (is_own) {
+    errand.loss = computed.loss;
+    errand.is_done = true;
+  }
+}
+
+void ServerTeam::finish_step(const Computed& computed) {
+  Joined& joined = *joined_;
+  const Commit commit = push(computed);
+  const Committed step = client_->ask(0, joined.session->id(), commit);
+  const Turn turn = round_.value().turn();
+  round_.reset();
+  joined.loss = commit.loss;
   if (compression_) {
     compression_->feedback.commit();
   }
@@ -216,8 +250,9 @@ Tensor ServerTeam::attempt(const Turn& turn, const Batch& batch) {
   joined.carries_gradient = false;
   joined.frontier = std::max(joined.frontier, turn.step + 1);
   std::erase(joined.open, turn.step);
+  joined.held.erase(turn.step);
   take_counts(step.counts, step.attempt);
-  loss_layout_ = contiguous_layout(loss.shape(), loss.dtype());
+  loss_layout_ = contiguous_layout(computed.loss.shape(), computed.loss.dtype());
 
   const std::int64_t staleness =
       std::max<std::int64_t>(step.counts.updates - 1 - turn.counts.updates, 0);
@@ -235,35 +270,36 @@ Tensor ServerTeam::attempt(const Turn& turn, const Batch& batch) {
     joined.mirror.fetch();
     joined.is_settled = true;
   }
-  return loss;
 }
 
-Commit ServerTeam::push(const Turn& turn, const Batch& batch, Tensor& loss) {
+Commit ServerTeam::push(const Computed& computed) {
   Joined& joined = *joined_;
-  const Portion portion = learner_.portion(batch);
-  prepare(turn);
-  Round round(learner_, *joined.session, turn, compression_ ? &*compression_ : nullptr,
-              1 / portion.divisor);
-  loss = round.compute(batch);
+  Round& round = round_.value();
+  Accumulator& accumulator = training_.accumulator;
+  const Portion portion = accumulator.portion(batch_->rows());
+  round.take(computed);
   computing_seconds_ += round.computing_seconds();
-  Committed step{turn.attempt, portion.is_due, portion.scale, round.reached()};
   for (const std::int64_t entry : round.is_first() ? joined.mirror.changed() : Numbers()) {
     round.outbox().add_weights(entry, entries_[entry]);
   }
-  const std::vector<Gradient>& carried = learner_.accumulated();
-  for (std::int64_t entry = 0; joined.carries_gradient && entry < std::ssize(carried); ++entry) {
-    if (carried[entry].values.defined()) {
-      round.outbox().add(entry, entries_[entry], view_of(carried[entry]), 1, true, false);
+  for (std::int64_t entry = 0; joined.carries_gradient && entry < std::ssize(accumulator.sums());
+       ++entry) {
+    if (const Gradient& carried = accumulator.sums()[entry]; carried.rows.defined()) {
+      round.outbox().add_rows(entry, carried, {0, carried.rows.numel()}, true);
+    } else if (carried.values.defined()) {
+      round.outbox().add(entry, entries_[entry], {0, 1}, bytes_to_read(carried.values), true);
     }
   }
-  const double squares = round.finish(false);
+  const double squares =
+      round.finish(accumulator.is_in_use() ? std::optional(portion) : std::nullopt);
   if (!std::isfinite(squares)) {
-    learner_.refuse_gradients(round.computed());
+    refuse_gradients(training_, round.turn().step, computed.gradients);
   }
-  if (const std::optional<double> limit = optimizer_.clip_norm()) {
-    step.scale *= std::min(*limit / (std::sqrt(squares) * portion.scale + 1e-6), 1.0);
-  }
-  return {{}, std::move(step), loss.item(), batch.rows()};
+  return {{},
+          {round.turn().attempt, portion.is_due, clip_scale(optimizer_.clip_norm(), squares),
+           round.reached()},
+          computed.loss.item(),
+          round.rows()};
 }
 
 /// The chief's rate holds where it is known, as this worker may yet turn out to be a stray.
@@ -282,21 +318,10 @@ void ServerTeam::apply(const Committed& step, const Scheduled& chiefs) {
   joined_->applied.push_back(step.attempt);
 }
 
-/// Computes an earlier step, whose worker has been lost.
-void ServerTeam::make_up_for(const Turn& turn) {
-  auto held = joined_->held.extract(turn.step);
-  require(!held.empty(), "a reply names no step of this worker's");
-  const std::int64_t own = learner_.steps();
-  learner_.set_steps(turn.step);
-  try {
-    if (!attempt(turn, held.mapped()).defined()) {
-      joined_->held.insert(std::move(held));
-    }
-  } catch (...) {
-    learner_.set_steps(own);
-    throw;
-  }
-  learner_.set_steps(own);
+Task ServerTeam::make_up_for(const Turn& turn) {
+  const auto held = joined_->held.find(turn.step);
+  require(held != joined_->held.end(), "a reply names no step of this worker's");
+  return start(turn, held->second, false);
 }
 
 /// For a step that others have taken. Returns the job's latest loss.
@@ -304,14 +329,14 @@ Tensor ServerTeam::pass(const Batch& batch) {
   Joined& joined = *joined_;
   const PlainOps plain;
   const Override<Device> on_host(this_thread.gpu, {});
-  if (is_asynchronous_ && std::ranges::count(joined.open, learner_.steps()) > 0) {
+  if (is_asynchronous_ && std::ranges::count(joined.open, training_.steps) > 0) {
     Batch copy;  // The caller may use its memory again.
     for (const Tensor& tensor : batch) {
       copy.push_back(tensor.clone());
     }
-    joined.held[learner_.steps()] = std::move(copy);
+    joined.held[training_.steps] = std::move(copy);
   }
-  if (joined.is_over && learner_.steps() >= joined.frontier) {
+  if (joined.is_over && training_.steps >= joined.frontier) {
     if (client_->is_chief()) {
       fail(
           "Trainer: the servers are those of a job that was stopped after step {}. Start them "
@@ -319,7 +344,7 @@ Tensor ServerTeam::pass(const Batch& batch) {
           joined.frontier);
     }
     client_->set_chief_has_stopped(true);
-    learner_.note("The chief stopped before this worker, whose later steps changed nothing.");
+    training_.note("The chief stopped before this worker, whose later steps changed nothing.");
   }
   joined.mirror.forget_changes();
   joined.mirror.expire();
@@ -329,47 +354,45 @@ Tensor ServerTeam::pass(const Batch& batch) {
   return full(loss_layout_.shape, joined.loss, loss_layout_.dtype);
 }
 
-std::vector<Gradient> ServerTeam::gradients(const Batch& batch) {
+/// A worker that has nobody to share it with computes it alone.
+Task ServerTeam::next_for_probe(const Errand& errand) {
   open();
-  std::vector<Gradient> found(optimizer_.parameters().size());
-  while (!is_asynchronous_) {
-    const Turn turn = begin(Purpose::probe);
-    if (turn.attempt == 0) {
-      break;
-    }
-    const auto probe = [&] {
-      prepare(turn);
-      Round round(learner_, *joined_->session, turn, nullptr, 1);
-      round.compute(batch);
-      static_cast<void>(round.finish(true));
-      for (const std::int64_t entry : round.reached()) {
-        found[entry] = joined_->session->read_sum(turn.attempt, entry, entries_[entry].shape());
-      }
-      client_->ask(0, joined_->session->id(), Commit{{}, {turn.attempt}});
-    };
-    if (guarded(turn, probe)) {
-      return found;
-    }
+  if (const Turn turn = is_asynchronous_ ? Turn() : begin(Purpose::probe); turn.attempt != 0) {
+    return start(turn, *errand.batch, true);
   }
   joined_->mirror.expire();
-  const Computed alone = learner_.compute(batch, {});
-  for (std::size_t index = 0; index < found.size(); ++index) {
-    found[index] = learner_.gradient_of(alone, index);
-  }
-  return found;
+  return {errand.batch, training_.steps};
 }
 
-void ServerTeam::settle(Purpose purpose) {
+void ServerTeam::finish_probe(Errand& errand, const Computed& computed) {
+  if (round_) {
+    const std::int64_t attempt = round_->turn().attempt;
+    round_->take(computed);
+    static_cast<void>(round_->finish(std::nullopt));
+    errand.gradients.assign(computed.gradients.size(), {});
+    for (const std::int64_t entry : round_->reached()) {
+      errand.gradients[entry] = joined_->session->read_sum(attempt, entry, entries_[entry].shape());
+    }
+    client_->ask(0, joined_->session->id(), Commit{{}, {attempt}});
+    round_.reset();
+  } else {
+    errand.gradients = summed(computed.gradients);
+  }
+  errand.is_done = true;
+}
+
+std::optional<Task> ServerTeam::settle(Purpose purpose) {
   Joined& joined = *joined_;
   const std::int64_t frontier = joined.frontier;
-  for (Turn turn = begin(purpose); turn.attempt != 0; turn = begin(purpose)) {
-    make_up_for(turn);
+  if (const Turn turn = begin(purpose); turn.attempt != 0) {
+    return make_up_for(turn);
   }
   if (is_asynchronous_ || joined.frontier != frontier) {
     joined.mirror.expire();
   }
   joined.mirror.fetch();
   joined.is_settled = true;
+  return {};
 }
 
 }  // namespace tensorlite::detail::ps

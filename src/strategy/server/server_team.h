@@ -11,18 +11,20 @@ namespace tensorlite::detail::ps {
 /// passes the others, and counts them all.
 class ServerTeam final : public Team {
  public:
-  ServerTeam(Learner& learner, std::shared_ptr<Client> client, const StrategyOptions& options);
+  ServerTeam(Training& training, std::shared_ptr<Client> client, const StrategyOptions& options);
+  ServerTeam(const ServerTeam&) = delete;
+  ServerTeam& operator=(const ServerTeam&) = delete;
+  /// Unless it was closed, it tells the job that the trainer has failed.
+  ~ServerTeam() override;
 
-  Tensor step(const Batch& batch) override;
-  std::vector<Gradient> gradients(const Batch& batch) override;
+  [[nodiscard]] std::optional<Task> next(Errand& errand) override;
+  void finish(Errand& errand, const Computed& computed) override;
+  [[nodiscard]] bool recover() override;
   [[nodiscard]] bool keeps_state() const override { return joined_.has_value(); }
-  void refresh(bool and_optimizer) override;
-  [[nodiscard]] std::shared_ptr<void> hold() override;
   void save(StateDict& state) override;
   void check_fits(const StateDict& state) const override;
   void load(const StateDict& state) override;
-  void close() noexcept override;
-  [[nodiscard]] TeamReport report() const override;
+  [[nodiscard]] std::optional<TeamReport> report() const override;
 
  private:
   /// What this worker knows of a session that it has opened.
@@ -53,36 +55,47 @@ class ServerTeam final : public Team {
   void note_seen(const Batch& batch);
   void compare(const Scheduled& chiefs) const;
   [[nodiscard]] Turn begin(Purpose purpose);
-  [[nodiscard]] bool guarded(const Turn& turn, const std::function<void()>& work);
-  void prepare(const Turn& turn);
-  [[nodiscard]] Tensor attempt(const Turn& turn, const Batch& batch);
-  [[nodiscard]] Commit push(const Turn& turn, const Batch& batch, Tensor& loss);
+  void begin_step(const Errand& errand);
+  [[nodiscard]] std::optional<Task> next_for_step(Errand& errand);
+  [[nodiscard]] Task next_for_probe(const Errand& errand);
+  /// An earlier step, whose worker has been lost.
+  [[nodiscard]] Task make_up_for(const Turn& turn);
+  [[nodiscard]] Task start(const Turn& turn, const Batch& batch, bool is_probe);
+  void finish_probe(Errand& errand, const Computed& computed);
+  void finish_step(const Computed& computed);
+  [[nodiscard]] Commit push(const Computed& computed);
   void apply(const Committed& step, const Scheduled& chiefs);
   void take_counts(const Counts& counts, std::int64_t attempt);
   void take_paces(const Turn& turn);
-  void make_up_for(const Turn& turn);
   [[nodiscard]] Tensor pass(const Batch& batch);
-  void settle(Purpose purpose);
+  /// Returns what has to be computed first, if anything.
+  [[nodiscard]] std::optional<Task> settle(Purpose purpose);
 
   // In server_team_state.cpp.
+  [[nodiscard]] std::optional<Task> next_for_state(Errand& errand);
   void open();
   [[nodiscard]] bool needs_session();
   void read_accumulated();
   void leave_session();
 
-  Learner& learner_;
+  Training& training_;
   OptimizerState& optimizer_;
   std::shared_ptr<Client> client_;
   bool is_asynchronous_;
   std::uint64_t settings_;  // The optimizer's, as it was made.
   std::int64_t loaded_frontier_ = 0;
   bool is_loaded_ = false;  // From a checkpoint.
-  int exceptions_ = std::uncaught_exceptions();
   std::vector<Tensor> entries_;
   std::vector<std::string> names_;  // Theirs in the model's state.
   std::optional<Compression> compression_;
   std::optional<Joined> joined_;
-  std::mutex refreshing_;
+
+  // Of the errand in progress.
+  std::optional<Round> round_;
+  const Batch* batch_ = nullptr;                 // The round's.
+  std::optional<Clock::time_point> step_began_;  // If it is a step.
+  double computed_before_ = 0;
+  double clock_at_start_ = 0;
 
   Layout loss_layout_;
   ClusterReport traffic_before_;

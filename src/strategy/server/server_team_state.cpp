@@ -20,23 +20,23 @@ std::int64_t frontier_in(const StateDict& state) {
 
 }  // namespace
 
-ServerTeam::ServerTeam(Learner& learner, std::shared_ptr<Client> client,
+ServerTeam::ServerTeam(Training& training, std::shared_ptr<Client> client,
                        const StrategyOptions& options)
-    : learner_(learner),
-      optimizer_(learner.optimizer_state()),
+    : training_(training),
+      optimizer_(training.optimizer),
       client_(std::move(client)),
       is_asynchronous_(options.asynchronous),
       settings_(optimizer_.fingerprint()),
-      entries_(learner.parameters()),
+      entries_(training.optimizer.parameters()),
       names_(entries_.size()),
       traffic_before_(client_->traffic()) {
-  if (is_asynchronous_ && learner.accumulate_steps() > 1) {
+  if (is_asynchronous_ && training.accumulator.length() > 1) {
     fail(
         "Trainer: in asynchronous mode every step is an update, so accumulate_steps cannot be {}. "
         "Use a larger batch, or synchronous mode.",
-        learner.accumulate_steps());
+        training.accumulator.length());
   }
-  for (const auto& named : learner.model_state()) {
+  for (const auto& named : training.model) {
     const std::size_t entry =
         std::ranges::find_if(entries_,
                              [&](const Tensor& each) { return each.is_same(named.second); }) -
@@ -49,7 +49,7 @@ ServerTeam::ServerTeam(Learner& learner, std::shared_ptr<Client> client,
   }
   if (options.compression != "none") {
     compression_.emplace(
-        Compression{Feedback(learner.parameters(), options.compression_rank),
+        Compression{Feedback(training.optimizer.parameters(), options.compression_rank),
                     options.compression == "powersgd" ? options.compression_rank : 0});
   }
   report_.cluster = {.workers = std::ssize(client_->job().workers),
@@ -80,7 +80,7 @@ void ServerTeam::open() {
              0,
              is_asynchronous_,
              false,
-             std::max(learner_.steps(), loaded_frontier_),
+             std::max(training_.steps, loaded_frontier_),
              0,
              {optimizer_.steps()},
              {}};
@@ -93,7 +93,7 @@ void ServerTeam::open() {
       for (int slot = 1; slot < slot_count && optimizer_.steps_of(entry) > 0; ++slot) {
         contents[entry][slot] = *optimizer_.kept_of(entry)[slot - 1];
       }
-      if (learner_.accumulated()[entry].values.defined()) {
+      if (training_.accumulator.sums()[entry].values.defined()) {
         start.reached.push_back(entry);
       }
     }
@@ -101,9 +101,9 @@ void ServerTeam::open() {
 
   const auto session = std::make_shared<Session>(
       client_, std::move(layout),
-      derive_key(learner_.key() ^ settings_, is_asynchronous_ ? 0 : learner_.accumulate_steps()));
+      derive_key(training_.key ^ settings_, is_asynchronous_ ? 0 : training_.accumulator.length()));
   if (client_->is_chief() && is_loaded_) {
-    keep_as_checkpoint(session, contents, learner_.steps());
+    keep_as_checkpoint(session, contents, training_.steps);
   }
   const bool is_made_here = session->open(contents, start);
   joined_.emplace(Joined{session, Mirror(session, entries_, parameters), optimizer_.loads(),
@@ -112,7 +112,7 @@ void ServerTeam::open() {
     const char* const note =
         "The servers were already running this job, and the chief joined it with their weights.";
     client_->job().say(note);
-    learner_.note(note);
+    training_.note(note);
   }
   joined_->run = start.run;
   joined_->loss = std::numeric_limits<double>::quiet_NaN();
@@ -134,33 +134,39 @@ bool ServerTeam::needs_session() {
   return joined_.has_value();
 }
 
-void ServerTeam::refresh(bool /*and_optimizer*/) {
-  const std::lock_guard lock(refreshing_);
-  if (needs_session() && !joined_->is_settled) {
-    settle(Purpose::settle);
+std::optional<Task> ServerTeam::next_for_state(Errand& errand) {
+  const bool closes = errand.purpose == Errand::Purpose::close;
+  if (closes ? !joined_ : !needs_session()) {
+    return {};
   }
-}
-
-std::shared_ptr<void> ServerTeam::hold() {
-  if (!needs_session()) {
-    return nullptr;
+  const bool holds = errand.purpose == Errand::Purpose::hold;
+  if (holds && !errand.hold) {
+    errand.hold.reset(this, [session = joined_->session](void* /*team*/) {
+      try {
+        session->client().ask(0, session->id(), LetGo{});
+      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next step meets it.
+      }
+    });
   }
-  std::shared_ptr<void> held(nullptr, [session = joined_->session](void* /*nothing*/) {
-    try {
-      session->client().ask(0, session->id(), LetGo{});
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next step meets it.
+  if (holds ||
+      (!joined_->is_settled && (!closes || joined_->optimizer_loads == optimizer_.loads()))) {
+    if (const std::optional<Task> owed = settle(holds ? Purpose::hold : Purpose::settle)) {
+      return owed;
     }
-  });
-  settle(Purpose::hold);
-  read_accumulated();
-  return held;
+  }
+  if (holds) {
+    read_accumulated();
+  } else if (closes) {
+    leave_session();
+  }
+  return {};
 }
 
 void ServerTeam::read_accumulated() {
-  std::vector<Gradient>& accumulated = learner_.accumulated();
+  std::vector<Gradient>& accumulated = training_.accumulator.sums();
   for (std::int64_t entry = 0; !joined_->carries_gradient && entry < std::ssize(accumulated);
        ++entry) {
-    accumulated[entry] = learner_.accumulate_steps() > 1
+    accumulated[entry] = training_.accumulator.length() > 1
                              ? joined_->session->read_sum(0, entry, entries_[entry].shape())
                              : Gradient();
   }
@@ -168,7 +174,7 @@ void ServerTeam::read_accumulated() {
 
 void ServerTeam::save(StateDict& state) {
   if (const std::int64_t frontier = joined_ ? joined_->frontier : loaded_frontier_;
-      frontier > learner_.steps()) {
+      frontier > training_.steps) {
     state[frontier_name] = full({}, frontier, int64);
   }
   if (!joined_ || !client_->is_chief()) {
@@ -206,30 +212,20 @@ void ServerTeam::leave_session() {
   joined.session->close("");
 }
 
-void ServerTeam::close() noexcept {
-  bool has_failed = std::uncaught_exceptions() > exceptions_;
+ServerTeam::~ServerTeam() {
+  round_.reset();
   try {
-    if (joined_ && !has_failed) {
-      if (!joined_->is_settled && joined_->optimizer_loads == optimizer_.loads()) {
-        settle(Purpose::settle);
-      }
-      leave_session();
-    }
-  } catch (...) {
-    has_failed = true;
-  }
-  try {
-    if (joined_ && has_failed) {
+    if (joined_) {
       joined_->session->close(
           text("The chief stopped with an error after step {}. See its output, and resume from the "
                "job's checkpoint.",
-               learner_.steps()));
+               training_.steps));
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): the servers will find this worker gone.
   }
 }
 
-TeamReport ServerTeam::report() const {
+std::optional<TeamReport> ServerTeam::report() const {
   TeamReport report = report_;
   const ClusterReport traffic = client_->traffic();
   report.cluster.bytes_sent = traffic.bytes_sent - traffic_before_.bytes_sent;

@@ -243,7 +243,7 @@ Gradient Session::read_sum(std::int64_t attempt, std::int64_t entry, const Shape
     const std::int64_t row = checked_index("a server's reply", rows[at], shared.rows);
     std::copy_n(&values[at * size], size, to + (is_dense ? row : at) * size);
   }
-  return gradient;
+  return is_dense ? gradient : summed(gradient);  // That puts the servers' rows in order.
 }
 
 void Session::set_checkpoint(Contents contents, std::int64_t steps) {

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "compiler/backend.h"
+#include "core/cores.h"
+#include "core/raw_bytes.h"
 
 namespace tensorlite::detail::ps {
 namespace {
@@ -154,18 +156,22 @@ Message Store::read_sum(const ReadSum& request) {
   if (found == sums.end()) {
     return encode(0, Status::ok, SumRows{});
   }
-  const GradientSum& sum = found->second;
+  const Gradient& sum = found->second;
+  const bool is_dense = !sum.rows.defined();
+  const Blob listed = is_dense ? Blob() : bytes_to_read(sum.rows);
   const std::int64_t size = stripe.row_bytes();
-  const std::int64_t all = std::ssize(sum.values) / size;
+  const std::int64_t all = sum.values.size(0);
   require(request.skip >= 0 && request.skip <= all, "it names no row of the gradient");
   Numbers rows(std::min(all - request.skip, ceil_div(block_bytes, size + word_bytes)));
   for (std::int64_t at = 0; at < std::ssize(rows); ++at) {
     const std::int64_t position = request.skip + at;
-    rows[at] = stripe.global_row(server_, sum.is_dense ? position : sum.rows[position]);
+    rows[at] = stripe.global_row(server_,
+                                 is_dense ? position : elements_of<std::int64_t>(listed)[position]);
   }
-  return encode(0, Status::ok,
-                SumRows{true, sum.is_dense, blob_of(rows),
-                        blob_of(sum.values).subspan(request.skip * size, rows.size() * size)});
+  return encode(
+      0, Status::ok,
+      SumRows{true, is_dense, blob_of(rows),
+              bytes_to_read(sum.values).subspan(request.skip * size, rows.size() * size)});
 }
 
 void Store::freeze(int worker, const Freeze& request) {
@@ -228,29 +234,37 @@ Summed Store::push(int worker, Push request, Message message) {
 }
 
 void Store::prepare(const Push& request) {
+  const ThreadLimit one_thread(1);  // Idle threads spin, beside the workers.
   Prepared prepared;
   std::map<std::int64_t, std::vector<const Part*>> terms;
+  std::map<std::int64_t, std::vector<const Part*>> carried;
   for (const std::int64_t member : request.members) {
     for (const auto& push : staged_[member].pushes) {
       for (const Part& part : push.second.parts) {
         if (part.form == Part::Form::weights) {
           prepared.weights.push_back({{part}, push.second.message});
         } else {
-          terms[part.entry].push_back(&part);
+          (part.form == Part::Form::carried ? carried : terms)[part.entry].push_back(&part);
         }
       }
     }
   }
-  Summed summed{true, 0};
+  Update update{{}, request.clips ? std::optional(1.0) : std::nullopt, {}};
   for (std::int64_t entry = 0; entry < parameters_; ++entry) {
-    const auto start = request.is_probe ? accumulated_.end() : accumulated_.find(entry);
-    if (start != accumulated_.end() || terms.contains(entry)) {
-      GradientSum& sum = prepared.sums[entry];
-      sum = add_up(start != accumulated_.end() ? &start->second : nullptr, terms[entry],
-                   stripes_[entry], server_);
-      summed.squares += sum.squares;
+    const Stripe& stripe = stripes_[entry];
+    Gradient sum = add_up(terms[entry], stripe, server_);
+    if (request.accumulates) {
+      const auto earlier = accumulated_.find(entry);
+      sum = joined(
+          earlier != accumulated_.end() ? earlier->second : add_up(carried[entry], stripe, server_),
+          sum, request.portion, {stripe.rows_on(server_), stripe.width});
+    }
+    if (sum.values.defined()) {
+      update.items.push_back(item_for(entry, prepared.sums[entry] = sum));
     }
   }
+  update.threads = threads_for(update);
+  const Summed summed{true, updater_->measure(update)};
   for (const std::int64_t member : request.members) {
     staged_[member] = {request.attempt, {}, true, summed};
   }
@@ -285,37 +299,57 @@ void Store::apply(const Apply& request) {
   }
 }
 
-void Store::update(const Apply& request, Sums& sums) {
-  constexpr std::int64_t worth_threads = 1 << 24;  // Bytes. Idle threads spin, beside the workers.
+UpdateItem Store::item_for(std::int64_t entry, const Gradient& sum) const {
+  const Stripe& stripe = stripes_[entry];
+  UpdateItem item{.rule = {},
+                  .dtype = stripe.dtype,
+                  .size = stripe.rows_on(server_) * stripe.width,
+                  .piece = stripe.width,
+                  .width = stripe.width};
+  if (!sum.values.defined()) {  // With none of the rows that were reached, the average still moves.
+    item.rows.emplace();
+    return item;
+  }
+  item.gradient = impl(sum.values).address();
+  if (sum.rows.defined()) {
+    item.rows = elements_of<std::int64_t>(bytes_to_read(sum.rows));
+  } else {
+    item.piece *= Pieces(stripe.width).rows;
+  }
+  return item;
+}
+
+int Store::threads_for(const Update& update) const {
+  constexpr std::int64_t worth_threads = 1 << 22;  // Idle threads spin, beside the workers.
+  std::int64_t size = 0;
+  for (const UpdateItem& item : update.items) {
+    size += item.rows ? std::ssize(*item.rows) * item.width : item.size;
+  }
+  return size >= worth_threads ? threads_ : 1;
+}
+
+void Store::update(const Apply& request, const Sums& sums) {
   Update update{{}, {}, request.clip_value > 0 ? std::optional(request.clip_value) : std::nullopt};
-  std::int64_t bytes = 0;
   for (const Rule& each : request.rules) {
-    const Stripe& stripe = stripes_[each.entry];
-    if (stripe.rows_on(server_) == 0) {
+    if (stripes_[each.entry].rows_on(server_) == 0) {
       continue;
-    }
-    // With none of the rows that were reached, the moving average still moves.
-    GradientSum& sum = sums[each.entry];
-    sum.rows.reserve(1);
-    if (request.scale != 1) {
-      scale(sum, stripe.dtype, request.scale);
     }
     const auto state = [&](Slot slot) {
       return kept_[static_cast<int>(slot)] != 0 ? values_of({each.entry, slot}).data() : nullptr;
     };
-    update.items.push_back(
-        {each.rule, stripe.dtype, stripe.rows_on(server_) * stripe.width, stripe.width,
-         GradientView{
-             {sum.values.data()}, sum.is_dense ? nullptr : sum.rows.data(), std::ssize(sum.rows)},
-         values_of({each.entry}).data(), state(Slot::first), state(Slot::second),
-         state(Slot::average)});
-    bytes += std::ssize(sum.values);
+    const auto sum = sums.find(each.entry);
+    UpdateItem& item = update.items.emplace_back(
+        item_for(each.entry, sum != sums.end() ? sum->second : Gradient()));
+    item.rule = each.rule;
+    item.is_in_norm = false;  // That was taken when the sums were.
+    item.weights = values_of({each.entry}).data();
+    item.first = state(Slot::first);
+    item.second = state(Slot::second);
+    item.average = state(Slot::average);
   }
-  update.threads = bytes >= worth_threads ? threads_ : 1;
-  if (!updater_->apply(update).finite) {
-    fail("server {}: the gradients' norm is too large to compute. Lower the learning rate.",
-         server_);
-  }
+  update.threads = threads_for(update);
+  static_cast<void>(updater_->measure(update));
+  updater_->apply(update, request.scale);
 }
 
 }  // namespace tensorlite::detail::ps

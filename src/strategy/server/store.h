@@ -32,7 +32,7 @@ class Store {
 
  private:
   using Bytes = std::vector<std::byte>;
-  using Sums = std::map<std::int64_t, GradientSum>;  // By entry.
+  using Sums = std::map<std::int64_t, Gradient>;  // By entry.
 
   struct Pushed {
     std::vector<Part> parts;
@@ -60,7 +60,10 @@ class Store {
   [[nodiscard]] Bytes& values_of(const Array& array);
   [[nodiscard]] std::span<std::byte> find(const Segment& segment);
   void prepare(const Push& request);
-  void update(const Apply& request, Sums& sums);
+  /// Without its rule and its state.
+  [[nodiscard]] UpdateItem item_for(std::int64_t entry, const Gradient& sum) const;
+  [[nodiscard]] int threads_for(const Update& update) const;
+  void update(const Apply& request, const Sums& sums);
 
   int server_;
   int threads_;

@@ -1,5 +1,6 @@
 #include "strategy/server/stripe.h"
 
+#include "core/update.h"
 #include "strategy/server/wire.h"
 
 namespace tensorlite::detail::ps {
@@ -15,15 +16,16 @@ std::vector<Stripe> make_stripes(const std::vector<Tensor>& tensors, int servers
   std::vector<Stripe> stripes;
   std::vector<std::int64_t> loads(servers);
   for (const Tensor& tensor : tensors) {
-    Stripe stripe{.dtype = tensor.dtype(), .rows = tensor.numel(), .servers = servers};
-    if (tensor.dim() > 1 && tensor.numel() > 0 && stripe.bytes() / tensor.size(0) <= block_bytes) {
-      stripe.rows = tensor.size(0);
-      stripe.width = tensor.numel() / stripe.rows;
-    }
+    const Pieces pieces(tensor.shape(), tensor.dtype());
+    Stripe stripe{.dtype = tensor.dtype(),
+                  .rows = tensor.numel() / pieces.width,
+                  .width = pieces.width,
+                  .servers = servers};
     const std::int64_t blocks = stripe.bytes() < worth_splitting
                                     ? 1
                                     : round_up(ceil_div(stripe.bytes(), block_bytes), servers);
-    stripe.block_rows = std::max<std::int64_t>(ceil_div(stripe.rows, blocks), 1);
+    stripe.block_rows =
+        round_up(std::max<std::int64_t>(ceil_div(stripe.rows, blocks), 1), pieces.rows);
     stripe.first_server = std::min_element(loads.begin(), loads.end()) - loads.begin();
     for (int server = 0; server < servers; ++server) {
       loads[server] += stripe.rows_on(server) * stripe.row_bytes();

@@ -13,7 +13,7 @@ inline constexpr std::int64_t block_bytes = 1 << 20;
 
 /// How one tensor is shared out: its rows are dealt to the servers in turn, a block at a time, so
 /// that the frequent rows of a table do not all fall to one. Each server keeps its blocks end to
-/// end. A tensor with one axis, or with very long rows, has an element for a row.
+/// end. Its rows are those of its Pieces, and a block is whole pieces.
 struct Stripe {
   DType dtype = float32;
   std::int64_t rows = 0;

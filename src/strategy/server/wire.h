@@ -39,7 +39,8 @@ inline void require(bool holds, std::string_view otherwise) {
 
 inline constexpr std::int64_t word_bytes = 8;
 
-/// Takes numbers, enums, texts, blobs, vectors, and structs whose `fields(value)` ties the members.
+/// Takes numbers, enums, texts, blobs, arrays, vectors, and structs whose `fields(value)` ties the
+/// members.
 template <class T>
 void write(std::string& bytes, const T& value) {
   if constexpr (std::is_floating_point_v<T>) {
@@ -111,6 +112,11 @@ class Reader {
     } else if constexpr (std::is_same_v<T, Blob> || std::is_same_v<T, std::string>) {
       const auto size = next<std::uint64_t>();
       value = T(reinterpret_cast<const typename T::value_type*>(take(size)), size);
+    } else if constexpr (requires { std::tuple_size<T>::value; }) {
+      require(next<std::uint64_t>() == value.size(), "an array has the wrong size");
+      for (auto& each : value) {
+        read(each);
+      }
     } else if constexpr (requires { value.size(); }) {
       for (auto count = next<std::uint64_t>(); count > 0; --count) {
         read(value.emplace_back());

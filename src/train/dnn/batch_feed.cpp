@@ -28,7 +28,6 @@ BatchFeed::BatchFeed(const TrainingSet& set, RowSpan rows, const Settings& setti
 }
 
 const Batch& BatchFeed::batch(std::int64_t step) {
-  const bool is_first = epoch_ < 0;
   if (step / steps_per_epoch_ != epoch_) {
     epoch_ = step / steps_per_epoch_;
     if (set_.stream) {
@@ -41,28 +40,35 @@ const Batch& BatchFeed::batch(std::int64_t step) {
   }
   const std::int64_t first = step % steps_per_epoch_ * settings_.batch_size;
   const std::int64_t count = std::min(settings_.batch_size, row_count_ - first);
-  // Workers compare their first batch, and each compute a batch of one row.
-  const RowRange part = rows_of(is_first || count < 2 ? Piece() : settings_.piece, count);
   if (set_.stream) {
-    return load_streamed(first, count, part);
+    return load_streamed(first, count);
   }
   const RowSpan rows = RowSpan(order_).subspan(first, count);
   if (table_fits()) {
-    return selected_ = origin_->selecting(table_, rows, batch_, [this, rows, count] {
-      return load(set_.held, rows, {0, count});
-    });
+    return deferred_ = origin_->selecting(table_, rows, batch_,
+                                          [this, rows] { return load(set_.held, rows); });
   }
-  return load(set_.held, rows, part);
+  return load_wanted(set_.held, rows);
 }
 
-const Batch& BatchFeed::load_streamed(std::int64_t first, std::int64_t count, RowRange part) {
+const Batch& BatchFeed::load_wanted(const LearningRows& from, RowSpan rows) {
+  const RowRange own = origin_->wanted(std::ssize(rows));
+  if (own.count == std::ssize(rows)) {
+    return load(from, rows);
+  }
+  return deferred_ =
+             origin_->around(load(from, rows.subspan(own.first, own.count)), own.first,
+                             std::ssize(rows), [this, &from, rows] { return load(from, rows); });
+}
+
+const Batch& BatchFeed::load_streamed(std::int64_t first, std::int64_t count) {
   streamed_.clear();
   for (std::int64_t i = 0; i < count; ++i) {
     const auto place = parts_.value().find(stream_order_.value()(first + i));
     streamed_.append(place.part, {place.row, 1});
   }
   order_ = all_rows(count);
-  return load(streamed_, order_, part);
+  return load_wanted(streamed_, order_);
 }
 
 bool BatchFeed::table_fits() {
@@ -78,13 +84,13 @@ bool BatchFeed::table_fits() {
   if (row_bytes * set_.rows() < std::min(origin_->room(), most_bytes)) {
     table_ = std::make_shared<std::function<Batch()>>([this] {
       const std::vector<std::int64_t> all = all_rows(set_.rows());
-      return BatchFeed(set_, all, settings_).load(set_.held, all, {0, set_.rows()});
+      return BatchFeed(set_, all, settings_).load(set_.held, all);
     });
   }
   return table_ != nullptr;
 }
 
-const Batch& BatchFeed::load(const LearningRows& from, RowSpan rows, RowRange part) {
+const Batch& BatchFeed::load(const LearningRows& from, RowSpan rows) {
   const std::int64_t count = std::ssize(rows);
   const FittedTarget& target = set_.model.target;
   if (batch_.rows() != count) {
@@ -104,7 +110,7 @@ const Batch& BatchFeed::load(const LearningRows& from, RowSpan rows, RowRange pa
       }
     }
   }
-  batch_ = BatchOrigin::marked(inputs_.fill(from.encoded, rows, part), origin_);
+  batch_ = BatchOrigin::marked(inputs_.fill(from.encoded, rows), origin_);
   batch_.push_back(labels_);
   if (!from.weights.empty()) {
     std::ranges::transform(rows, elements_to_fill<float>(weights_),

@@ -17,7 +17,6 @@ class BatchFeed {
     bool with_bins = true;
     bool keeps_short_batch = true;  ///< Else the rows that an epoch has left over sit it out.
     std::uint64_t key = 0;
-    Piece piece{};  ///< The rows that this worker computes. Only they get their inputs.
   };
 
   /// The `rows` play no part if the set has a stream.
@@ -28,9 +27,10 @@ class BatchFeed {
   const Batch& batch(std::int64_t step);
 
  private:
-  /// With inputs only in `part` of the rows.
-  const Batch& load(const LearningRows& from, RowSpan rows, RowRange part);
-  const Batch& load_streamed(std::int64_t first, std::int64_t count, RowRange part);
+  const Batch& load(const LearningRows& from, RowSpan rows);
+  /// Loads only the rows that the trainer has asked for, and the others if anybody reads them.
+  const Batch& load_wanted(const LearningRows& from, RowSpan rows);
+  const Batch& load_streamed(std::int64_t first, std::int64_t count);
   [[nodiscard]] bool table_fits();
 
   const TrainingSet& set_;
@@ -46,7 +46,7 @@ class BatchFeed {
   Batch batch_;
   std::shared_ptr<const BatchOrigin> origin_ = std::make_shared<BatchOrigin>();
   Selection::Table table_;  // Of all the set's rows, once a trainer on GPUs has room for them.
-  Batch selected_;
+  Batch deferred_;          // One that is not loaded whole.
   std::optional<BufferedOrder> stream_order_;
   std::optional<PartCache<LearningRows>> parts_;
   LearningRows streamed_;  // Those of one batch.

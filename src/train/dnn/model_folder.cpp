@@ -93,17 +93,6 @@ std::string checksum(const StateDict& tensors) {
 
 std::string network_prefix(std::size_t index) { return text("networks.{}.", index); }
 
-StateDict weights_of(const FittedModel& model) {
-  StateDict tensors;
-  for (std::size_t i = 0; i < model.members.size(); ++i) {
-    for (const auto& entry : model.members[i].network.state_dict()) {
-      tensors[network_prefix(i) + entry.first] = entry.second;
-    }
-  }
-  tensors[linear_name] = tensor(model.linear.weights, {-1, model.target.outputs()});
-  return tensors;
-}
-
 void require_modest(std::int64_t bytes, const fs::path& description) {
   if (bytes > most_model_header_bytes) {
     fail(
@@ -175,6 +164,17 @@ void write_model(const FittedModel& model, const fs::path& folder) {
 }
 
 }  // namespace
+
+StateDict weights_of(const FittedModel& model) {
+  StateDict tensors;
+  for (std::size_t i = 0; i < model.members.size(); ++i) {
+    for (const auto& entry : model.members[i].network.state_dict()) {
+      tensors[network_prefix(i) + entry.first] = entry.second;
+    }
+  }
+  tensors[linear_name] = tensor(model.linear.weights, {-1, model.target.outputs()});
+  return tensors;
+}
 
 fs::path checkpoint_path(const fs::path& folder) { return folder / checkpoint_name; }
 

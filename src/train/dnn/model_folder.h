@@ -31,4 +31,7 @@ void save_held_model(const FittedModel& model, const std::filesystem::path& fold
 void prepare_checkpoint(const std::filesystem::path& folder);
 void remove_checkpoint(const std::filesystem::path& folder);
 
+/// As they are saved.
+[[nodiscard]] StateDict weights_of(const FittedModel& model);
+
 }  // namespace tensorlite::detail

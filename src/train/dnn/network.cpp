@@ -30,7 +30,7 @@ Tensor uniform(const Shape& shape, double bound, std::uint64_t key) {
 
 }  // namespace
 
-const Batch& InputBuffer::fill(const EncodedRows& encoded, RowSpan rows, RowRange part) {
+const Batch& InputBuffer::fill(const EncodedRows& encoded, RowSpan rows) {
   if (batch_.size() == 0 || batch_.rows() != std::ssize(rows)) {
     batch_ = {empty({std::ssize(rows), encoder_.width(with_bins_)})};
     for (const Slot& slot : encoder_.slots()) {
@@ -41,11 +41,9 @@ const Batch& InputBuffer::fill(const EncodedRows& encoded, RowSpan rows, RowRang
   }
   ids_.clear();
   for (std::size_t i = 1; i < batch_.size(); ++i) {
-    ids_.push_back(elements_to_fill<std::int64_t>(batch_[i]) + part.first);
+    ids_.push_back(elements_to_fill<std::int64_t>(batch_[i]));
   }
-  encoder_.expand(encoded, rows.subspan(part.first, part.count), with_bins_,
-                  elements_to_fill<float>(batch_[0]) + part.first * encoder_.width(with_bins_),
-                  ids_);
+  encoder_.expand(encoded, rows, with_bins_, elements_to_fill<float>(batch_[0]), ids_);
   return batch_;
 }
 

@@ -25,11 +25,7 @@ class InputBuffer {
   InputBuffer(const Encoder& encoder, bool with_bins) : encoder_(encoder), with_bins_(with_bins) {}
 
   /// The dense inputs, then the row numbers for each embedding. Valid until the next call.
-  const Batch& fill(const EncodedRows& encoded, RowSpan rows) {
-    return fill(encoded, rows, {0, std::ssize(rows)});
-  }
-  /// The same tensors, with values only in `part` of their rows.
-  const Batch& fill(const EncodedRows& encoded, RowSpan rows, RowRange part);
+  const Batch& fill(const EncodedRows& encoded, RowSpan rows);
 
  private:
   const Encoder& encoder_;

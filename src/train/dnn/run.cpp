@@ -20,7 +20,7 @@
 #include "train/dnn/run_state.h"
 #include "train/loss_log.h"
 #include "train/report/choice.h"
-#include "train/report/meter.h"
+#include "train/report/timings.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -60,15 +60,14 @@ std::string facts_of(const RunCheckpoint& checkpoint, const Recipe& recipe) {
 
 /// The network in training, with what trains it.
 struct Attempt {
-  Attempt(const TrainingSet& set, const Recipe& recipe, std::int64_t index, Piece piece)
+  Attempt(const TrainingSet& set, const Recipe& recipe, std::int64_t index)
       : fold(recipe.fold(index / recipe.networks_per_fold())),
         network(recipe.new_network(index)),
         feed(set, fold.training,
              {.batch_size = recipe.batch_size(),
               .with_bins = network.with_bins(),
               .keeps_short_batch = recipe.has_fixed_length(),
-              .key = recipe.key(index),
-              .piece = piece}),
+              .key = recipe.key(index)}),
         trainer(
             network,
             [&set](const Network& net, const Batch& batch) { return batch_loss(set, net, batch); },
@@ -181,8 +180,7 @@ class Run {
   }
 
   void begin_network() {
-    attempt_.emplace(set_, recipe_, std::ssize(state_.finished),
-                     Piece{peers_.index(), peers_.count()});
+    attempt_.emplace(set_, recipe_, std::ssize(state_.finished));
     keep_choice(attempt_->trainer, choice_);
     if (!state_.trainer.empty()) {
       attempt_->trainer.load_state_dict(std::exchange(state_.trainer, {}));
@@ -208,12 +206,11 @@ class Run {
     if (state_.steps == 0) {
       choose_hardware(batch);
     }
-    Meter& meter = TrainerAccess::meter(attempt_->trainer);
-    meter.count_input(InputKind::table, waited);
     const std::int64_t number = attempt_->trainer.steps() + 1;
     const bool saves =
         options_.checkpoint_every > 0 && (state_.steps + 1) % options_.checkpoint_every == 0;
-    naming_the_step([&] { unread_loss_ = attempt_->trainer.step(batch).loss; });
+    const StepOptions timed{.input_seconds = waited, .input_kind = InputKind::table};
+    naming_the_step([&] { unread_loss_ = attempt_->trainer.step(batch, timed).loss; });
     ++state_.steps;
     state_.work += attempt_->step_cost;
     examples_ += batch.rows();
@@ -230,7 +227,7 @@ class Run {
       save_checkpoint();
     }
     const bool stops = options_.on_progress && !options_.on_progress(progress());
-    result_.stopped = may_stop_ && meter.vote(peers_, "between two steps of train", stops);
+    result_.stopped = may_stop_ && attempt_->trainer.any_worker(stops);
     result_.stopped = result_.stopped || StrategyImpl::of(options_.strategy).chief_has_stopped();
     if (result_.stopped) {
       read_loss();
@@ -314,7 +311,7 @@ class Run {
   /// Networks and short batches may run on different numbers of replicas; the most is reported.
   void add_report() {
     const TrainerReport report = attempt_->trainer.report();
-    timings_.add(TrainerAccess::timings(attempt_->trainer));
+    timings_.add(*report.timings);
     result_.choice = result_.choice.empty() ? report.choice : result_.choice;
     if (report.devices.size() > result_.devices.size()) {
       result_.devices = report.devices;
@@ -445,6 +442,9 @@ RunOutcome train_and_save(const TrainingSet& set, Start& start, const TrainOptio
   trained.result = run.result(seconds_since(began));
   if (trained.model && trained.model->linear.weights.empty()) {
     trained.model->linear = fit_baseline(set);
+  }
+  if (trained.model) {
+    trained.result.fingerprint = fingerprint(weights_of(*trained.model));
   }
   if (trained.result.examples_per_s == 0) {
     trained.result.notes.emplace_back(

@@ -69,11 +69,14 @@ std::string summary(const FittedModel& model, const TrainResult& result) {
   if (result.cluster) {
     words += text(" (workers {}, servers {})", result.cluster->workers, result.cluster->servers);
   }
-  return paragraph(words + (result.stopped ? ", and stopped before the end." : "."), "soft") +
-         tiles({{number(result.rows), "training rows"},
-                {number(result.steps), "steps"},
-                {number(result.seconds), "seconds"},
-                {compact(result.examples_per_s), "examples a second"}});
+  words += result.stopped ? ", and stopped before the end." : ".";
+  if (!result.fingerprint.empty()) {
+    words += text(" The fingerprint of its weights is {}.", result.fingerprint);
+  }
+  return paragraph(words, "soft") + tiles({{number(result.rows), "training rows"},
+                                           {number(result.steps), "steps"},
+                                           {number(result.seconds), "seconds"},
+                                           {compact(result.examples_per_s), "examples a second"}});
 }
 
 }  // namespace

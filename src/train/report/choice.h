@@ -1,6 +1,6 @@
 #pragma once
 
-// How "auto" chooses among the CPU, one GPU and all GPUs.
+// The choice that "auto" makes among the CPU, one GPU and all GPUs, as runs keep it.
 
 #include <tensorlite/train/trainer.h>
 
@@ -17,7 +17,6 @@ void save_choice(const Trainer& trainer, StateDict& tensors);
 inline constexpr const char* choice_name = "auto.gpus";
 
 /// Has `trainer` go on with the choice in a checkpoint's tensors, unless its hardware was named.
-/// With fewer GPUs than that, it takes those that are left, and says so.
 void keep_choice(Trainer& trainer, const StateDict& tensors);
 
 }  // namespace tensorlite::detail

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <fstream>
 
+#include "backends/hardware.h"
 #include "core/fail.h"
+#include "core/source.h"
 #include "strategy/cluster/cluster_strategy.h"
 
 namespace tensorlite::detail {
@@ -32,6 +34,42 @@ bool is_on_one_host(const Job& job) {
          (std::ranges::all_of(job.workers, is_there) && std::ranges::all_of(job.servers, is_there));
 }
 
+/// Fills in what follows from the job's addresses and the shapes of a model's parameters.
+void describe_job(const Strategy& strategy, const std::vector<Tensor>& parameters,
+                  ClusterTimings& cluster) {
+  const auto* const member = dynamic_cast<const ClusterStrategy*>(&StrategyImpl::of(strategy));
+  if (member == nullptr) {
+    return;
+  }
+  cluster.is_on_one_host = is_on_one_host(member->job());
+  const std::int64_t rank = StrategyOptions().compression_rank;
+  std::int64_t whole = 0;
+  std::int64_t factors = 0;
+  for (const Tensor& parameter : parameters) {
+    const std::int64_t size = parameter.requires_grad() ? parameter.numel() : 0;
+    whole += size;
+    factors += parameter.dim() < 2 || size == 0
+                   ? size
+                   : std::min(size, rank * (parameter.size(0) + size / parameter.size(0)));
+  }
+  cluster.gradient_elements = static_cast<double>(whole);
+  cluster.powersgd_share =
+      whole > 0 ? static_cast<double>(factors) / static_cast<double>(whole) : 1;
+}
+
+std::string fingerprint_if_at_hand(const Training& training) {
+  const auto is_elsewhere = [](const auto& entry) {
+    return is_gpu(entry.second.device()) || source_of(entry.second) != nullptr;
+  };
+  try {
+    return is_gpu(training.device) || std::ranges::any_of(training.model, is_elsewhere)
+               ? ""
+               : fingerprint(training.model);
+  } catch (const Error&) {  // A worker was lost with its slices. The rest is still worth telling.
+    return "";
+  }
+}
+
 void count(Timings& sums, double seconds, const StepFacts& facts) {
   ++sums.steps;
   sums.planning += facts.planning_seconds;
@@ -39,8 +77,7 @@ void count(Timings& sums, double seconds, const StepFacts& facts) {
   sums.compute += seconds - facts.planning_seconds - facts.summing_seconds;
   sums.flops += facts.flops;
   sums.crowding = facts.crowding;
-  sums.cluster.update_seconds += facts.update_seconds;
-  if (facts.is_unreplayed) {
+  if (facts.is_unreplayed()) {
     ++sums.unreplayed_steps;
     sums.unreplayed_seconds += seconds;
   }
@@ -48,7 +85,7 @@ void count(Timings& sums, double seconds, const StepFacts& facts) {
     ++sums.program_steps;
     sums.program_seconds += seconds - facts.planning_seconds - facts.backward_seconds;
     sums.backward_seconds += facts.backward_seconds;
-  } else if (facts.is_unreplayed) {
+  } else if (facts.is_unreplayed()) {
     sums.eager_seconds += seconds;
   }
   if (facts.programs_run > 1) {
@@ -59,20 +96,20 @@ void count(Timings& sums, double seconds, const StepFacts& facts) {
 
 }  // namespace
 
-void Meter::begin_step(const Engine& engine, bool was_paused) {
+void Meter::begin_step(const Engine& engine, bool was_paused, const StepOptions& options) {
   began_ = Clock::now();
-  const auto given = std::exchange(given_input_, std::nullopt);
+  const std::optional<double> given = options.input_seconds;
   const double vote = std::exchange(vote_seconds_, 0);
-  later_.input_kind = given ? given->first : InputKind::own_loop;
+  later_.input_kind = options.input_kind;
   if (first_.steps == 0) {
-    first_.input = given ? given->second : 0;
+    first_.input = given.value_or(0);
     return;
   }
   const double gap = in_seconds(began_ - std::exchange(ended_, began_));
   const double waits = engine.seconds_waited();
   const double for_gpus = std::clamp(waits - std::exchange(gpu_waits_at_end_, waits), 0.0, gap);
   const double rest = std::max(gap - for_gpus - vote, 0.0);
-  const double input = given ? std::min(given->second, rest) : was_paused ? 0 : rest;
+  const double input = given ? std::clamp(*given, 0.0, rest) : was_paused ? 0 : rest;
   later_.compute += for_gpus;
   later_.communication += vote;
   later_.cluster.network_seconds += vote;
@@ -80,31 +117,41 @@ void Meter::begin_step(const Engine& engine, bool was_paused) {
   later_.other += rest - input;
 }
 
-double Meter::end_step(const Engine& engine, const Team* team, const StepFacts& facts) {
+void Meter::end_step(const Engine& engine, const Team& team, const StepFacts& facts) {
   ended_ = Clock::now();
   const double seconds = in_seconds(ended_ - began_);
   gpu_waits_at_end_ = engine.seconds_waited();
+  count_rows(facts);
+  counts_.programs_built += facts.programs_built;
+  counts_.planning_seconds += facts.planning_seconds;
+  counts_.communication_seconds += facts.summing_seconds;
+  counts_.compute_seconds += seconds - facts.summing_seconds - facts.planning_seconds;
   if (first_.steps > 0) {
     count(later_, seconds, facts);
     runs_ += facts.programs_run;
-    return seconds;
+    return;
   }
   count(first_, seconds, facts);
-  team_at_first_ = team != nullptr ? team->report() : TeamReport();
+  team_at_first_ = team.report().value_or(TeamReport());
   thread_ = gettid();
   without_core_at_first_ = seconds_without_core(thread_);
   ended_ = Clock::now();
-  return seconds;
 }
 
-bool Meter::vote(Peers& peers, std::string_view purpose, bool says_so) {
-  if (peers.count() == 1) {
-    return says_so;
+void Meter::count_rows(const StepFacts& facts) {
+  const std::span<const std::int64_t> rows =
+      facts.eager_rows ? std::span(&*facts.eager_rows, 1) : facts.rows_per_replica;
+  if (rows.empty()) {
+    return;
   }
-  const Clock::time_point start = Clock::now();
-  const bool any = peers.any(purpose, says_so);
-  vote_seconds_ += in_seconds(Clock::now() - start);
-  return any;
+  counts_.eager_steps += facts.eager_rows ? 1 : 0;
+  counts_.replayed_steps += facts.is_unreplayed() ? 0 : 1;
+  counts_.strategy = facts.eager_rows ? "single" : "";
+  counts_.replicas = std::ssize(rows);
+  counts_.threads = facts.threads;
+  std::vector<std::int64_t>& total = counts_.rows_per_replica;
+  total.resize(std::max(total.size(), rows.size()));
+  std::transform(rows.begin(), rows.end(), total.begin(), total.begin(), std::plus());
 }
 
 double Meter::seconds_in_steps() const {
@@ -140,6 +187,7 @@ Timings Meter::timings(const Engine& engine, const TeamReport* team) const {
   all.communication += network;
   ClusterTimings& cluster = all.cluster;
   cluster.network_seconds += network;
+  cluster.update_seconds = team->update_seconds - before.update_seconds;
   cluster.workers = team->cluster.workers;
   cluster.has_servers = team->cluster.servers > 0;
   cluster.compression = team->cluster.compression;
@@ -152,26 +200,46 @@ Timings Meter::timings(const Engine& engine, const TeamReport* team) const {
   return all;
 }
 
-void describe_job(const Strategy& strategy, const std::vector<Tensor>& parameters,
-                  ClusterTimings& cluster) {
-  const auto* const member = dynamic_cast<const ClusterStrategy*>(&StrategyImpl::of(strategy));
-  if (member == nullptr) {
-    return;
+TrainerReport Meter::report(const Hardware& hardware, const Training& training,
+                            const Team& team) const {
+  const StrategyImpl& strategy = StrategyImpl::of(hardware.strategy);
+  TrainerReport report = counts_;
+  report.notes = training.notes;
+  if (report.strategy != "single") {  // Which it is only after a step that ran op by op.
+    report.replicas = std::max<std::int64_t>(report.replicas, strategy.named_replicas());
+    report.strategy = first_.steps == 0                                      ? strategy.name()
+                      : report.replicas > 1 || strategy.name() == "mirrored" ? "mirrored"
+                                                                             : "single";
   }
-  cluster.is_on_one_host = is_on_one_host(member->job());
-  const std::int64_t rank = StrategyOptions().compression_rank;
-  std::int64_t whole = 0;
-  std::int64_t factors = 0;
-  for (const Tensor& parameter : parameters) {
-    const std::int64_t size = parameter.requires_grad() ? parameter.numel() : 0;
-    whole += size;
-    factors += parameter.dim() < 2 || size == 0
-                   ? size
-                   : std::min(size, rank * (parameter.size(0) + size / parameter.size(0)));
+  report.rows_per_replica.resize(std::max(report.replicas, std::ssize(report.rows_per_replica)));
+  report.devices = hardware.gpus;
+  for (int replica = 0; hardware.gpus.empty() && replica < report.replicas; ++replica) {
+    report.devices.emplace_back(Device::Kind::cpu, replica);
   }
-  cluster.gradient_elements = static_cast<double>(whole);
-  cluster.powersgd_share =
-      whole > 0 ? static_cast<double>(factors) / static_cast<double>(whole) : 1;
+
+  std::optional<TeamReport> job = team.report();
+  Timings all = timings(*hardware.engine, job ? &*job : nullptr);
+  describe_job(hardware.strategy, training.optimizer.parameters(), all.cluster);
+  all.cores = strategy.threads();
+  if (hardware.gpus.empty()) {
+    all.cpu_replicas = report.replicas;
+    all.cpu_threads = report.threads;
+    all.peak_flops = core_peak_flops() * static_cast<double>(report.threads);
+  }
+  explain(all, report);
+  report.fingerprint = fingerprint_if_at_hand(training);
+  report.timings = std::make_shared<const Timings>(std::move(all));
+  if (job) {
+    report.strategy = strategy.name();
+    report.cluster = std::move(job->cluster);
+    report.communication_seconds += job->communication_seconds;
+    report.compute_seconds = std::max(report.compute_seconds - job->communication_seconds, 0.0);
+    if (job->replicas > 0) {
+      report.replicas = job->replicas;
+      report.rows_per_replica = std::move(job->rows_per_replica);
+    }
+  }
+  return report;
 }
 
 }  // namespace tensorlite::detail

@@ -126,6 +126,9 @@ std::string to_string(const StepReport& report) {
     const bool on_cpu = report.devices.empty() || report.devices[0].kind() == Device::Kind::cpu;
     lines += on_cpu ? " (products with zeros count, though the CPU skips some)\n" : "\n";
   }
+  if (!report.fingerprint.empty()) {
+    lines += text("Fingerprint of the weights: {}\n", report.fingerprint);
+  }
   for (const Advice& advice : report.advice) {
     lines += advice.text + '\n';
   }

@@ -8,9 +8,6 @@
 
 namespace tensorlite::detail {
 
-/// Where a run's batches come from, which decides what can be done about slow ones.
-enum class InputKind : std::uint8_t { own_loop, dataset, prefetched, table };
-
 /// What a process knows of its cluster's steps.
 struct ClusterTimings {
   std::int64_t workers = 1;

@@ -26,9 +26,9 @@ INSTANTIATE_TEST_SUITE_P(Layers, GoldenOnGpu, ::testing::ValuesIn(case_names()),
                          [](const auto& test) { return test.param; });
 
 TEST(ExamplesOnGpu, ConformOnOneTwoAndFourGpus) {
-  for (const ExampleScenario& example : example_scenarios()) {
+  for (const ModelScenario& example : example_scenarios()) {
     for (const int replicas : {1, 2, 4}) {
-      EXPECT_TRUE(conforms(example.name, run_scenario(example.name, on_gpus(replicas))))
+      EXPECT_TRUE(conforms_closely(example.name, run_scenario(example.name, on_gpus(replicas))))
           << example.name << " on " << replicas;
     }
   }

@@ -171,7 +171,7 @@ TEST(GpuReport, KnowsTheGpusTimeAndPeakWithoutWaiting) {
   EXPECT_EQ((standin::counters() - before).synchronisations, 0);
   // The stand-in has 4 multiprocessors of 128 lanes at 1 GHz.
   EXPECT_DOUBLE_EQ(report.peak_gflops, 2 * 128 * 4);
-  const detail::Timings timings = detail::TrainerAccess::timings(trainer);
+  const detail::Timings timings = *trainer.report().timings;
   EXPECT_GT(timings.gpu_seconds, 0);
   EXPECT_GT(timings.flops, 0);
 }

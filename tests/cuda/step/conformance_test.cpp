@@ -7,10 +7,10 @@
 namespace tensorlite::test {
 namespace {
 
-/// The examples' scenarios are with the tests of their layers.
+/// The larger models are with the tests of their layers.
 std::vector<std::string> small_scenarios() {
   std::vector<std::string> names = scenario_names();
-  names.resize(names.size() - example_scenarios().size());
+  names.resize(names.size() - example_scenarios().size() - network_scenarios().size());
   return names;
 }
 
@@ -18,7 +18,8 @@ using GpuConformance = ::testing::TestWithParam<std::string>;
 
 TEST_P(GpuConformance, HoldsOnOneTwoAndFourGpus) {
   for (const int count : {1, 2, 4}) {
-    EXPECT_TRUE(conforms(GetParam(), run_scenario(GetParam(), on_gpus(count)))) << count << " GPUs";
+    EXPECT_TRUE(conforms_closely(GetParam(), run_scenario(GetParam(), on_gpus(count))))
+        << count << " GPUs";
   }
 }
 
@@ -32,7 +33,7 @@ TEST(GpuReplicas, ShareAGpuAndRepeatToTheBit) {
     for (const std::vector<Device>& list :
          {std::vector<Device>{"cuda:0", "cuda:0"}, {last, "cuda:0", last}}) {
       const StateDict outcome = run_scenario(name, MirroredStrategy({.devices = list}));
-      EXPECT_TRUE(conforms(name, outcome)) << list.size() << " replicas";
+      EXPECT_TRUE(conforms_closely(name, outcome)) << list.size() << " replicas";
       EXPECT_THAT(run_scenario(name, MirroredStrategy({.devices = list})), IsExactly(outcome));
     }
   }
@@ -40,7 +41,7 @@ TEST(GpuReplicas, ShareAGpuAndRepeatToTheBit) {
 
 TEST(GpuReplicas, FailTheSuiteWhenOneScalesItsGradientOrDropsARow) {
   for (const Fault fault : {Fault::scaled_gradient, Fault::dropped_row}) {
-    EXPECT_FALSE(conforms("masked_mean", run_scenario("masked_mean", on_gpus(2), fault)));
+    EXPECT_FALSE(conforms_closely("masked_mean", run_scenario("masked_mean", on_gpus(2), fault)));
   }
 }
 

@@ -14,15 +14,15 @@ void expect_conforming(const std::vector<std::string>& names, const Strategy& st
   }
   for (auto turn = strategy.worker_index(); turn < std::ssize(names);
        turn += strategy.worker_count()) {
-    EXPECT_TRUE(conforms(names[turn], outcomes[turn]));
+    EXPECT_TRUE(conforms_as(strategy, names[turn], outcomes[turn]));
   }
 }
 
-TEST(Conformance, Holds) { expect_conforming(scenario_names(), workers()); }
+TEST(Conformance, Holds) { expect_conforming(scenario_names_for(workers()), workers()); }
 
 TEST(Conformance, FailsWhenOneWorkerScalesItsGradient) {
   EXPECT_THAT(conforms("mean", run_scenario("mean", workers(), Fault::scaled_gradient)).message(),
-              ::testing::HasSubstr("the first gradients are off"));
+              ::testing::HasSubstr("differs"));
 }
 
 TEST(OnCpus, ConformanceHoldsWhenWorkersHaveDifferentNumbersOfReplicas) {
@@ -32,7 +32,7 @@ TEST(OnCpus, ConformanceHoldsWhenWorkersHaveDifferentNumbersOfReplicas) {
   }
   expect_conforming(
       {"batch_norm_small_batches", "two_dropouts", "masked_mean", "sparse_embedding",
-       "sparse_embedding_for_all_rows", "rows_against_rows", "weight_penalty", "speech_example"},
+       "sparse_embedding_for_all_rows", "rows_against_rows", "weight_penalty", "speech_example", "wide", "tiled", "transformer"},
       MultiWorkerStrategy(options));
 }
 

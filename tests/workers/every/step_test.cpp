@@ -13,7 +13,7 @@ void expect_same_gradients(Trainer trainer, std::int64_t width, const Batch& bat
   const Tensors expected = trainer_of(width, one_thread()).gradients(batch);
   const Tensors found = trainer.gradients(batch);
   for (std::size_t index = 0; index < expected.size(); ++index) {
-    EXPECT_THAT(found[index], IsCloseTo(expected[index], 1e-4, 1e-6)) << index;
+    EXPECT_THAT(found[index], IsExactly(expected[index])) << index;
   }
 }
 

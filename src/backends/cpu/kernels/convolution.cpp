@@ -276,7 +276,7 @@ class Convolution final : public Kernel {
               .bias = {has_bias_ && block.is_first ? call.input<T>(2) + column : nullptr},
               .relu = relu_ && block.is_last,
               .accumulate = !block.is_first,
-              .sums_rows = !sum_order::is_one_chain(taps_ * channels_.read, false)},
+              .sums_rows = !sum_order::is_one_chain(taps_ * channels_.read)},
         .terms = terms,
         .panel_step = depth,
         .is_columnwise = channels_.is_columnwise,

@@ -4,8 +4,9 @@
 
 #include "backends/bad_values.h"
 #include "backends/cpu/kernels/kernel.h"
-#include "backends/cpu/kernels/loops.h"
+#include "backends/cpu/kernels/sum_order.h"
 #include "backends/cpu/kernels/walk.h"
+#include "backends/cpu/parts.h"
 #include "core/elements.h"
 
 namespace tensorlite::detail::cpu {
@@ -76,21 +77,85 @@ KernelPtr make_take_rows(const KernelSpec& spec) {
   });
 }
 
+/// Each row of the table is the sum of the values that name it, in the order of the batch's tree.
 template <class T>
-KernelPtr make_scatter_rows(const KernelSpec& spec) {
-  const std::int64_t rows = spec.output.shape[0];
-  return kernel_from([rows, count = spec.inputs[0].numel(), width = spec.output.numel() / rows,
-                      add = loop_for<T>(Op::add, dtype_of<T>)](const Call& call) {
-    if (!call.accumulate) {
-      std::fill_n(call.output_as<T>(), rows * width, T{0});
+class ScatterRows final : public Kernel {
+ public:
+  explicit ScatterRows(const KernelSpec& spec)
+      : rows_(spec.output.shape[0]),
+        width_(spec.output.numel() / rows_),
+        positions_{{0, spec.inputs[0].numel()}, spec.tree, sum_order::endless} {
+    if (!positions_.is_chain()) {
+      scratch_bytes = (rows_ + positions_.range.count) * sizeof(std::int64_t) +
+                      (sum_order::spare_sums(positions_) + 1) * width_ * sizeof(T);
     }
-    for (std::int64_t at = 0; at < count; ++at) {
-      T* const row = call.output_as<T>() +
-                     checked_index(rows_op, call.input<std::int64_t>(0)[at], rows) * width;
-      add(row, call.input<T>(1) + at * width, nullptr, row, width);
+  }
+
+  void run(const Call& call) const override {
+    const std::int64_t count = positions_.range.count;
+    const auto row_at = [&](std::int64_t position) {
+      return checked_index(rows_op, call.input<std::int64_t>(0)[position], rows_);
+    };
+    T* const table = call.output_as<T>();
+    std::fill_n(table, rows_ * width_, T{0});
+    if (positions_.is_chain()) {
+      for (std::int64_t at = 0; at < count; ++at) {
+        add(call.input<T>(1) + at * width_, table + row_at(at) * width_);
+      }
+      return;
     }
-  });
-}
+    // Links each row's positions, so that a block that does not name it costs nothing.
+    auto* const firsts = reinterpret_cast<std::int64_t*>(call.scratch);
+    std::int64_t* const next = firsts + rows_;
+    std::fill_n(firsts, rows_, count);
+    for (std::int64_t at = count; at-- > 0;) {
+      next[at] = std::exchange(firsts[row_at(at)], at);
+    }
+    for (std::int64_t row = 0; row < rows_; ++row) {
+      if (List list{firsts[row], next, call.input<T>(1)}; list.at < count) {
+        add_up(positions_, list, table + row * width_, reinterpret_cast<T*>(next + count));
+      }
+    }
+  }
+
+ private:
+  struct List {
+    std::int64_t at;
+    const std::int64_t* next;
+    const T* values;
+  };
+
+  void add(const T* values, T* sum) const {
+    add_halves(dtype_of<T>, reinterpret_cast<std::byte*>(sum),
+               reinterpret_cast<const std::byte*>(values), reinterpret_cast<std::byte*>(sum),
+               width_);
+  }
+
+  /// Takes the positions among `terms` off the list, which begins with one. `sum` is zeros.
+  void add_up(const sum_order::Terms& terms, List& list, T* sum, T* spare) const {
+    if (terms.is_chain() || list.next[list.at] >= terms.range.end()) {
+      for (; list.at < terms.range.end(); list.at = list.next[list.at]) {
+        add(list.values + list.at * width_, sum);
+      }
+      return;
+    }
+    const auto [left, right] = terms.halves();
+    if (list.at >= right.range.first) {
+      add_up(right, list, sum, spare);
+      return;
+    }
+    add_up(left, list, sum, spare);
+    if (list.at < right.range.end()) {
+      std::fill_n(spare, width_, T{0});
+      add_up(right, list, spare, spare + width_);
+      add(spare, sum);
+    }
+  }
+
+  std::int64_t rows_;
+  std::int64_t width_;
+  sum_order::Terms positions_;
+};
 
 }  // namespace
 
@@ -98,8 +163,9 @@ KernelPtr make_indexing(const KernelSpec& spec) {
   if (spec.op == Op::gather || spec.op == Op::take_rows) {
     return spec.op == Op::gather ? make_gather(spec) : make_take_rows(spec);
   }
-  return with_compute_type(spec.output.dtype, [&]<class T>(T) {
-    return spec.op == Op::scatter_add ? make_scatter_add<T>(spec) : make_scatter_rows<T>(spec);
+  return with_compute_type(spec.output.dtype, [&]<class T>(T) -> KernelPtr {
+    return spec.op == Op::scatter_add ? make_scatter_add<T>(spec)
+                                      : std::make_unique<ScatterRows<T>>(spec);
   });
 }
 

@@ -11,16 +11,8 @@ namespace {
 
 struct Family {
   KernelPtr (*make)(const KernelSpec&);
-  bool computes;     // It takes only float32, float64 and int64.
-  bool accumulates;  // It honours Call::accumulate.
+  bool computes;  // It takes only float32, float64 and int64.
 };
-
-KernelPtr make_all_sum(const KernelSpec& spec) {
-  return kernel_from([layout = spec.output](const Call& call) {
-    std::copy_n(call.inputs[0], layout.bytes(), call.output);
-    call.exchange->all_sum(call.output, layout.numel(), layout.dtype);
-  });
-}
 
 // It has no default, so that an op that it does not name is an error.
 #pragma GCC diagnostic error "-Wswitch"
@@ -29,59 +21,58 @@ Family family_of(Op op) {
     case Op::linear:
     case Op::outer_sum:
     case Op::bmm:
-      return {make_product, true, true};
+      return {make_product, true};
     case Op::sum:
     case Op::prod:
     case Op::amax:
     case Op::amin:
-      return {make_reduction, true, true};
+      return {make_reduction, true};
     case Op::argmax:
     case Op::argmin:
     case Op::cumsum:
     case Op::softmax:
     case Op::log_softmax:
-      return {make_scan, true, false};
+      return {make_scan, true};
     case Op::gather:
     case Op::take_rows:
-      return {make_indexing, false, false};
+      return {make_indexing, false};
     case Op::scatter_add:
     case Op::scatter_rows:
-      return {make_indexing, true, true};
+      return {make_indexing, true};
     case Op::conv:
     case Op::conv_input_back:
     case Op::conv_weight_back:
-      return {make_convolution, true, false};
+      return {make_convolution, true};
     case Op::max_pool:
     case Op::max_pool_back:
     case Op::avg_pool:
     case Op::avg_pool_back:
-      return {make_pooling, true, false};
+      return {make_pooling, true};
     case Op::recurrence:
     case Op::recurrence_back:
-      return {make_recurrence, true, false};
+      return {make_recurrence, true};
     case Op::check_lengths:
-      return {make_length_check, true, false};
+      return {make_length_check, true};
     case Op::ctc:
-      return {make_ctc, true, false};
+      return {make_ctc, true};
     case Op::uniform:
     case Op::normal:
-      return {make_random, true, false};
-    case Op::all_sum:
-      return {make_all_sum, true, false};
+      return {make_random, true};
     case Op::host:
-      return {make_host, false, false};
+      return {make_host, false};
     case Op::attention:
     case Op::attention_back:
-      return {make_attention, false, false};
+      return {make_attention, false};
     case Op::concat:
     case Op::unslice:
-      return {make_join, false, false};
+      return {make_join, false};
+    case Op::all_sum:
     case Op::normalize:
     case Op::cross_entropy:
 #include "core/ops/other_cases.def"
       break;
   }
-  return {nullptr, false, false};
+  return {nullptr, false};
 }
 
 /// Whether the op's kernel can read input `index` with the strides that it has.
@@ -132,9 +123,23 @@ KernelPtr make_for_any_layout(const KernelSpec& spec, const Family& family) {
       wanted->later[index] = *layout;
     }
   }
-  const bool adds = spec.is_partial && spec.tiled && !family.accumulates;
-  return wanted || adds ? make_staged(spec, wanted ? *wanted : spec, adds, family.make)
-                        : family.make(spec);
+  return wanted ? make_staged(spec, *wanted, family.make) : family.make(spec);
+}
+
+/// Whether the op's own kernel sums over the rows in the order of their tree.
+bool follows_tree(const KernelSpec& spec) {
+  switch (spec.op) {
+    case Op::linear:
+    case Op::conv_weight_back:
+      return true;
+    case Op::outer_sum:
+    case Op::scatter_rows:
+      return spec.row_axes[0] == 0;
+    case Op::sum:
+      return reduction_follows_tree(spec);
+    default:
+      return false;
+  }
 }
 
 }  // namespace
@@ -164,6 +169,9 @@ KernelPtr make_kernel(const KernelSpec& spec) {
   }
   if (spec.rows != nullptr || kind_of(spec.op) == OpKind::elementwise) {
     return make_row_program(spec);
+  }
+  if (!spec.tree.is_block(spec.tree.all()) && !follows_tree(spec)) {
+    return make_by_blocks(spec);
   }
   const Family family = family_of(spec.op);
   return family.make == make_join ? make_join(spec) : make_for_any_layout(spec, family);

@@ -3,7 +3,6 @@
 #include <memory>
 #include <span>
 
-#include "compiler/exchange.h"
 #include "compiler/program.h"
 #include "core/dispatch.h"
 
@@ -11,16 +10,6 @@ namespace tensorlite::detail::cpu {
 
 /// What a product does to its sums before it stores them. A gate is its last input.
 enum class Activation : std::uint8_t { none, relu, gate };
-
-/// The number of a kernel's first element in the whole batch's draw.
-struct DrawStart {
-  std::int64_t origin = 0;
-  std::int64_t per_row = 0;
-
-  [[nodiscard]] std::int64_t at(std::int64_t first_row) const {
-    return origin + first_row * per_row;
-  }
-};
 
 /// An instruction with the layouts of the rows that it is given. Their offsets are not used.
 struct KernelSpec {
@@ -35,13 +24,16 @@ struct KernelSpec {
   std::int64_t rows_size =
       0;  // For these rows, the elements of its matrix and any product's shape.
   Shape product_shape;
-  SmallVector<DrawStart, 1> draws;  // For each of its steps that draws.
+  SmallVector<std::int64_t, 1> draws_per_row;  // For each of its steps that draws.
 
   Activation activation = Activation::none;
   bool has_packed_weight = false;  // Its calls have one.
   int threads = 1;
   bool tiled = false;  // It is called for several tiles of rows in turn.
-  bool is_partial = false;
+  /// It sums over the batch's rows: those of `tree`, which are cut along `row_axes`.
+  bool sums_rows = false;
+  RowTree tree;
+  SmallVector<int, 4> row_axes;  // By input. Also for any other kernel that gets some of the rows.
   int output_axis = no_axis;
   /// The size of `output_axis` in the whole tensor, and for each of the batch's rows.
   std::int64_t whole_size = 0;
@@ -57,8 +49,6 @@ struct Call {
   std::span<const HostKernelPtr> host_kernels;
   std::int64_t first_row = 0;
   bool is_first_tile = true;
-  bool accumulate = false;  // Add to the outputs that are sums over rows.
-  Exchange* exchange = nullptr;
   std::byte* const* later = nullptr;
   const float* packed_weight = nullptr;  // A linear layer's, as `pack` leaves it.
 
@@ -94,9 +84,9 @@ using KernelPtr = std::unique_ptr<Kernel>;
 /// A kernel that copies, broadcasts and converts.
 [[nodiscard]] KernelPtr make_copy(const Layout& from, const Layout& to, int threads);
 
-/// Adds up `count` contiguous tensors that lie `spacing` bytes apart. It needs no scratch memory.
-[[nodiscard]] KernelPtr make_sum_of_parts(const Layout& layout, int count, std::int64_t spacing,
-                                          int threads);
+/// For a sum over rows whose own kernel cannot follow their tree: runs that on a block at a time.
+[[nodiscard]] KernelPtr make_by_blocks(const KernelSpec& spec);
+[[nodiscard]] bool reduction_follows_tree(const KernelSpec& spec);
 
 // These take any layouts and dtypes.
 [[nodiscard]] KernelPtr make_row_program(const KernelSpec& spec);

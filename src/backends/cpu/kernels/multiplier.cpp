@@ -1,7 +1,6 @@
 #include "backends/cpu/kernels/multiplier.h"
 
 #include "backends/cpu/kernels/sum_order.h"
-#include "backends/cpu/libraries.h"
 #include "backends/cpu/simd/blocking.h"
 
 namespace tensorlite::detail::cpu {
@@ -30,31 +29,44 @@ void activate(const Product<T>& p) {
   }
 }
 
-template <class Multiply>
-void multiply_in_runs(const Product<float>& p, float* spares, Multiply multiply) {
-  const bool has_spares = sum_order::spare_sums(p.k) > 0;
+/// The float32 kernels add up a whole subtree in their registers.
+template <class T>
+constexpr std::int64_t terms_at_once = std::is_same_v<T, float> ? sum_order::run_terms : 0;
+
+template <class T, class Multiply>
+void multiply_in_runs(const Product<T>& p, RowTree tree, T* spares, Multiply multiply) {
   const auto matrix_of = [&](int sum) {
-    return sum == 0 ? p.c : Matrix<float>{spares + (sum - 1) * p.m * p.n, p.n};
+    return sum == 0 ? p.c : Matrix<T>{spares + (sum - 1) * p.m * p.n, p.n};
   };
-  const auto run = [&](int sum, std::int64_t first, std::int64_t terms, bool adds) {
-    Product<float> part = p.pass(first, terms);
+  const auto run = [&](int sum, const sum_order::Terms& terms, bool adds) {
+    Product<T> part = p.pass(terms.range.first, terms.range.count);
     part.sums_rows = true;
-    part.accumulate = adds || (p.accumulate && sum == 0);
-    if (has_spares) {
+    part.accumulate = adds || (p.accumulate && terms.range.first == 0);
+    if (spares != nullptr) {
       part.c = matrix_of(sum);
       part.relu = false;
       part.gate = {};
+    }
+    std::array<Chain, sum_order::run_terms> chains;  // NOLINT(*-member-init)
+    if (std::size_t count = 0; !terms.is_chain()) {
+      sum_order::for_chains(
+          terms,
+          [&](RowRange chain) {
+            chains[count++] = {static_cast<std::int16_t>(chain.count), 0};
+          },
+          [&] { ++chains[count - 1].merges; });
+      part.chains = {chains.data(), count};
     }
     multiply(part);
   };
   const auto merge = [&](int sum) {
     for (std::int64_t row = 0; row < p.m; ++row) {
-      float* const to = matrix_of(sum).at(row, 0);
-      std::transform(to, to + p.n, matrix_of(sum + 1).at(row, 0), to, std::plus());
+      T* const to = matrix_of(sum).at(row, 0);
+      simd::add_halves<T>(to, matrix_of(sum + 1).at(row, 0), to, p.n);
     }
   };
-  sum_order::add_runs(p.k, run, merge);
-  if (has_spares) {
+  sum_order::add_up({{0, p.k}, tree}, terms_at_once<T>, run, merge);
+  if (spares != nullptr) {
     activate(p);
   }
 }
@@ -62,16 +74,22 @@ void multiply_in_runs(const Product<float>& p, float* spares, Multiply multiply)
 }  // namespace
 
 template <class T>
-Multiplier<T>::Multiplier(std::int64_t m, std::int64_t n, std::int64_t k) {
+Multiplier<T>::Multiplier(std::int64_t m, std::int64_t n, std::int64_t k, RowTree tree)
+    : tree_(tree) {
+  const sum_order::Terms terms{{0, k}, tree};
   if constexpr (std::is_same_v<T, float>) {
-    break_even_ = simd::sparse_break_even(m, n, k);
-    spare_ = round_up(
-        std::max(simd::dense_scratch(m, n, k), break_even_ > 0 ? simd::sparse_scratch(m, n, k) : 0),
-        cache_line);
-    scratch_ = spare_ + round_up(sum_order::spare_sums(k) * std::min(m, spare_rows) *
-                                     std::min(n, spare_columns),
-                                 cache_line);
+    break_even_ = simd::sparse_break_even(
+        m, n, k, tree.is_block(tree.all()) ? k : sum_order::longest_chain_of(terms));
+    spare_ =
+        std::max(simd::dense_scratch(m, n, k), break_even_ > 0 ? simd::sparse_scratch(m, n, k) : 0);
+  } else {
+    spare_ = std::min(k, sum_order::longest_chain) * simd::doubles_per_term;
   }
+  spare_ = round_up(spare_, cache_line);
+  const int spares = sum_order::spare_sums(terms, terms_at_once<T>);
+  has_spares_ = spares > 0;
+  scratch_ =
+      spare_ + round_up(spares * std::min(m, spare_rows) * std::min(n, spare_columns), cache_line);
 }
 
 template <class T>
@@ -83,27 +101,31 @@ void Multiplier<T>::operator()(const Product<T>& p, T* scratch) const {
     activate(p, [&p](const T& old, std::int64_t column) {
       return (p.bias.data != nullptr ? p.bias.data[column] : 0) + (p.accumulate ? old : 0);
     });
-  } else if constexpr (std::is_same_v<T, double>) {
-    multiply_with_eigen(p);
-    activate(p);
-  } else {
-    const bool is_sparse = break_even_ > 0 && simd::density(p) < break_even_;
-    const auto multiply = [is_sparse, scratch](const Product<float>& part) {
-      (is_sparse ? simd::multiply_sparse : simd::multiply_dense)(part, scratch);
-    };
-    if (sum_order::is_one_chain(p.k, p.sums_rows)) {
-      multiply(p);
-      return;
+    return;
+  }
+  bool is_sparse = false;
+  if constexpr (std::is_same_v<T, float>) {
+    is_sparse = break_even_ > 0 && simd::density(p) < break_even_;
+  }
+  const auto multiply = [&](const Product<T>& part) {
+    if constexpr (std::is_same_v<T, float>) {
+      const bool skips = is_sparse && part.chains.size() <= simd::most_sparse_chains;
+      (skips ? simd::multiply_sparse : simd::multiply_dense)(part, scratch);
+    } else {
+      simd::multiply_doubles(part, scratch);
     }
-    const bool has_spares = sum_order::spare_sums(p.k) > 0;
-    const std::int64_t rows = has_spares ? blocking::even_block(p.m, spare_rows) : p.m;
-    const std::int64_t columns = has_spares ? spare_columns : p.n;
-    for (std::int64_t row = 0; row < p.m; row += rows) {
-      for (std::int64_t column = 0; column < p.n; column += columns) {
-        multiply_in_runs(
-            p.part(row, std::min(rows, p.m - row), column, std::min(columns, p.n - column)),
-            scratch + spare_, multiply);
-      }
+  };
+  if (!p.sums_rows && sum_order::is_one_chain(p.k)) {
+    multiply(p);
+    return;
+  }
+  const std::int64_t rows = has_spares_ ? blocking::even_block(p.m, spare_rows) : p.m;
+  const std::int64_t columns = has_spares_ ? spare_columns : p.n;
+  for (std::int64_t row = 0; row < p.m; row += rows) {
+    for (std::int64_t column = 0; column < p.n; column += columns) {
+      multiply_in_runs(
+          p.part(row, std::min(rows, p.m - row), column, std::min(columns, p.n - column)), tree_,
+          has_spares_ ? scratch + spare_ : nullptr, multiply);
     }
   }
 }

@@ -5,16 +5,18 @@
 
 #include "backends/cpu/simd/product.h"
 #include "core/memory.h"
+#include "core/row_tree.h"
 
 namespace tensorlite::detail::cpu {
 
-/// Computes products of at most the given sizes on the calling thread, each in the fastest way. In
-/// float32 every way gives the same bits, those of sum_order.h, and none allocates.
+/// Computes products of at most the given sizes on the calling thread, each in the fastest way.
+/// Every way gives the same bits, those of sum_order.h, and none allocates.
 template <class T>
 class Multiplier {
  public:
   Multiplier() = default;
-  Multiplier(std::int64_t m, std::int64_t n, std::int64_t k);
+  /// With a `tree`, the products have just `k` terms, which come from its rows.
+  Multiplier(std::int64_t m, std::int64_t n, std::int64_t k, RowTree tree = {});
 
   /// In elements, aligned to a cache line.
   [[nodiscard]] std::int64_t scratch() const { return scratch_; }
@@ -22,7 +24,9 @@ class Multiplier {
   void operator()(const Product<T>& p, T* scratch) const;
 
  private:
+  RowTree tree_;
   double break_even_ = 0;
+  bool has_spares_ = false;
   std::int64_t spare_ = 0;  // Where in the scratch memory the spare sums begin.
   std::int64_t scratch_ = 0;
 };

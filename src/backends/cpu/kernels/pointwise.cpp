@@ -29,7 +29,7 @@ class Pointwise final : public Kernel {
     }
     p.c.row_stride = p.n;
     threads_ = threads_for(p.m * p.n * p.k, products_per_thread, spec.threads);
-    multiply_ = {ceil_div(p.m, threads_), p.n, p.k};
+    multiply_ = {ceil_div(p.m, threads_), p.n, p.k, spec.tree};
     scratch_bytes = threads_ * multiply_.scratch() * sizeof(float);
   }
 

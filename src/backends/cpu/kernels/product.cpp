@@ -40,7 +40,7 @@ class ProductKernel final : public Kernel {
     p.n = spec.output.shape.back();
     p.c.row_stride = p.n;
     p.gate.row_stride = p.n;
-    p.sums_rows = spec.op == Op::outer_sum;
+    p.sums_rows = spec.op == Op::outer_sum || spec.sums_rows;
     p.relu = spec.activation == Activation::relu;
     a_batches_ = leading_axes(a);
     b_batches_ = leading_axes(b);
@@ -51,10 +51,10 @@ class ProductKernel final : public Kernel {
     choose_grid(batches_ >= threads_ ? 1 : threads_);
     const std::int64_t rows = std::min(p.m, ceil_div(p.m, row_parts_) + row_grain);
     const std::int64_t columns = std::min(p.n, ceil_div(p.n, column_parts_) + column_grain_);
-    multiply_ = {rows, columns, p.k};
+    multiply_ = {rows, columns, p.k, spec.tree};
     scratch_bytes = threads_ * multiply_.scratch() * sizeof(T);
     const std::int64_t packed = packed_size<T>(p.n, p.k);
-    if (spec.tiled && spec.op == Op::linear && !spec.is_partial && threads_ == 1 &&
+    if (spec.tiled && spec.op == Op::linear && !spec.sums_rows && threads_ == 1 &&
         !spec.has_packed_weight && packed <= blocking::block_floats()) {
       memo_bytes = packed * sizeof(T);
     }
@@ -67,7 +67,6 @@ class ProductKernel final : public Kernel {
     p.c.data = call.output_as<T>();
     p.bias.data = has_bias_ ? call.input<T>(2) : nullptr;
     p.gate.data = has_gate_ ? call.input<T>(has_bias_ ? 3 : 2) : nullptr;
-    p.accumulate = call.accumulate;
     T* const scratch = reinterpret_cast<T*>(call.scratch);
     if (memo_bytes > 0) {
       T* const memo = reinterpret_cast<T*>(call.memo);

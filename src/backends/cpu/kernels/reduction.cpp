@@ -24,7 +24,7 @@ T combine(T a, T b) {
   }
 }
 
-/// As `column_sums` takes it. There is at least one row.
+/// As ColumnSums takes it. There is at least one row.
 template <Op Kind, class T>
 void combine_rows(Rows<T> in, T* totals, std::int64_t rows, std::int64_t width, bool adds) {
   if constexpr (Kind == Op::sum && std::is_same_v<T, float>) {
@@ -37,6 +37,15 @@ void combine_rows(Rows<T> in, T* totals, std::int64_t rows, std::int64_t width, 
       std::transform(totals, totals + width, in.data + row * in.row_stride, totals,
                      [](T a, T b) { return combine<Kind>(a, b); });
     }
+  }
+}
+
+template <Op Kind, class T>
+void combine_halves(const T* left, const T* right, T* out, std::int64_t count) {
+  if constexpr (Kind == Op::sum && std::is_floating_point_v<T>) {
+    simd::add_halves(left, right, out, count);
+  } else {
+    std::transform(left, left + count, right, out, [](T a, T b) { return combine<Kind>(a, b); });
   }
 }
 
@@ -59,8 +68,10 @@ struct Pass {
   std::int64_t outer = 1;
   std::int64_t size = 1;
   std::int64_t inner = 1;
-  std::int64_t columns = 1;  // That a task takes.
+  bool is_along_rows = false;  // No axis that counts comes after it.
+  std::int64_t columns = 1;    // That a task takes.
   int threads = 1;
+  std::size_t order = 0;
   std::int64_t result = 0;  // Where it goes in the scratch memory, unless it is the output.
 };
 
@@ -69,17 +80,25 @@ SmallVector<Pass, 2> passes_of(const KernelSpec& spec) {
   const Layout& x = spec.inputs[0];
   SmallVector<Pass, 2> passes;
   std::int64_t inner = 1;
+  bool has_kept = false;
+  bool is_in_run = false;
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    if (!is_reduced(spec.attributes, axis) || x.shape[axis] == 1) {
+    // The rows' axis counts even in a tile of one row, which has to go as any other does.
+    if (x.shape[axis] == 1 && (spec.row_axes.empty() || spec.row_axes[0] != axis)) {
+      continue;
+    }
+    const bool was_in_run = std::exchange(is_in_run, is_reduced(spec.attributes, axis));
+    if (!is_in_run) {
       inner *= x.shape[axis];
-    } else if (!passes.empty() && passes.back().inner == inner) {
+      has_kept = true;
+    } else if (was_in_run) {
       passes.back().size *= x.shape[axis];
     } else {
-      passes.push_back({1, x.shape[axis], inner});
+      passes.push_back({1, x.shape[axis], inner, !has_kept});
     }
   }
   if (passes.empty()) {
-    passes.push_back({1, 1, inner});
+    passes.push_back({1, 1, inner, !has_kept});
   }
   constexpr std::int64_t most_columns = 2048;
   std::int64_t elements = x.numel();
@@ -96,15 +115,14 @@ SmallVector<Pass, 2> passes_of(const KernelSpec& spec) {
 template <Op Kind, class T>
 class Reduction final : public Kernel {
  public:
-  explicit Reduction(const KernelSpec& spec)
-      : passes_(passes_of(spec)), outputs_(spec.output.numel()) {
+  explicit Reduction(const KernelSpec& spec) : passes_(passes_of(spec)) {
     for (Pass& pass : passes_) {
       pass.result = blocks_;
-      const bool is_stored = &pass != &passes_.back() || spec.is_partial;
-      blocks_ += is_stored ? round_up(pass.outer * pass.inner, cache_line) : 0;
-      if (pass.inner > 1) {
-        per_thread_ =
-            std::max(per_thread_, round_up(column_sums::size(pass.size, pass.columns), cache_line));
+      blocks_ += &pass != &passes_.back() ? round_up(pass.outer * pass.inner, cache_line) : 0;
+      if (!pass.is_along_rows) {
+        pass.order = orders_.size();
+        const ColumnSums& order = orders_.emplace_back(pass.size, spec.tree);
+        per_thread_ = std::max(per_thread_, round_up(order.chains() * pass.columns, cache_line));
       }
     }
     scratch_bytes = (blocks_ + passes_[0].threads * per_thread_) * sizeof(T);
@@ -114,19 +132,15 @@ class Reduction final : public Kernel {
     T* const scratch = reinterpret_cast<T*>(call.scratch);
     const T* in = call.input<T>(0);
     for (const Pass& pass : passes_) {
-      const bool is_output = &pass == &passes_.back() && !call.accumulate;
-      T* const out = is_output ? call.output_as<T>() : scratch + pass.result;
+      T* const out = &pass == &passes_.back() ? call.output_as<T>() : scratch + pass.result;
       parallel(pass.threads, pass.threads, [&](int thread) {
-        if (pass.inner == 1) {
+        if (pass.is_along_rows) {
           reduce_rows(pass, share(pass.outer, pass.threads, thread), in, out);
         } else {
           reduce_columns(pass, thread, in, out, scratch + blocks_ + thread * per_thread_);
         }
       });
       in = out;
-    }
-    if (call.accumulate) {
-      combine_rows<Kind, T>({in}, call.output_as<T>(), 1, outputs_, true);
     }
   }
 
@@ -142,21 +156,21 @@ class Reduction final : public Kernel {
     }
   }
 
-  static void reduce_columns(const Pass& pass, int thread, const T* in, T* out, T* blocks) {
+  void reduce_columns(const Pass& pass, int thread, const T* in, T* out, T* blocks) const {
     const std::int64_t parts = ceil_div(pass.inner, pass.columns);
     const Range tasks = share(pass.outer * parts, pass.threads, thread);
     for (std::int64_t task = tasks.begin; task < tasks.end; ++task) {
       const std::int64_t column = task % parts * pass.columns;
       const std::int64_t width = std::min(pass.columns, pass.inner - column);
       const Rows<T> rows{in + task / parts * pass.size * pass.inner + column, pass.inner};
-      column_sums::add(rows, 0, pass.size, width, blocks, combine_rows<Kind, T>);
-      column_sums::fold(pass.size, width, blocks, combine_rows<Kind, T>);
+      orders_[pass.order].add(rows, 0, pass.size, width, blocks, combine_rows<Kind, T>);
+      orders_[pass.order].fold(width, blocks, combine_halves<Kind, T>);
       std::copy_n(blocks, width, out + task / parts * pass.inner + column);
     }
   }
 
   SmallVector<Pass, 2> passes_;
-  std::int64_t outputs_;
+  std::vector<ColumnSums> orders_;
   std::int64_t blocks_ = 0;  // Where the threads' own scratch memory begins.
   std::int64_t per_thread_ = 0;
 };
@@ -166,25 +180,18 @@ template <class T>
 KernelPtr make_empty_reduction(const KernelSpec& spec) {
   return kernel_from(
       [size = spec.output.numel(), identity = spec.op == Op::prod](const Call& call) {
-        std::fill_n(call.output_as<T>(), call.accumulate ? 0 : size, identity ? T{1} : T{0});
+        std::fill_n(call.output_as<T>(), size, identity ? T{1} : T{0});
       });
 }
 
 }  // namespace
 
-KernelPtr make_sum_of_parts(const Layout& layout, int count, std::int64_t spacing, int threads) {
-  const std::int64_t size = layout.numel();
-  threads = threads_for(size * count, elements_per_thread / 4, threads);
-  return with_compute_type(layout.dtype, [&]<class T>(T) {
-    return kernel_from([=](const Call& call) {
-      parallel(threads, threads, [&](int thread) {
-        const Range range = share(size, threads, thread, cache_line / sizeof(T));
-        combine_rows<Op::sum, T>(
-            {call.input<T>(0) + range.begin, spacing / static_cast<std::int64_t>(sizeof(T))},
-            call.output_as<T>() + range.begin, count, range.size(), false);
-      });
-    });
-  });
+bool reduction_follows_tree(const KernelSpec& spec) {
+  if (spec.inputs[0].numel() == 0) {
+    return true;
+  }
+  const SmallVector<Pass, 2> passes = passes_of(spec);
+  return spec.row_axes[0] == 0 && passes.size() == 1 && !passes[0].is_along_rows;
 }
 
 KernelPtr make_reduction(const KernelSpec& spec) {

@@ -10,7 +10,8 @@ RowProduct::RowProduct(const KernelSpec& spec, const RowPlanning& plan)
   KernelSpec product = spec;
   product.rows = nullptr;
   product.later.clear();
-  product.is_partial = false;
+  product.sums_rows = false;
+  product.tree = {};
   product.activation = head_.activation;
   product.output = contiguous_layout(spec.product_shape, float32);
   product.inputs.resize(operands_);
@@ -66,7 +67,6 @@ float* RowProduct::multiply_whole(const Call& call, std::byte* scratch) const {
   product.inputs = inputs.data();
   product.output = head_.output >= 0 ? call.result(head_.output) : scratch;
   product.scratch = scratch + result_bytes_;
-  product.accumulate = false;
   whole_->run(product);
   return product.output_as<float>();
 }

@@ -49,7 +49,9 @@ template <class T>
 class RowKernel final : public Kernel {
  public:
   explicit RowKernel(const KernelSpec& spec)
-      : inputs_(spec.inputs.size()), outputs_(spec.later.size() + 1), draws_(spec.draws) {
+      : inputs_(spec.inputs.size()),
+        outputs_(spec.later.size() + 1),
+        draws_per_row_(spec.draws_per_row) {
     plan_rows(spec, plan_);
     for (const Move& move : plan_.moves) {
       loops_.push_back(move.kind == Move::Kind::compute ? loop_of(move) : Loop<T>());
@@ -65,12 +67,15 @@ class RowKernel final : public Kernel {
       threads_ = band_rows_ > 0 ? product_->threads() : threads_;
       memo_bytes = product_->memo_bytes();
     }
-    grain_ =
-        plan_.column_sums.empty() ? ceil_div(cache_line, plan_.width) : column_sums::block_rows;
-    threads_ = static_cast<int>(std::min<std::int64_t>(threads_, ceil_div(plan_.rows, grain_)));
+    if (!plan_.column_sums.empty()) {
+      order_ = {plan_.rows, spec.tree};
+    }
+    grain_ = ceil_div(cache_line, plan_.width);
+    threads_ = threads_for(
+        plan_.column_sums.empty() ? ceil_div(plan_.rows, grain_) : order_.chains(), 1, threads_);
 
     // The blocks of the column sums, any whole product, and then each thread's own.
-    sum_size_ = round_up(column_sums::size(plan_.rows, plan_.width), cache_line);
+    sum_size_ = round_up(order_.chains() * plan_.width, cache_line);
     whole_ = std::ssize(plan_.column_sums) * sum_size_ * sizeof(T);
     const std::int64_t product_bytes =
         product_ ? round_up(product_->scratch_bytes(), cache_line) : 0;
@@ -89,15 +94,15 @@ class RowKernel final : public Kernel {
       return;
     }
     parallel(threads_, threads_, [&](int thread) {
-      run_rows(call, share(plan_.rows, threads_, thread, grain_), static_cast<T*>(product),
+      run_rows(call, rows_of(thread), static_cast<T*>(product),
                call.scratch + own_ + thread * thread_bytes_);
     });
     if constexpr (is_float) {
       for (std::size_t sum = 0; sum < plan_.column_sums.size(); ++sum) {
         float* const blocks = blocks_of(call, sum);
-        column_sums::fold(plan_.rows, plan_.width, blocks, simd::add_rows);
-        simd::add_rows({blocks}, reinterpret_cast<float*>(call.result(plan_.column_sums[sum])), 1,
-                       plan_.width, call.accumulate);
+        order_.fold(plan_.width, blocks, simd::add_halves<float>);
+        std::copy_n(blocks, plan_.width,
+                    reinterpret_cast<float*>(call.result(plan_.column_sums[sum])));
       }
     }
   }
@@ -125,6 +130,14 @@ class RowKernel final : public Kernel {
       }
     }
     return loop_for<T>(move.op, move.dtype);
+  }
+
+  [[nodiscard]] Range rows_of(int thread) const {
+    if (plan_.column_sums.empty()) {
+      return share(plan_.rows, threads_, thread, grain_);
+    }
+    const Range chains = share(order_.chains(), threads_, thread);
+    return {order_.first_row(chains.begin), order_.first_row(chains.end)};
   }
 
   [[nodiscard]] T* blocks_of(const Call& call, std::size_t sum) const {
@@ -218,21 +231,22 @@ class RowKernel final : public Kernel {
     if (move.kind == Move::Kind::reduce) {
       simd::reduce_rows(move.op, in, tile.at(move.to), tile.rows, move.width);
     } else if (move.kind == Move::Kind::sum_columns) {
-      column_sums::add(in, tile.first, tile.rows, move.width, blocks_of(call, move.number),
-                       simd::add_rows);
+      order_.add(in, tile.first, tile.rows, move.width, blocks_of(call, move.number),
+                 simd::add_rows);
     } else if (move.kind == Move::Kind::softmax) {
       simd::softmax(in, tile.at(move.to), tile.rows, move.width, move.op == Op::log_softmax);
     } else {
       fill_uniform(*call.input<std::uint64_t>(move.operand),
-                   draws_[move.number].at(call.first_row) + tile.first * move.width,
+                   draws_per_row_[move.number] * call.first_row + tile.first * move.width,
                    tile.at(move.to), tile.rows * move.width);
     }
   }
 
   std::size_t inputs_;
   std::size_t outputs_;
-  SmallVector<DrawStart, 1> draws_;
+  SmallVector<std::int64_t, 1> draws_per_row_;
   RowPlanning plan_;
+  ColumnSums order_;
   SmallVector<Loop<T>, 3> loops_;  // By move.
   SmallVector<DType, 3> constant_dtypes_;
   std::unique_ptr<RowProduct> product_;

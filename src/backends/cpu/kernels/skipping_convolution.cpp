@@ -255,8 +255,9 @@ class SkippingWeightGradient final : public Skipping {
         row_size_(window_.taps() * inputs_),
         width_(panel_width(window_.across.taps * inputs_)),
         block_rows_(blocking::even_block(ceil_div(channels(), threads), most_rows)),
-        threads_(threads) {
-    parts_.reserve((1 + sum_order::spare_sums(pixels())) * block_rows_ * row_size_ * sizeof(float));
+        threads_(threads),
+        order_{{0, pixels()}, spec.tree} {
+    parts_.reserve((1 + sum_order::spare_sums(order_)) * block_rows_ * row_size_ * sizeof(float));
     values_at_ = parts_.reserve(sum_order::run_terms * block_rows_ * sizeof(float));
     masks_at_ = parts_.reserve(sum_order::run_terms / depth * block_rows_ * sizeof(std::uint64_t));
     panel_at_ = parts_.reserve(depth * width_ * sizeof(float));
@@ -285,17 +286,17 @@ class SkippingWeightGradient final : public Skipping {
   void run_block(const Call& call, Range rows, std::byte* scratch) const {
     auto* const sums = reinterpret_cast<float*>(scratch);
     const std::int64_t size = rows.size() * row_size_;
-    sum_order::add_runs(
-        pixels(),
-        [&](int sum, std::int64_t first, std::int64_t count, bool adds) {
+    sum_order::add_up(
+        order_, 0,
+        [&](int sum, const sum_order::Terms& terms, bool adds) {
           if (!adds) {
             std::fill_n(sums + sum * size, size, 0.0F);
           }
-          add_run(call, rows, {first, first + count}, sums + sum * size, scratch);
+          add_run(call, rows, {terms.range.first, terms.range.end()}, sums + sum * size, scratch);
         },
         [&](int sum) {
           float* const to = sums + sum * size;
-          std::transform(to, to + size, to + size, to, std::plus());
+          simd::add_halves<float>(to, to + size, to, size);
         });
     for (std::int64_t row = 0; row < rows.size(); ++row) {
       simd::copy_matrix({sums + row * row_size_, 1, inputs_},
@@ -334,8 +335,7 @@ class SkippingWeightGradient final : public Skipping {
         });
         for (std::int64_t row = 0; row < m; ++row) {
           float* const to = sums + row * row_size_ + i * columns + first;
-          std::transform(to, to + part.size(), chains + row * width_, to,
-                         [](float sum, float chain) { return sum + chain + 0.0F; });
+          simd::add_halves<float>(to, chains + row * width_, to, part.size());
         }
       }
     }
@@ -378,6 +378,7 @@ class SkippingWeightGradient final : public Skipping {
   std::int64_t width_;
   std::int64_t block_rows_;
   int threads_;
+  sum_order::Terms order_;
   ScratchParts parts_;  // They begin with the sums.
   std::int64_t values_at_ = 0;
   std::int64_t masks_at_ = 0;
@@ -411,7 +412,8 @@ KernelPtr skipping_zeros(const KernelSpec& spec, KernelPtr dense) {
   if (spec.op == Op::conv_weight_back) {
     const std::int64_t rows = std::min(channels / threads, SkippingWeightGradient::most_rows);
     const double break_even =
-        simd::masked_break_even(rows, n, pixels) * at_edges * share_inside(window.down);
+        simd::masked_break_even(rows, n, sum_order::longest_chain_of({{0, pixels}, spec.tree})) *
+        at_edges * share_inside(window.down);
     return break_even > 0 ? std::make_unique<SkippingWeightGradient>(spec, std::move(dense),
                                                                      break_even, threads)
                           : std::move(dense);
@@ -419,7 +421,7 @@ KernelPtr skipping_zeros(const KernelSpec& spec, KernelPtr dense) {
   const std::int64_t images = first.shape[0];
   const bool has_stride = window.across.stride > 1 || window.down.stride > 1;
   if ((spec.op == Op::conv && has_stride) || images < threads ||
-      !sum_order::is_one_chain(window.taps() * channels, false)) {
+      !sum_order::is_one_chain(window.taps() * channels)) {
     return dense;
   }
   const double balance =

@@ -9,7 +9,7 @@ bool differ(const Layout& a, const Layout& b) {
 
 class Staged final : public Kernel {
  public:
-  Staged(const KernelSpec& spec, const KernelSpec& wanted, bool adds, KernelPtr inner)
+  Staged(const KernelSpec& spec, const KernelSpec& wanted, KernelPtr inner)
       : inner_(std::move(inner)), threads_(spec.threads) {
     for (std::size_t index = 0; index < spec.inputs.size(); ++index) {
       const Layout& staged = wanted.inputs[index];
@@ -20,20 +20,12 @@ class Staged final : public Kernel {
     for (std::size_t index = 0; index <= spec.later.size(); ++index) {
       const Layout& given = index == 0 ? spec.output : spec.later[index - 1];
       const Layout& staged = index == 0 ? wanted.output : wanted.later[index - 1];
-      outputs_.push_back(adds || differ(given, staged) ? reserve(staged, staged, given) : Buffer());
-    }
-    if (spec.is_partial && outputs_[0].copy) {
-      KernelSpec add;
-      add.op = Op::add;
-      add.inputs = {spec.output, wanted.output};
-      add.output = spec.output;
-      add_ = make_row_program(add);
+      outputs_.push_back(differ(given, staged) ? reserve(staged, staged, given) : Buffer());
     }
     memo_bytes = inner_->memo_bytes;
     addresses_ = work_;
     work_ += round_up((inputs_.size() + outputs_.size()) * sizeof(std::byte*), cache_line);
-    scratch_bytes =
-        work_ + std::max({scratch_bytes, inner_->scratch_bytes, add_ ? add_->scratch_bytes : 0});
+    scratch_bytes = work_ + std::max(scratch_bytes, inner_->scratch_bytes);
   }
 
   void run(const Call& call) const override {
@@ -56,14 +48,10 @@ class Staged final : public Kernel {
     inner.output = outputs[0];
     inner.later = outputs + 1;
     inner.scratch = work;
-    inner.accumulate = call.accumulate && !add_;
     inner_->run(inner);
     for (std::size_t index = 0; index < outputs_.size(); ++index) {
-      const std::array both{call.result(index), outputs[index]};
-      if (add_ && call.accumulate) {
-        add_->run({both.data(), both[0], work, nullptr, {}});
-      } else if (outputs_[index].copy) {
-        outputs_[index].copy->run({&both[1], both[0], work, nullptr, {}});
+      if (outputs_[index].copy) {
+        outputs_[index].copy->run({&outputs[index], call.result(index), work, nullptr, {}});
       }
     }
   }
@@ -85,16 +73,15 @@ class Staged final : public Kernel {
   int threads_;
   std::vector<Buffer> inputs_;
   std::vector<Buffer> outputs_;
-  KernelPtr add_;
   std::int64_t addresses_ = 0;
   std::int64_t work_ = 0;  // Where the scratch memory of the kernels inside begins.
 };
 
 }  // namespace
 
-KernelPtr make_staged(const KernelSpec& spec, const KernelSpec& wanted, bool adds,
+KernelPtr make_staged(const KernelSpec& spec, const KernelSpec& wanted,
                       KernelPtr (*make)(const KernelSpec&)) {
-  return std::make_unique<Staged>(spec, wanted, adds, make(wanted));
+  return std::make_unique<Staged>(spec, wanted, make(wanted));
 }
 
 }  // namespace tensorlite::detail::cpu

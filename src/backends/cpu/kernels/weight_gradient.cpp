@@ -13,8 +13,6 @@
 namespace tensorlite::detail::cpu {
 namespace {
 
-using sum_order::run_terms;
-
 /// With fewer channels than this, neighbouring taps make up the rows of one product.
 constexpr std::int64_t few_channels = 16;
 constexpr std::int64_t most_joined_rows = 48;
@@ -41,6 +39,7 @@ class WeightGradient final : public Kernel {
         height_(window_.down.outputs()),
         width_(window_.across.outputs()),
         pixels_(spec.inputs[0].shape[0] * height_ * width_),
+        order_{{0, pixels_}, spec.tree},
         block_columns_(std::min(channels_.columns, channels_.is_columnwise
                                                        ? 2 * blocking::widest_panel
                                                        : blocking::widest_panel)),
@@ -62,14 +61,15 @@ class WeightGradient final : public Kernel {
       joined_ = blocking::even_block(window_.across.taps, most_joined_rows / channels_.read);
     }
 
-    const std::int64_t terms = std::min(pixels_, run_terms);
+    const std::int64_t terms = sum_order::longest_chain_of(order_);
     sum_size_ = block_channels_ * taps * sum_stride_;
-    parts_.reserve((1 + sum_order::spare_sums(pixels_)) * sum_size_ * sizeof(T));
+    parts_.reserve((1 + sum_order::spare_sums(order_) + (adds_at_end ? 0 : 1)) * sum_size_ *
+                   sizeof(T));
     packed_at_ = parts_.reserve(Panels<T>::elements(block_columns_, terms) * sizeof(T));
     terms_at_ = parts_.reserve(terms * sizeof(Term<T>));
     rows_at_ = parts_.reserve(joined_ * block_channels_ * sizeof(RowOffsets));
     clipped_at_ = parts_.reserve(joined_ > 1 ? terms * joined_ * block_channels_ * sizeof(T) : 0);
-    turned_stride_ = turned_stride();
+    turned_stride_ = turned_stride(terms);
     turned_at_ = parts_.reserve(block_channels_ * turned_stride_ * sizeof(T));
     scratch_bytes = threads_ * parts_.bytes;
   }
@@ -97,6 +97,9 @@ class WeightGradient final : public Kernel {
   }
 
  private:
+  /// Whether `multiply` adds a chain to the sums when it ends. Otherwise it would start from them.
+  static constexpr bool adds_at_end = std::is_same_v<T, float>;
+
   /// Some input channels against some output channels, which are the columns.
   struct Block {
     const T* images;
@@ -127,16 +130,18 @@ class WeightGradient final : public Kernel {
 
   /// A tile reads a few channels of many pixels, which is faster from a copy that has each
   /// channel's pixels adjacent. Returns that copy's stride, or 0 if it would be used too little.
-  [[nodiscard]] std::int64_t turned_stride() const {
+  [[nodiscard]] std::int64_t turned_stride(std::int64_t terms) const {
     if (channels_.read < few_channels || block_columns_ < 2 * few_channels) {
       return 0;
     }
     std::int64_t most = 0;
-    for (std::int64_t first = 0; first < pixels_; first += run_terms) {
-      most = std::max(most, read_by({first, std::min(first + run_terms, pixels_)}).size());
-    }
-    const bool repays =
-        most <= std::min(pixels_, run_terms) * std::clamp<std::int64_t>(window_.taps(), 2, 6);
+    sum_order::for_chains(
+        order_,
+        [&](RowRange chain) {
+          most = chain.count > 0 ? std::max(most, read_by({chain.first, chain.end()}).size()) : 0;
+        },
+        [] {});
+    const bool repays = most > 0 && most <= terms * std::clamp<std::int64_t>(window_.taps(), 2, 6);
     // An odd number of cache lines keeps the channels out of each other's sets.
     return repays ? (ceil_div(most, blocking::line_floats) | 1) * blocking::line_floats : 0;
   }
@@ -153,18 +158,24 @@ class WeightGradient final : public Kernel {
       lookahead.add({output.data, output.row_stride}, block.columns, rows / together_);
       lookahead.spread(rows / 6 * ceil_div(pixels_ / 2, simd::indexed_terms_per_fetch), 32);
     }
-    sum_order::add_runs(
-        pixels_,
-        [&](int sum, std::int64_t first, std::int64_t count, bool adds) {
-          add_run(block, {first, first + count}, sums + sum * sum_size_, adds,
-                  pixels_ <= run_terms ? &lookahead : nullptr);
-        },
-        [&](int sum) {
-          for (std::int64_t row = 0; row < rows; ++row) {
-            T* const to = sums + sum * sum_size_ + row * sum_stride_;
-            std::transform(to, to + block.columns, to + sum_size_, to, std::plus());
-          }
-        });
+    const auto merge = [&](int sum) {
+      for (std::int64_t row = 0; row < rows; ++row) {
+        T* const to = sums + sum * sum_size_ + row * sum_stride_;
+        simd::add_halves<T>(to, to + sum_size_, to, block.columns);
+      }
+    };
+    const auto run = [&](int sum, const sum_order::Terms& terms, bool adds) {
+      const bool goes_aside = adds && !adds_at_end;
+      if (terms.range.count > 0) {
+        add_run(block, {terms.range.first, terms.range.end()},
+                sums + (goes_aside ? sum + 1 : sum) * sum_size_, adds && adds_at_end,
+                pixels_ <= sum_order::run_terms ? &lookahead : nullptr);
+      }
+      if (goes_aside) {
+        merge(sum);
+      }
+    };
+    sum_order::add_up(order_, 0, run, merge);
     for (std::int64_t group = 0; group < together_; ++group) {
       const std::int64_t column = group * block.columns / together_;
       copy_elements<T>({sums + group * rows / together_ * sum_stride_ + column, 1, sum_stride_},
@@ -269,6 +280,7 @@ class WeightGradient final : public Kernel {
   std::int64_t height_;  // Of the convolution's output.
   std::int64_t width_;
   std::int64_t pixels_;
+  sum_order::Terms order_;
   std::int64_t block_columns_;
   std::int64_t sum_stride_;
   std::int64_t block_channels_ = 0;

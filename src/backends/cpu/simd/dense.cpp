@@ -39,7 +39,7 @@ namespace {
 constexpr std::int64_t terms_per_fetch = 32;
 
 /// Reads b as `p.packed`. Its last vector has `last` columns.
-template <int Rows, int Vectors>
+template <int Rows, int Vectors, bool HasChains>
 HWY_INLINE void tile(const Product<float>& p, std::int64_t row, std::int64_t column,
                      std::int64_t last, Lookahead* lookahead = nullptr) {
   const Place<RowsFrom> place{{row}, column, last};
@@ -55,44 +55,65 @@ HWY_INLINE void tile(const Product<float>& p, std::int64_t row, std::int64_t col
   const std::int64_t a_step = p.a.column_stride;
   const std::int64_t b_step = p.packed.row_stride;
   const std::int64_t panel_stride = p.packed.column_stride * panel_width;
-  std::int64_t left = p.k;
-  do {
-    std::int64_t terms = left;
-    if (lookahead != nullptr) {
-      lookahead->fetch();
-      terms = std::min(left, terms_per_fetch);
-    }
-    left -= terms;
+  const auto add_terms = [&](std::int64_t left) HWY_ATTR __attribute__((always_inline)) {
     do {
-      add_term(sums, a, rows, b, panel_stride);
-      a = opaque(a + a_step);
-      b = opaque(b + b_step);
-    } while (--terms != 0);
-  } while (left != 0);
+      std::int64_t terms = left;
+      if (lookahead != nullptr) {
+        lookahead->fetch();
+        terms = std::min(left, terms_per_fetch);
+      }
+      left -= terms;
+      do {
+        add_term(sums, a, rows, b, panel_stride);
+        a = opaque(a + a_step);
+        b = opaque(b + b_step);
+      } while (--terms != 0);
+    } while (left != 0);
+  };
+  if constexpr (HasChains) {
+    alignas(cache_line) std::array<float, most_open_sums * Rows * Vectors * lanes> room;  // NOLINT
+    float* open = room.data();
+    for (const Chain* chain = p.chains.data();; ++chain) {
+      add_terms(chain->terms);
+      for (int left = chain->merges; left > 0; --left) {
+        open -= Rows * Vectors * lanes;
+        add_sums(sums, open);
+      }
+      if (chain == &p.chains.back()) {
+        break;
+      }
+      store_sums(sums, open);
+      clear_sums(sums);
+      open += Rows * Vectors * lanes;
+    }
+  } else {
+    add_terms(p.k);
+  }
   finish_tile(p, sums, place);
 }
 
 /// Not inlined, as it has no registers to spare for the loops around it.
+template <bool HasChains>
 HWY_NOINLINE __attribute__((nonnull)) void tile_looking_ahead(const Product<float>& p,
                                                               std::int64_t row, std::int64_t column,
                                                               Lookahead* lookahead) {
-  tile<tile_rows, tile_vectors>(p, row, column, lanes, lookahead);
+  tile<tile_rows, tile_vectors, HasChains>(p, row, column, lanes, lookahead);
 }
 
 /// The columns after the last whole panel.
-template <int Rows, int Vectors>
+template <int Rows, int Vectors, bool HasChains>
 HWY_NOINLINE void edge(const Product<float>& p, std::int64_t row, std::int64_t column) {
   const std::int64_t last = p.n - column - (Vectors - 1) * lanes;
   if constexpr (Vectors > 1) {
     if (last <= 0) {
-      edge<Rows, Vectors - 1>(p, row, column);
+      edge<Rows, Vectors - 1, HasChains>(p, row, column);
       return;
     }
   }
-  tile<Rows, Vectors>(p, row, column, last);
+  tile<Rows, Vectors, HasChains>(p, row, column, last);
 }
 
-template <int Rows>
+template <int Rows, bool HasChains>
 HWY_NOINLINE void strips(const Product<float>& p, std::int64_t row, std::int64_t end,
                          Lookahead* lookahead) {
   for (; row < end; row += Rows) {
@@ -100,28 +121,32 @@ HWY_NOINLINE void strips(const Product<float>& p, std::int64_t row, std::int64_t
     if constexpr (Rows * tile_vectors <= 6) {  // So few sums would wait for each other.
       constexpr int wide = Rows == 1 ? 8 : 4;
       for (; column + wide * lanes <= p.n; column += wide * lanes) {
-        tile<Rows, wide>(p, row, column, lanes);
+        tile<Rows, wide, HasChains>(p, row, column, lanes);
       }
     }
     if constexpr (Rows <= tile_rows) {
       for (; column + panel_width <= p.n; column += panel_width) {
         if (Rows == tile_rows && lookahead != nullptr) {
-          tile_looking_ahead(p, row, column, lookahead);
+          tile_looking_ahead<HasChains>(p, row, column, lookahead);
         } else {
-          tile<Rows, tile_vectors>(p, row, column, lanes);
+          tile<Rows, tile_vectors, HasChains>(p, row, column, lanes);
         }
       }
     }
     if (column < p.n) {
-      edge<Rows, tile_vectors - (Rows > tile_rows ? 1 : 0)>(p, row, column);
+      edge<Rows, tile_vectors - (Rows > tile_rows ? 1 : 0), HasChains>(p, row, column);
     }
   }
 }
 
+template <bool HasChains>
+constexpr std::array strips_by_height{
+    strips<1, HasChains>, strips<2, HasChains>, strips<3, HasChains>, strips<4, HasChains>,
+    strips<5, HasChains>, strips<6, HasChains>, strips<8, HasChains>};
+
 void multiply_rows(const Product<float>& p, std::int64_t first, std::int64_t rows,
                    Lookahead* lookahead) {
-  static constexpr std::array by_rows{strips<1>, strips<2>, strips<3>, strips<4>,
-                                      strips<5>, strips<6>, strips<8>};
+  const auto& by_rows = p.chains.empty() ? strips_by_height<false> : strips_by_height<true>;
   for_strips(rows, p.n <= panel_width - lanes ? narrow_tile_rows : tile_rows,
              [&](std::int64_t height, std::int64_t row, std::int64_t end) {
                by_rows[std::min<std::int64_t>(height, 7) - 1](p, first + row, first + end,
@@ -193,7 +218,8 @@ void multiply_block(Product<float> p, const Product<float>* next, float* scratch
 void multiply_blocks(const Product<float>& p, float* scratch) {
   // A large b that is read where it lies is read along its rows, a few at a time.
   const bool is_shallow = p.packed.data == nullptr && p.m <= 2 * tile_rows && reads_in_place(p) &&
-                          !(p.sums_rows && p.accumulate) && p.n * p.k > blocking::block_floats();
+                          !(p.sums_rows && p.accumulate) && p.chains.empty() &&
+                          p.n * p.k > blocking::block_floats();
   const std::int64_t depth =
       is_shallow ? std::min<std::int64_t>(p.k, 32)
                  : blocking::even_block(p.k, blocking::dense_depth, blocking::line_floats);
@@ -313,7 +339,7 @@ constexpr std::int64_t few_rows = 4;
 
 void multiply_along_columns(const Product<float>& p, float* scratch) {
   if (p.m <= few_rows && p.b.row_stride == 1 && p.b.column_stride != 1 &&
-      p.packed.data == nullptr) {
+      p.packed.data == nullptr && p.chains.empty()) {
     static constexpr std::array by_rows{multiply_few_rows<1>, multiply_few_rows<2>,
                                         multiply_few_rows<3>, multiply_few_rows<4>};
     by_rows[p.m - 1](p);
@@ -344,7 +370,8 @@ void multiply_along_rows(const Product<float>& p, float* scratch) {
                             .a = p.b.transposed(),
                             .b = part.a.transposed(),
                             .c = {sums.data(), band},
-                            .accumulate = true},
+                            .accumulate = true,
+                            .chains = p.chains},
                            scratch);
     for (std::int64_t column = 0; column < p.n; ++column) {
       for (std::int64_t row = 0; row < part.m; ++row) {

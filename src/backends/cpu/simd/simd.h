@@ -42,10 +42,13 @@ void add_rows(Rows<float> in, float* totals, std::int64_t rows, std::int64_t wid
 /// `out` is not where `in` is.
 void softmax(Rows<float> in, float* out, std::int64_t rows, std::int64_t width, bool logarithm);
 
-/// Of `count` arrays that lie `spacing` elements apart, adds the others to number `own`. Returns
-/// the sum of the result's squares.
+/// The addition that joins the halves of a sum. A zero comes out positive, as it does from a
+/// product, so it does not matter whether a kernel or its caller has joined them.
 template <class T>
-double gather_gradient(T* first, int count, int own, std::int64_t spacing, std::int64_t size);
+void add_halves(const T* left, const T* right, T* out, std::int64_t count);
+
+template <class T>
+[[nodiscard]] double sum_of_squares(const T* values, std::int64_t size);
 template <class T>
 void update(const UpdateRule& rule, const UpdateSpan<T>& span);
 template <class T>

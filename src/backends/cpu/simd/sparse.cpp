@@ -26,15 +26,17 @@ using blocking::line_floats;
 constexpr std::int64_t least_depth = 32;
 constexpr std::int64_t most_depth = 64;
 constexpr std::int64_t most_terms = 2048;  // Of a that are packed at a time.
+constexpr std::int64_t most_slabs = most_terms / least_depth;
 constexpr std::int64_t most_rows = 512;
+constexpr std::int64_t most_levels = 6;  // The sums that are open among `most_sparse_chains`.
 
 /// How b is cut into panels, each of which fills most of the first-level cache.
-struct Cut {
+struct Panels {
   std::int64_t panels;
   std::int64_t depth;
 };
 
-Cut cut_of(std::int64_t n) {
+Panels cut_of(std::int64_t n) {
   // Eight sums keep the multipliers busy. More are better, unless they make a slab shallow.
   constexpr std::int64_t best_vectors = HWY_TARGET == HWY_AVX3 ? 8 : row_vectors;
   const std::int64_t vectors = ceil_div(n, lanes);
@@ -43,23 +45,54 @@ Cut cut_of(std::int64_t n) {
   return {panels, std::clamp(depth / 8 * 8, least_depth, most_depth)};
 }
 
-/// Some terms of some rows of a, and the panel of b that they meet.
+/// Some terms of one chain.
 struct Slab {
-  const float* values;  // Those that are not zero, row after row.
+  std::int64_t first;
+  std::int64_t terms;
+  std::int64_t values;  // Where a's are packed: those that are not zero, row after row.
+  int level;            // The sums that are open before its chain's.
+  int merges;
+  bool starts_chain;
+};
+
+/// Lists the slabs of `p` in `room`.
+std::span<const Slab> slabs_of(const Product<float>& p, std::int64_t depth, Slab* room) {
+  const Chain whole{static_cast<std::int16_t>(p.k), 0};
+  Slab* next = room;
+  std::int64_t first = 0;
+  std::int64_t values = 0;
+  int level = 0;
+  for (const Chain chain : p.chains.empty() ? std::span(&whole, 1) : p.chains) {
+    const std::int64_t most = p.chains.empty() ? depth : blocking::even_block(chain.terms, depth);
+    for (std::int64_t left = chain.terms; left > 0; left -= most) {
+      const std::int64_t terms = std::min(left, most);
+      *next++ = {
+          first, terms, values, level, left == terms ? chain.merges : 0, left == chain.terms};
+      first += terms;
+      values += round_up(p.m * terms, line_floats) + line_floats;  // The last vector reaches past.
+    }
+    level += 1 - chain.merges;
+  }
+  return {room, next};
+}
+
+struct Operands {
+  const float* values;
   const std::uint64_t* masks;
-  const float* panel;
-  float* sums;  // Carried from one slab to the next.
-  bool is_first;
-  bool is_last;
+  const float* panel;  // Of b.
+  float* sums;         // Carried from one slab to the next: [level][row][column].
 };
 
 template <int Vectors>
-HWY_NOINLINE void multiply_slab(const Product<float>& p, const Slab slab, Lookahead& lookahead) {
+HWY_NOINLINE void multiply_slab(const Product<float>& p, const Slab slab, const Operands in,
+                                Lookahead& lookahead) {
   constexpr std::int64_t width = Vectors * lanes;
   const std::int64_t last = p.n - (Vectors - 1) * lanes;
-  const bool reads_c = slab.is_last || (slab.is_first && p.accumulate);
-  const float* values = slab.values;
-  float* carried = slab.sums;
+  const bool is_last = slab.first + slab.terms == p.k;
+  const bool reads_c = is_last || (slab.first == 0 && p.accumulate);
+  const float* values = in.values;
+  const std::int64_t level_size = p.m * width;
+  float* carried = in.sums + slab.level * level_size;
   for (std::int64_t row = 0, rows = p.m; row < rows; ++row, carried += width) {
     lookahead.fetch();
     for (std::int64_t ahead = 0; ahead < 3; ++ahead) {
@@ -74,30 +107,31 @@ HWY_NOINLINE void multiply_slab(const Product<float>& p, const Slab slab, Lookah
 
     const Place<RowsFrom> place{{row}, 0, last};
     Vector sums[1][Vectors];
-    if (slab.is_first) {
+    if (slab.first == 0) {
       start_tile(p, sums, place);
+    } else if (slab.starts_chain) {
+      clear_sums(sums);
     } else {
-#pragma GCC unroll 12
-      for (int v = 0; v < Vectors; ++v) {
-        sums[0][v] = load(carried + v * lanes);
-      }
+      load_sums(sums, carried);
     }
-    for (std::uint64_t mask = slab.masks[row]; mask != 0; mask &= mask - 1) {
+    for (std::uint64_t mask = in.masks[row]; mask != 0; mask &= mask - 1) {
       const Vector from_a = splat(*values++);
       const float* const b =
-          opaque(slab.panel + static_cast<std::uint64_t>(__builtin_ctzll(mask)) * width);
+          opaque(in.panel + static_cast<std::uint64_t>(__builtin_ctzll(mask)) * width);
 #pragma GCC unroll 12
       for (int v = 0; v < Vectors; ++v) {
         sums[0][v] = hn::MulAdd(from_a, hn::Load(floats, b + v * lanes), sums[0][v]);
       }
     }
-    if (slab.is_last) {
+    float* open = carried;
+    for (int left = slab.merges; left > 0; --left) {
+      open -= level_size;
+      add_sums(sums, open);
+    }
+    if (is_last) {
       finish_tile(p, sums, place);
     } else {
-#pragma GCC unroll 12
-      for (int v = 0; v < Vectors; ++v) {
-        store(sums[0][v], carried + v * lanes);
-      }
+      store_sums(sums, open);
     }
   }
 }
@@ -129,26 +163,22 @@ HWY_INLINE Vector compressed(Vector values, [[maybe_unused]] std::uint64_t bits)
 #endif
 }
 
-/// The room for a slab's values. The last vector stored reaches past them.
-std::int64_t slab_floats(std::int64_t rows, std::int64_t depth) {
-  return round_up(rows * depth, line_floats) + line_floats;
-}
-
 /// Packs what is not zero in a, slab by slab, and notes which terms of each row that is.
-void pack_slabs(const Product<float>& p, std::int64_t depth, float* packed, std::uint64_t* masks) {
+void pack_slabs(const Product<float>& p, std::span<const Slab> list, float* packed,
+                std::uint64_t* masks) {
   constexpr std::int64_t band = 16;
-  const std::int64_t slabs = ceil_div(p.k, depth);
-  std::array<std::int64_t, most_terms / least_depth> filled{};
+  const std::int64_t slabs = std::ssize(list);
+  std::array<std::int64_t, most_slabs> filled{};
   alignas(cache_line) std::array<float, band * most_depth> copy;  // NOLINT(*-member-init)
   const auto pack = [&](std::int64_t first, std::int64_t slab) HWY_ATTR {
     const std::int64_t rows = std::min(band, p.m - first);
-    const std::int64_t terms = std::min(depth, p.k - slab * depth);
-    Matrix<const float> from = p.a.from(first, slab * depth);
+    const std::int64_t terms = list[slab].terms;
+    Matrix<const float> from = p.a.from(first, list[slab].first);
     if (from.column_stride != 1) {
       copy_rows<true>(from, {copy.data(), most_depth}, rows, terms);
       from = {copy.data(), most_depth};
     }
-    float* const begin = packed + slab * slab_floats(p.m, depth);
+    float* const begin = packed + list[slab].values;
     float* to = begin + filled[slab];
     for (std::int64_t row = 0; row < rows; ++row) {
       std::uint64_t mask = 0;
@@ -191,15 +221,16 @@ void fill_panel(const Product<float>& p, std::int64_t term, std::int64_t terms, 
 
 void multiply_pass(const Product<float>& p, float* scratch) {
   static constexpr auto kernels = slab_kernels(std::make_index_sequence<row_vectors>());
-  const Cut cut = cut_of(p.n);
-  const std::int64_t slabs = ceil_div(p.k, cut.depth);
+  const Panels cut = cut_of(p.n);
+  std::array<Slab, most_slabs> room;  // NOLINT(*-member-init)
+  const std::span<const Slab> list = slabs_of(p, cut.depth, room.data());
+  const std::int64_t slabs = std::ssize(list);
   float* const panel = scratch;
-  float* const sums = panel + most_depth * row_vectors * lanes;
-  float* const packed = sums + p.m * row_vectors * lanes;
-  auto* const masks =
-      reinterpret_cast<std::uint64_t*>(packed + slabs * slab_floats(p.m, cut.depth));
-  float* const for_dense = reinterpret_cast<float*>(masks + round_up(slabs * p.m, line_floats));
-  pack_slabs(p, cut.depth, packed, masks);
+  float* const packed = panel + most_depth * row_vectors * lanes;
+  auto* const masks = reinterpret_cast<std::uint64_t*>(
+      packed + list.back().values + round_up(p.m * list.back().terms, line_floats) + line_floats);
+  float* const sums = reinterpret_cast<float*>(masks + round_up(slabs * p.m, line_floats));
+  pack_slabs(p, list, packed, masks);
 
   for (std::int64_t column = 0, left = cut.panels; left > 0; --left) {
     const std::int64_t vectors = ceil_div(ceil_div(p.n - column, lanes), left);
@@ -207,11 +238,11 @@ void multiply_pass(const Product<float>& p, float* scratch) {
     Product<float> part = p.part(0, p.m, column, std::min(width, p.n - column));
     part.packed = {};
     for (std::int64_t slab = 0; slab < slabs; ++slab) {
-      const std::int64_t term = slab * cut.depth;
-      const std::int64_t terms = std::min(cut.depth, p.k - term);
+      const std::int64_t term = list[slab].first;
+      const std::int64_t terms = list[slab].terms;
       fill_panel(p, term, terms, column, width, panel);
       if (!simd::are_finite(panel, terms * width)) {  // Zero times infinity is NaN. c is untouched.
-        simd::multiply_dense(part, for_dense);
+        simd::multiply_dense(part, sums);
         break;
       }
       const bool is_last = slab + 1 == slabs;
@@ -219,20 +250,19 @@ void multiply_pass(const Product<float>& p, float* scratch) {
       const std::int64_t next_column = is_last ? column + width : column;
       Lookahead lookahead;
       if (next_column < p.n && p.packed.data == nullptr) {
-        lookahead.add(p.b.from(next_term, next_column), std::min(cut.depth, p.k - next_term),
+        lookahead.add(p.b.from(next_term, next_column), list[is_last ? 0 : slab + 1].terms,
                       std::min(width, p.n - next_column));
         lookahead.spread(p.m, 8);
       }
-      kernels[vectors - 1](part,
-                           {packed + slab * slab_floats(p.m, cut.depth), masks + slab * p.m, panel,
-                            sums, slab == 0, is_last},
+      kernels[vectors - 1](part, list[slab],
+                           {packed + list[slab].values, masks + slab * p.m, panel, sums},
                            lookahead);
     }
     column += width;
   }
 }
 
-double break_even(std::int64_t m, std::int64_t n, std::int64_t k, Cut cut) {
+double break_even(std::int64_t m, std::int64_t n, std::int64_t k, Panels cut) {
   const std::int64_t vectors = ceil_div(n, lanes);
   if (m < 16 || k < 16 || vectors < 4) {
     return 0;
@@ -255,15 +285,17 @@ double break_even(std::int64_t m, std::int64_t n, std::int64_t k, Cut cut) {
 
 std::int64_t sparse_scratch(std::int64_t m, std::int64_t n, std::int64_t k) {
   const std::int64_t rows = std::min(m, most_rows);
-  const std::int64_t terms = std::min(k, most_terms) + most_depth;
   // Each slab has two floats a row for its masks, and up to two lines of slack.
-  const std::int64_t beside = terms / least_depth * (2 * rows + 2 * line_floats) + 2 * line_floats;
-  return (most_depth + rows) * row_vectors * lanes + rows * terms + beside +
-         simd::dense_scratch(rows, std::min(n, row_vectors * lanes), k);
+  const std::int64_t beside =
+      std::min(k, most_slabs) * (2 * rows + 2 * line_floats) + 2 * line_floats;
+  return most_depth * row_vectors * lanes + rows * std::min(k, most_terms) + beside +
+         std::max(most_levels * rows * row_vectors * lanes,
+                  simd::dense_scratch(rows, std::min(n, row_vectors * lanes), k));
 }
 
 void multiply_sparse(const Product<float>& p, float* scratch) {
-  const std::int64_t rows = blocking::even_block(p.m, most_rows);
+  const std::int64_t rows =
+      blocking::even_block(p.m, p.chains.size() > 2 ? most_rows / 2 : most_rows);
   const std::int64_t terms = blocking::even_block(p.k, most_terms, most_depth);
   for (std::int64_t row = 0; row < p.m; row += rows) {
     const Product<float> part = p.part(row, std::min(rows, p.m - row), 0, p.n);
@@ -273,8 +305,12 @@ void multiply_sparse(const Product<float>& p, float* scratch) {
   }
 }
 
-double sparse_break_even(std::int64_t m, std::int64_t n, std::int64_t k) {
-  return n > 0 ? break_even(m, n, k, cut_of(n)) : 0;
+double sparse_break_even(std::int64_t m, std::int64_t n, std::int64_t k, std::int64_t chain) {
+  if (n == 0 || k == 0) {
+    return 0;
+  }
+  const Panels cut = cut_of(n);
+  return break_even(m, n, k, {cut.panels, blocking::even_block(chain, cut.depth)});
 }
 
 double masked_break_even(std::int64_t m, std::int64_t n, std::int64_t k) {
@@ -317,8 +353,8 @@ void multiply_sparse(const Product<float>& product, float* scratch) {
   TENSORLITE_FOR_ISA(multiply_sparse)(product, scratch);
 }
 
-double sparse_break_even(std::int64_t m, std::int64_t n, std::int64_t k) {
-  return TENSORLITE_FOR_ISA(sparse_break_even)(m, n, k);
+double sparse_break_even(std::int64_t m, std::int64_t n, std::int64_t k, std::int64_t chain) {
+  return TENSORLITE_FOR_ISA(sparse_break_even)(m, n, k, chain);
 }
 
 double masked_break_even(std::int64_t m, std::int64_t n, std::int64_t k) {

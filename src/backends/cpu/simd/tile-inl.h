@@ -118,6 +118,37 @@ HWY_INLINE void finish_tile(const Product<float>& p, Vector (&sums)[Rows][Vector
 
 #undef TENSORLITE_FOR_TILE
 
+// These are for sums that are put aside in `memory`, end to end.
+#define TENSORLITE_FOR_SUMS(statement)                           \
+  _Pragma("GCC unroll 8") for (int r = 0; r < Rows; ++r) {       \
+    _Pragma("GCC unroll 12") for (int v = 0; v < Vectors; ++v) { \
+      [[maybe_unused]] const int at = (r * Vectors + v) * lanes; \
+      statement;                                                 \
+    }                                                            \
+  }
+
+template <int Rows, int Vectors>
+HWY_INLINE void store_sums(const Vector (&sums)[Rows][Vectors], float* memory) {
+  TENSORLITE_FOR_SUMS(store(sums[r][v], memory + at))
+}
+
+template <int Rows, int Vectors>
+HWY_INLINE void load_sums(Vector (&sums)[Rows][Vectors], const float* memory) {
+  TENSORLITE_FOR_SUMS(sums[r][v] = load(memory + at))
+}
+
+template <int Rows, int Vectors>
+HWY_INLINE void add_sums(Vector (&sums)[Rows][Vectors], const float* memory) {
+  TENSORLITE_FOR_SUMS(sums[r][v] = hn::Add(sums[r][v], load(memory + at)))
+}
+
+template <int Rows, int Vectors>
+HWY_INLINE void clear_sums(Vector (&sums)[Rows][Vectors]) {
+  TENSORLITE_FOR_SUMS(sums[r][v] = zero())
+}
+
+#undef TENSORLITE_FOR_SUMS
+
 /// Cuts `rows` into strips, and calls `multiply(height, first row, end)` for the strips of each
 /// height: first `tallest`, then at most `tile_rows`.
 template <class Multiply>

@@ -68,20 +68,17 @@ void update_kind(const UpdateRule& rule, const UpdateSpan<T>& span) {
 }  // namespace
 
 template <class T>
-double gather_gradient(T* first, int parts, int own, std::int64_t spacing, std::int64_t size) {
+void add_halves(const T* left, const T* right, T* out, std::int64_t size) {
+  for_vectors<T>(size, [=](std::int64_t at, std::int64_t count) HWY_ATTR {
+    const auto sum = hn::Add(load(left + at, count), load(right + at, count));
+    store(hn::Add(sum, hn::Zero(hn::ScalableTag<T>())), out + at, count);
+  });
+}
+
+template <class T>
+double sum_of_squares(const T* values, std::int64_t size) {
   constexpr hn::ScalableTag<T> tag;
   constexpr auto width = static_cast<std::int64_t>(hn::MaxLanes(tag));
-  T* const values = first + own * spacing;
-  if (parts > 1) {
-    for_vectors<T>(size, [=](std::int64_t at, std::int64_t count) HWY_ATTR {
-      auto sum = load(first + at, count);
-      for (int part = 1; part < parts; ++part) {
-        sum = hn::Add(sum, load(first + part * spacing + at, count));
-      }
-      store(sum, values + at, count);
-    });
-  }
-
   // As many sums whatever a vector's width, which are then folded in halves.
   constexpr std::int64_t sums = 64;
   constexpr std::int64_t vectors = sums / width;
@@ -151,8 +148,13 @@ HWY_AFTER_NAMESPACE();
 namespace tensorlite::detail::cpu::simd {
 
 template <class T>
-double gather_gradient(T* first, int count, int own, std::int64_t spacing, std::int64_t size) {
-  return TENSORLITE_FOR_ISA(gather_gradient<T>)(first, count, own, spacing, size);
+void add_halves(const T* left, const T* right, T* out, std::int64_t count) {
+  TENSORLITE_FOR_ISA(add_halves<T>)(left, right, out, count);
+}
+
+template <class T>
+double sum_of_squares(const T* values, std::int64_t size) {
+  return TENSORLITE_FOR_ISA(sum_of_squares<T>)(values, size);
 }
 
 template <class T>
@@ -165,8 +167,10 @@ void move_average(T* average, const T* weights, T rate, std::int64_t count) {
   TENSORLITE_FOR_ISA(move_average<T>)(average, weights, rate, count);
 }
 
-template double gather_gradient(float*, int, int, std::int64_t, std::int64_t);
-template double gather_gradient(double*, int, int, std::int64_t, std::int64_t);
+template void add_halves(const float*, const float*, float*, std::int64_t);
+template void add_halves(const double*, const double*, double*, std::int64_t);
+template double sum_of_squares(const float*, std::int64_t);
+template double sum_of_squares(const double*, std::int64_t);
 template void update(const UpdateRule&, const UpdateSpan<float>&);
 template void update(const UpdateRule&, const UpdateSpan<double>&);
 template void move_average(float*, const float*, float, std::int64_t);

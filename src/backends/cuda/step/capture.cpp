@@ -291,7 +291,7 @@ void Capture::all_sum(const Sum& sum) {
     script_.add([this, to = sum.to, layout = sum.layout](const Bindings& bindings) {
       const Block values(layout.bytes());
       download(*site_->gpus[0], values.data(), to[0], layout.bytes());
-      bindings.exchange->all_sum(values.data(), layout.numel(), layout.dtype);
+      bindings.exchange->sum(nullptr, values.data(), layout.numel(), layout.dtype);
       for (const Lane& lane : site_->lanes) {
         upload(*lane.gpu, to[lane.replicas[0]], values.data(), layout.bytes());
       }

@@ -61,7 +61,7 @@ void Collective::connect(int process, int processes) {
   }
   shared[id_words + process] = std::ssize(gpus_);
   if (processes > 1) {
-    exchange_->all_sum(reinterpret_cast<std::byte*>(shared.data()), std::ssize(shared), int64);
+    exchange_->sum(nullptr, reinterpret_cast<std::byte*>(shared.data()), std::ssize(shared), int64);
   }
   std::memcpy(&id, shared.data(), sizeof id);
   const auto counts = shared.begin() + id_words;

@@ -88,7 +88,7 @@ class CudaExecutable final : public Executable {
     Ref<Storage> copy = Storage::pending(layout.bytes());
     kernel->launch({&addends.data, memory_on(gpu, *copy), scratch.data(), gpu.stream, status});
     mark_written(*copy, std::array{&gpu}, site_->monitor);
-    return {{}, std::move(copy)};
+    return {.copy = std::move(copy)};
   }
 
   [[nodiscard]] std::vector<std::string> notes() const override {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cuda/kernels/kernel.h"
+#include "backends/cuda/step/addends.h"
 #include "backends/cuda/step/tile_kernel.h"
 #include "core/update.h"
 

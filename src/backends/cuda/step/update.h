@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "backends/cuda/kernels/kernel.h"
+#include "backends/cuda/step/addends.h"
 #include "backends/cuda/step/ends.h"
 #include "core/storage.h"
 #include "core/update.h"

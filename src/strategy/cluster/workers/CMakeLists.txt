@@ -3,12 +3,14 @@ target_sources(tensorlite_cluster PRIVATE
   buckets.cpp
   channel.cpp
   control.cpp
+  courier.cpp
   gradient_sum.cpp
   group.cpp
   hub.cpp
   link.cpp
   mesh.cpp
   multi_worker.cpp
+  slices.cpp
   worker_team.cpp
 )
 target_link_libraries(tensorlite_cluster PRIVATE gloo)

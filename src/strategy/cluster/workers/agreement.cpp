@@ -35,11 +35,11 @@ void check_gpus(Group& group, const Job& job, std::span<const Device> gpus) {
 }  // namespace
 
 std::string exchange_facts(const Job& job, bool on_gpu) {
-  // Each worker updates its own weights, which would drift apart if they rounded differently.
+  // Workers would drift apart if they rounded differently, as those do that round each product.
   const std::string device =
       on_gpu ? "GPU"
              : text("CPU\nthe instruction set, which TENSORLITE_ISA can lower,\t{}",
-                    cpu::to_string(cpu::isa()));
+                    cpu::fuses_multiply_add() ? "avx2, avx512 or neon" : "sse4 or scalar");
   return text(
       "the kind of device\t{}\nthe precision\t{}\nthe compression\t{}\nthe compression's "
       "rank\t{}\n",
@@ -47,24 +47,24 @@ std::string exchange_facts(const Job& job, bool on_gpu) {
 }
 
 // Causes come before their effects, since the first difference is the one that is named.
-std::string step_facts(const Job& job, const Learner& learner, const Batch& batch) {
+std::string step_facts(const Job& job, const Training& training, const Batch& batch) {
   std::string facts;
   const auto add = [&facts](std::string_view name, const auto& value) {
     facts += text("{}\t{}\n", name, value);
   };
   const auto hex = [](std::uint64_t number) { return text("{:016x}", number); };
-  add("the number of the model's tensors", learner.model_state().size());
+  add("the number of the model's tensors", training.model.size());
   std::uint64_t weights = 0;
-  for (const auto& entry : learner.model_state()) {
+  for (const auto& entry : training.model) {
     add(text("the model's '{}'", entry.first), entry.second);
     weights = hash_of(entry.second, weights);
   }
-  facts += exchange_facts(job, learner.on_gpu());
-  add("the number of steps taken", learner.steps());
-  add("the learning rate", learner.optimizer_state().learning_rate());
-  add("the fingerprint of the optimizer's settings", hex(learner.optimizer_state().fingerprint()));
-  add("accumulate_steps", learner.accumulate_steps());
-  add("the random key, which follows from the seed,", hex(learner.key()));
+  facts += exchange_facts(job, is_gpu(training.device));
+  add("the number of steps taken", training.steps);
+  add("the learning rate", training.optimizer.learning_rate());
+  add("the fingerprint of the optimizer's settings", hex(training.optimizer.fingerprint()));
+  add("accumulate_steps", training.accumulator.length());
+  add("the random key, which follows from the seed,", hex(training.key));
   add("the fingerprint of the weights, which follow from the seed,", hex(weights));
   std::uint64_t data = 0;
   for (std::size_t index = 0; index < batch.size(); ++index) {
@@ -75,16 +75,16 @@ std::string step_facts(const Job& job, const Learner& learner, const Batch& batc
   return facts;
 }
 
-void check_agreement(Group& group, const Job& job, const Learner& learner, const Batch& batch,
+void check_agreement(Group& group, const Job& job, const Training& training, const Batch& batch,
                      std::span<const Device> gpus) {
   if (group.count() == 1) {
     return;
   }
-  group.require_same(purpose, step_facts(job, learner, batch));
-  if (learner.on_gpu()) {
+  group.require_same(purpose, step_facts(job, training, batch));
+  if (is_gpu(training.device)) {
     check_gpus(group, job, gpus);
   }
-  if (learner.on_gpu() && job.options.compression == "none") {
+  if (is_gpu(training.device) && job.options.compression == "none") {
     group.require_same(purpose, text("the number of GPUs\t{}\n", gpus.size()));
   }
 }

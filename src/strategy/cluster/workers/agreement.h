@@ -8,11 +8,11 @@ namespace tensorlite::detail {
 /// What workers must share to exchange gradients, and all that they must share to take a step
 /// together. Both are as Peers::require_same takes them.
 [[nodiscard]] std::string exchange_facts(const Job& job, bool on_gpu);
-[[nodiscard]] std::string step_facts(const Job& job, const Learner& learner, const Batch& batch);
+[[nodiscard]] std::string step_facts(const Job& job, const Training& training, const Batch& batch);
 
 /// Throws Error, in every worker, unless they are about to train the same model in the same way on
 /// the same batch, and no two of them have one GPU.
-void check_agreement(Group& group, const Job& job, const Learner& learner, const Batch& batch,
+void check_agreement(Group& group, const Job& job, const Training& training, const Batch& batch,
                      std::span<const Device> gpus);
 
 }  // namespace tensorlite::detail

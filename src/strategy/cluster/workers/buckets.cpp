@@ -2,54 +2,87 @@
 
 #include <algorithm>
 
+#include "backends/cpu/parts.h"
 #include "core/fail.h"
 
 namespace tensorlite::detail {
-namespace {
 
-/// Four milliseconds of a 1 Gbit link, beside which a bucket's two round trips are small.
-constexpr std::int64_t bucket_bytes = 1 << 19;
-
-template <class T>
-void add_up(const Addends& values, std::byte* into, std::int64_t size) {
-  T* const sums = reinterpret_cast<T*>(into);
-  std::copy_n(reinterpret_cast<const T*>(values.data), size, sums);
-  for (int part = 1; part < values.count; ++part) {
-    const T* const more = reinterpret_cast<const T*>(values.data + part * values.spacing);
-    std::transform(sums, sums + size, more, sums, std::plus());
-  }
-}
-
-}  // namespace
-
-void Buckets::plan(std::span<const Item> items) {
+void Buckets::plan(std::span<const Item> items, int workers, const std::optional<Cut>& cut) {
+  cut_ = cut;
+  subtrees_ = cut.value_or(Cut::evenly(workers)).subtrees(worker_);
   places_.clear();
   buckets_.clear();
   has_given_up_ = false;
-  std::int64_t bytes = 0;
+  const auto travels_with = [](const Item& a, const Item& b) {
+    return a.dtype == b.dtype && a.is_rounded == b.is_rounded &&
+           a.slices.empty() == b.slices.empty();
+  };
   for (const Item& item : items) {
-    if (buckets_.empty() || item.dtype != places_.back().item.dtype ||
-        item.is_rounded != places_.back().item.is_rounded ||
-        (buckets_.back().size * element_size(item.dtype) >= bucket_bytes && !is_small(item.size))) {
+    if (buckets_.empty() || !travels_with(item, places_.back().item) ||
+        (buckets_.back().size * element_size(item.dtype) >= full_bytes && !is_small(item.size))) {
       buckets_.push_back({places_.size(), places_.size()});
-      bytes = round_up(bytes, cache_line);
     }
     Bucket& bucket = buckets_.back();
     ++bucket.end;
     ++bucket.missing;
     bucket.size += item.size;
-    places_.push_back({item, buckets_.size() - 1, bytes});
-    bytes += item.size * element_size(item.dtype);
+    places_.push_back({item, buckets_.size() - 1});
+  }
+  std::int64_t bytes = 0;
+  for (Bucket& bucket : buckets_) {
+    bucket.offset = bytes;
+    lay_out(bucket, workers);
+    bytes += round_up(std::max<std::int64_t>(std::ssize(subtrees_), 1) * bucket.size *
+                          element_size(places_[bucket.first].item.dtype),
+                      cache_line);
   }
   memory_.reserve(bytes);
 }
 
-void Buckets::supply(std::size_t item, const Addends& values) {
+void Buckets::lay_out(Bucket& bucket, int workers) {
+  const bool has_slices = !places_[bucket.first].item.slices.empty();
+  std::int64_t next = 0;
+  for (int worker = 0; worker < (has_slices ? workers : 1); ++worker) {
+    const std::int64_t first = next;
+    for (Place& place : places_of(bucket)) {
+      if (!has_slices || worker == worker_) {
+        place.offset = bucket.offset + next * element_size(place.item.dtype);
+      }
+      next += has_slices ? place.item.slices[worker].count : place.item.size;
+    }
+    if (has_slices) {
+      bucket.runs.push_back({first, next - first});
+    }
+  }
+}
+
+void Buckets::supply(std::size_t item, std::span<const Part> parts) {
   std::unique_lock lock(mutex_);
-  places_[item].values = values;
-  if (--buckets_[places_[item].bucket].missing == 0) {
-    lock.unlock();
-    changed_.notify_one();
+  Place& place = places_[item];
+  if (!place.parts) {
+    place.parts = parts;
+    if (--buckets_[place.bucket].missing == 0) {
+      lock.unlock();
+      changed_.notify_one();
+    }
+  }
+}
+
+void Buckets::fill(const Bucket& bucket) {
+  std::byte* to = memory_.data() + bucket.offset;
+  for (const RowRange subtree : subtrees_) {
+    for (std::size_t run = 0; run < std::max<std::size_t>(bucket.runs.size(), 1); ++run) {
+      for (const Place& place : places_of(bucket)) {
+        const Item& item = place.item;
+        const RowRange elements = item.slices.empty() ? RowRange{0, item.size} : item.slices[run];
+        if (cut_) {
+          cpu::add_parts(place.parts.value(), subtree, item.dtype, elements, to);
+        } else {
+          add_for_compression(place.parts.value(), item.dtype, item.size, to);
+        }
+        to += elements.count * element_size(item.dtype);
+      }
+    }
   }
 }
 
@@ -61,17 +94,22 @@ void Buckets::sum(Channel& channel, const Topic& topic) {
       fail("its step was given up.");
     }
     lock.unlock();
-    sum_bucket(bucket, channel, topic);
+    fill(bucket);
+    const Item& first = places_[bucket.first].item;
+    std::byte* const values = memory_.data() + bucket.offset;
+    if (first.is_rounded) {
+      sum_rounded(bucket, channel, topic);
+    } else if (bucket.runs.empty()) {
+      channel.sum(topic, cut_ ? &*cut_ : nullptr, values, bucket.size, first.dtype);
+    } else {
+      channel.scatter(topic, cut_.value(), values, bucket.runs, first.dtype);
+    }
   }
 }
 
-void Buckets::start(Channel& channel, const Topic& topic) {
-  thread_ = start_quiet_thread([this, &channel, topic] {
-    try {
-      channel.guard([&] { sum(channel, topic); });
-    } catch (...) {
-      error_ = std::current_exception();
-    }
+void Buckets::start(Group& group, const Topic& topic) {
+  sent_ = group.courier().post([this, &channel = group.background(), topic] {
+    channel.guard([&] { sum(channel, topic); });
   });
 }
 
@@ -82,29 +120,19 @@ void Buckets::give_up() {
 }
 
 std::exception_ptr Buckets::join() {
-  if (thread_.joinable()) {
-    thread_.join();
-  }
-  return std::exchange(error_, nullptr);
-}
-
-void Buckets::sum_bucket(const Bucket& bucket, Channel& channel, const Topic& topic) {
-  const Item& first = places_[bucket.first].item;
-  for (std::size_t item = bucket.first; item < bucket.end; ++item) {
-    (first.dtype == float32 ? add_up<float> : add_up<double>)(places_[item].values, sum_of(item),
-                                                              places_[item].item.size);
-  }
-  if (first.is_rounded) {
-    sum_rounded(bucket, channel, topic);
-  } else {
-    channel.sum(topic, sum_of(bucket.first), bucket.size, first.dtype);
+  try {
+    if (const std::shared_future<void> sent = std::exchange(sent_, {}); sent.valid()) {
+      sent.get();
+    }
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
   }
 }
 
 void Buckets::sum_rounded(const Bucket& bucket, Channel& channel, const Topic& topic) {
   const std::span<float> sums(reinterpret_cast<float*>(sum_of(bucket.first)), bucket.size);
-  const std::span<const Place> places =
-      std::span(places_).subspan(bucket.first, bucket.end - bucket.first);
+  const std::span<const Place> places = places_of(bucket);
   rounded_.resize(std::max(rounded_.size(), sums.size()));
   const std::span<BFloat16> rounded = std::span(rounded_).first(sums.size());
   std::int64_t first = 0;

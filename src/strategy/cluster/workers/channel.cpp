@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/parts.h"
 #include "core/fail.h"
-#include "data/batch_origin.h"
 #include "strategy/packing.h"
 
 namespace tensorlite::detail {
@@ -24,22 +24,7 @@ namespace {
 constexpr std::int64_t enclosed_bytes = 1 << 15;
 constexpr std::int64_t longest_error = 1 << 10;
 
-/// Sets `sums`, which may be one of the parts, to the sum of the `parts` in their order.
-template <class Wire, class Sum>
-void add_parts(std::span<const std::byte* const> parts, std::span<Sum> sums) {
-  constexpr std::size_t block = 1024;
-  std::array<Sum, block> totals;
-  for (std::size_t first = 0; first < sums.size(); first += block) {
-    const std::size_t count = std::min(block, sums.size() - first);
-    for (std::size_t part = 0; part < parts.size(); ++part) {
-      const Wire* const values = reinterpret_cast<const Wire*>(parts[part]) + first;
-      for (std::size_t i = 0; i < count; ++i) {
-        totals[i] = part == 0 ? convert<Sum>(values[i]) : totals[i] + convert<Sum>(values[i]);
-      }
-    }
-    std::copy_n(totals.begin(), count, sums.begin() + first);
-  }
-}
+}  // namespace
 
 std::string message_of_current_exception() {
   try {
@@ -51,8 +36,6 @@ std::string message_of_current_exception() {
   }
 }
 
-}  // namespace
-
 Channel::Channel(const Job& job, Mesh* mesh, int lane)
     : job_(job),
       mesh_(mesh),
@@ -63,7 +46,6 @@ Channel::Channel(const Job& job, Mesh* mesh, int lane)
           round_up(std::max(enclosed_bytes / std::max(count_ - 1, 1), longest_error), cache_line)),
       letters_(count_ * (std::int64_t{sizeof(Header)} + most_enclosed_)),
       transfers_(count_),
-      parts_(count_),
       traffic_{0, 0, std::vector<double>(count_)} {}
 
 std::byte* Channel::letter(int worker) const {
@@ -204,84 +186,142 @@ void Channel::guard(const std::function<void()>& work) {
   try {
     work();
   } catch (...) {
-    if (shared_errors_ == before) {
-      ++shared_errors_;
-      const std::string message = message_of_current_exception().substr(0, longest_error);
-      try {
-        swap_letters(Status::failed, {}, std::as_bytes(std::span(message)));
-      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the job has ended, as all know.
-      }
-    }
+    share_error(before);
     throw;
   }
 }
 
-/// Two workers swap all their values. More each add up a run of them, and then swap the runs.
-template <class Wire, class Sum>
-Channel::Lost Channel::sum_as(const Topic& topic, std::span<Wire> own, std::span<Sum> sums) {
-  meet(Status::ready, {topic.purpose, topic.fingerprint * 31 + own.size_bytes()},
-       std::as_bytes(own));
-  if (static_cast<std::int64_t>(own.size_bytes()) <= most_enclosed_) {
-    for (int worker = 0; worker < count_; ++worker) {
-      parts_[worker] = enclosure(worker);
-    }
-    add_parts<Wire>(parts_, sums);
-    return {};
-  }
-  const auto run_of = [&](int worker) {
-    return rows_of(count_ > 2 ? Piece{worker, count_} : Piece(), std::ssize(own));
-  };
-  const auto values_of = [&](int worker) {
-    return own.subspan(run_of(worker).first, run_of(worker).count);
-  };
-  const std::span<Wire> mine = values_of(index_);
-  scratch_.reserve(static_cast<std::int64_t>(count_ * mine.size_bytes()));
-  for (int worker = 0; worker < count_; ++worker) {
-    transfers_[worker] = {std::as_bytes(values_of(worker)),
-                          {scratch_.data() + worker * mine.size_bytes(), mine.size_bytes()}};
-    parts_[worker] = worker == index_ ? std::as_bytes(mine).data() : transfers_[worker].in.data();
-  }
-  swap();
-  const std::span<Sum> my_sums = sums.subspan(run_of(index_).first, mine.size());
-  add_parts<Wire>(parts_, my_sums);
-  if (count_ <= 2) {
-    return {};
-  }
-
-  lost_.clear();
-  if constexpr (!std::is_same_v<Wire, Sum>) {
-    lost_.resize(mine.size());
-    for (std::size_t i = 0; i < mine.size(); ++i) {
-      mine[i] = convert<Wire>(my_sums[i]);
-      lost_[i] = my_sums[i] - convert<Sum>(mine[i]);
+void Channel::share_error(std::int64_t shared_before) {
+  if (shared_errors_ == shared_before) {
+    ++shared_errors_;
+    const std::string message = message_of_current_exception().substr(0, longest_error);
+    try {
+      swap_letters(Status::failed, {}, std::as_bytes(std::span(message)));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the job has ended, as all know.
     }
   }
-  for (int worker = 0; worker < count_; ++worker) {
-    transfers_[worker] = {std::as_bytes(mine), std::as_writable_bytes(values_of(worker))};
-  }
-  swap();
-  if constexpr (!std::is_same_v<Wire, Sum>) {
-    std::ranges::transform(own, sums.begin(), [](Wire value) { return convert<Sum>(value); });
-  }
-  return {run_of(index_).first, lost_};
 }
 
-void Channel::sum(const Topic& topic, std::byte* values, std::int64_t count, DType dtype) {
-  const auto sum_in_place = [&]<class T>(T) {
-    const std::span<T> own(reinterpret_cast<T*>(values), count);
-    sum_as(topic, own, own);
+std::span<const Part> Channel::collect(const Topic& topic, const Cut& cut, std::byte* values,
+                                       std::int64_t count, std::int64_t size,
+                                       std::span<const RowRange> runs) {
+  std::vector<std::vector<RowRange>> subtrees(count_);
+  std::int64_t most = 0;
+  std::int64_t all = 0;
+  for (int worker = 0; worker < count_; ++worker) {
+    subtrees[worker] = cut.subtrees(worker);
+    most = std::max(most, std::ssize(subtrees[worker]));
+    all += std::ssize(subtrees[worker]);
+  }
+  const auto run_of = [&](int worker) { return runs.empty() ? RowRange{0, count} : runs[worker]; };
+  const std::int64_t own = std::ssize(subtrees[index_]);
+  const std::int64_t bytes = count * size;
+  const bool is_enclosed = runs.empty() && most * bytes <= most_enclosed_;
+  meet(Status::ready, {topic.purpose, topic.fingerprint * 31 + bytes},
+       {values, static_cast<std::size_t>(is_enclosed ? own * bytes : 0)});
+
+  const std::int64_t run_bytes = run_of(index_).count * size;
+  scratch_.reserve(is_enclosed ? 0 : (all - own) * run_bytes);
+  std::byte* room = scratch_.data();
+  std::vector<std::size_t> firsts;  // By worker, among the parts.
+  parts_.clear();
+  for (int worker = 0; worker < count_; ++worker) {
+    firsts.push_back(parts_.size());
+    for (std::int64_t number = 0; number < std::ssize(subtrees[worker]); ++number) {
+      parts_.push_back({subtrees[worker][number],
+                        worker == index_ ? values + number * bytes + run_of(index_).first * size
+                        : is_enclosed    ? enclosure(worker) + number * bytes
+                                         : std::exchange(room, room + run_bytes)});
+    }
+  }
+  for (std::int64_t number = 0; !is_enclosed && number < most; ++number) {
+    for (int worker = 0; worker < count_; ++worker) {
+      Transfer& transfer = transfers_[worker] = {};
+      if (const RowRange run = run_of(worker); number < own) {
+        transfer.out = std::span(values + number * bytes + run.first * size, run.count * size);
+      }
+      if (number < std::ssize(subtrees[worker])) {
+        transfer.in = std::span(parts_[firsts[worker] + number].values, run_bytes);
+      }
+    }
+    swap();
+  }
+  return parts_;
+}
+
+void Channel::post_runs(std::byte* values, std::span<const RowRange> runs, std::int64_t size) {
+  const auto bytes_of = [&](int worker) {
+    return std::span(values + runs[worker].first * size, runs[worker].count * size);
   };
-  if (dtype == float32) {
-    sum_in_place(float{});
-  } else if (dtype == float64) {
-    sum_in_place(double{});
+  for (int worker = 0; worker < count_; ++worker) {
+    transfers_[worker] =
+        worker != index_ ? Transfer{bytes_of(index_), bytes_of(worker)} : Transfer();
+  }
+}
+
+void Channel::share(std::byte* values, std::span<const RowRange> runs, std::int64_t size) {
+  post_runs(values, runs, size);
+  mesh_->swap(lane_, transfers_, traffic_.seconds_waited);
+}
+
+std::vector<RowRange> Channel::runs_for(std::int64_t count, std::int64_t size) const {
+  std::vector<RowRange> runs;
+  for (int worker = 0; count_ > 2 && count * size > most_enclosed_ && worker < count_; ++worker) {
+    const std::int64_t first = count * worker / count_;
+    runs.push_back({first, count * (worker + 1) / count_ - first});
+  }
+  return runs;
+}
+
+void Channel::scatter(const Topic& topic, const Cut& cut, std::byte* values,
+                      std::span<const RowRange> runs, DType dtype) {
+  const std::int64_t size = element_size(dtype);
+  cpu::add_parts(collect(topic, cut, values, runs.back().end(), size, runs), dtype,
+                 {0, runs[index_].count}, values + runs[index_].first * size);
+}
+
+void Channel::sum(const Topic& topic, const Cut* cut, std::byte* values, std::int64_t count,
+                  DType dtype) {
+  const Cut shares = cut != nullptr ? *cut : Cut::evenly(count_);
+  const std::int64_t size = element_size(dtype);
+  if (const std::vector<RowRange> runs = runs_for(count, size); !runs.empty()) {
+    scatter(topic, shares, values, runs, dtype);
+    post_runs(values, runs, size);
+    swap();
   } else {
-    sum_in_place(std::uint64_t{});
+    cpu::add_parts(collect(topic, shares, values, count, size, {}), dtype, {0, count}, values);
   }
 }
 
 Channel::Lost Channel::sum(const Topic& topic, std::span<BFloat16> rounded, std::span<float> sums) {
-  return sum_as(topic, rounded, sums);
+  const auto widen = [](BFloat16 value) { return convert<float>(value); };
+  auto* const values = reinterpret_cast<std::byte*>(rounded.data());
+  const std::vector<RowRange> runs = runs_for(std::ssize(rounded), sizeof(BFloat16));
+  const RowRange own = runs.empty() ? RowRange{0, std::ssize(rounded)} : runs[index_];
+  static_cast<void>(
+      collect(topic, Cut::evenly(count_), values, std::ssize(rounded), sizeof(BFloat16), runs));
+  widened_.resize(parts_.size() * own.count);
+  float* next = widened_.data();
+  for (Part& part : parts_) {
+    const auto* const narrow = reinterpret_cast<const BFloat16*>(part.values);
+    part.values = reinterpret_cast<std::byte*>(next);
+    next = std::transform(narrow, narrow + own.count, next, widen);
+  }
+  cpu::add_parts(parts_, float32, {0, own.count},
+                 reinterpret_cast<std::byte*>(sums.data() + own.first));
+  if (runs.empty()) {
+    return {};
+  }
+
+  lost_.resize(own.count);
+  for (std::int64_t at = own.first; at < own.end(); ++at) {
+    rounded[at] = convert<BFloat16>(sums[at]);
+    lost_[at - own.first] = sums[at] - widen(rounded[at]);
+  }
+  post_runs(values, runs, sizeof(BFloat16));
+  swap();
+  std::ranges::transform(rounded, sums.begin(), widen);
+  return {own.first, lost_};
 }
 
 }  // namespace tensorlite::detail

@@ -8,6 +8,7 @@
 
 #include "core/elements.h"
 #include "core/memory.h"
+#include "core/row_tree.h"
 #include "strategy/cluster/workers/mesh.h"
 
 namespace tensorlite::detail {
@@ -24,21 +25,31 @@ struct Traffic {
   std::vector<double> seconds_waited;  // By worker.
 };
 
+[[nodiscard]] std::string message_of_current_exception();
+
 /// Collectives, which all workers call in the same order, from one thread at a time.
 ///
 /// Each starts with a meeting, in which every worker tells every other its topic and size, or that
 /// it has failed. So a worker that throws or goes astray is an Error for all at the same point,
 /// after which the channel is still in step. Small payloads travel in the meeting itself.
 ///
-/// Sums are taken in the workers' order, so all get the same bits, whatever the buckets are.
+/// Sums follow their Cut's tree, so all get the same bits, whatever the buckets and the workers
+/// are.
 class Channel {
  public:
   /// `mesh` is null for a job of one worker.
   Channel(const Job& job, Mesh* mesh, int lane);
 
   [[nodiscard]] std::vector<std::string> gather(const Topic& topic, std::string_view bytes);
-  /// Of float32, float64 or int64.
-  void sum(const Topic& topic, std::byte* values, std::int64_t count, DType dtype);
+  /// As in Exchange.
+  void sum(const Topic& topic, const Cut* cut, std::byte* values, std::int64_t count, DType dtype);
+  /// The first half of that: each worker gets only the sums of its own of the `runs`, which are by
+  /// worker and make up an array.
+  void scatter(const Topic& topic, const Cut& cut, std::byte* values,
+               std::span<const RowRange> runs, DType dtype);
+  /// The second half: each gives the others its own run of elements of `size` bytes. It has no
+  /// meeting, so the workers have to be sure to come. Its bytes are not counted.
+  void share(std::byte* values, std::span<const RowRange> runs, std::int64_t size);
 
   /// What rounding a sum took from the run of it that this worker added up.
   struct Lost {
@@ -50,6 +61,9 @@ class Channel {
 
   /// As in Peers.
   void guard(const std::function<void()>& work);
+  /// The same in two halves: before the work, and while its exception is being handled.
+  [[nodiscard]] std::int64_t shared_errors() const { return shared_errors_; }
+  void share_error(std::int64_t shared_before);
 
   /// Every worker's answer to `question`. The others need not call this: they answer at their next
   /// meeting, whatever it is for, by the function given to `answer_with`.
@@ -76,8 +90,14 @@ class Channel {
   [[nodiscard]] std::vector<std::string> deliver(std::string_view own,
                                                  const std::vector<bool>& wants);
   void swap();
-  template <class Wire, class Sum>
-  Lost sum_as(const Topic& topic, std::span<Wire> own, std::span<Sum> sums);
+  void post_runs(std::byte* values, std::span<const RowRange> runs, std::int64_t size);
+  /// Brings all workers' parts of this one's run here. Without `runs`, that is all `count`
+  /// elements.
+  [[nodiscard]] std::span<const Part> collect(const Topic& topic, const Cut& cut, std::byte* values,
+                                              std::int64_t count, std::int64_t size,
+                                              std::span<const RowRange> runs);
+  /// None where it is quicker for each worker to add up everything.
+  [[nodiscard]] std::vector<RowRange> runs_for(std::int64_t count, std::int64_t size) const;
 
   const Job& job_;
   Mesh* mesh_;
@@ -88,7 +108,8 @@ class Channel {
   Block letters_;  // By worker: a Header, and then its payload if that is small.
   Block scratch_;
   std::vector<Transfer> transfers_;
-  std::vector<const std::byte*> parts_;
+  std::vector<Part> parts_;
+  std::vector<float> widened_;
   std::vector<float> lost_;
   std::function<std::string(std::uint64_t)> answer_;
   std::int64_t shared_errors_ = 0;

@@ -20,117 +20,122 @@ Tensor copy_like(const Tensor& tensor, const void* values) {
 
 }  // namespace
 
-GradientSum::GradientSum(const Job& job, const Learner& learner, Feedback& feedback)
-    : learner_(learner),
+GradientSum::GradientSum(const Job& job, const Training& training, Feedback& feedback,
+                         Slices& slices)
+    : training_(training),
       feedback_(feedback),
+      slices_(slices),
       rounds_(job.options.compression == "bfloat16"),
       factors_(job.options.compression == "powersgd"),
-      is_alone_(job.workers.size() == 1),
-      buckets_(feedback) {}
+      worker_(job.task),
+      workers_(static_cast<int>(job.workers.size())),
+      buckets_(worker_, feedback) {}
 
-void GradientSum::plan(const ProgramInfo& program) {
+void GradientSum::plan(const ProgramInfo& program, bool in_slices) {
+  const std::vector<Tensor>& parameters = training_.optimizer.parameters();
   is_overlapping_ = false;
   order_.clear();
   for (std::size_t parameter = 0; parameter < program.gradients.size(); ++parameter) {
     const int result = program.gradients[parameter].values;
-    if (result >= 0 && program.is_part[result]) {
+    if (result >= 0 && program.compiled.is_incomplete[result]) {
       order_.push_back(parameter);
     }
   }
-  const auto value_of = [&](std::size_t parameter) {
-    return program.results[program.gradients[parameter].values];
+  const auto size_of = [&](std::size_t parameter) {
+    return program.graph[program.results[program.gradients[parameter].values]].layout.numel();
   };
   std::ranges::sort(order_, {}, [&](std::size_t parameter) {
-    const int value = value_of(parameter);
-    return std::tuple(Buckets::is_small(program.graph[value].layout.numel()), value, parameter);
+    return std::tuple(Buckets::is_small(size_of(parameter)),
+                      program.results[program.gradients[parameter].values], parameter);
   });
 
   items_.clear();
   factored_.clear();
   item_of_result_.assign(program.results.size(), -1);
   for (const std::size_t parameter : order_) {
-    const Layout& layout = program.graph[value_of(parameter)].layout;
-    const bool may_compress = layout.dtype == float32 && program.gradients[parameter].rows < 0;
+    const DType dtype = parameters[parameter].dtype();
+    const bool is_sparse = program.gradients[parameter].rows >= 0;
+    const bool may_compress = dtype == float32 && !is_sparse;
     if (may_compress && factors_ && feedback_.has_low_rank(parameter)) {
       factored_.push_back({parameter});
     } else {
       item_of_result_[program.gradients[parameter].values] = static_cast<int>(items_.size());
-      items_.push_back({parameter, layout.numel(), layout.dtype, may_compress && rounds_});
+      items_.push_back(
+          {parameter, size_of(parameter), dtype, may_compress && rounds_,
+           in_slices ? slices_.of(parameter, is_sparse) : std::span<const RowRange>()});
     }
   }
-  buckets_.plan(items_);
+  const bool is_exact = !rounds_ && !factors_ && !is_gpu(training_.device);
+  buckets_.plan(items_, workers_, is_exact ? std::optional(program.compiled.cut()) : std::nullopt);
 }
 
-bool GradientSum::may_overlap() const {
-  return buckets_.count() > 1 && !learner_.on_gpu() && !is_alone_;
-}
+bool GradientSum::may_overlap() const { return buckets_.count() > 1 && !is_gpu(training_.device); }
 
-void GradientSum::start(Channel& background, const Topic& topic) {
+void GradientSum::start(Group& group, const Topic& topic) {
   is_overlapping_ = true;
-  buckets_.start(background, topic);
+  buckets_.start(group, topic);
 }
 
-void GradientSum::result_is_ready(std::size_t result, const Addends& values) {
+void GradientSum::result_is_ready(std::size_t result, std::span<const Part> parts) {
   if (is_overlapping_ && item_of_result_[result] >= 0) {
-    buckets_.supply(item_of_result_[result], values);
+    buckets_.supply(item_of_result_[result], parts);
   }
 }
 
 Computed GradientSum::finish(Computed computed, Channel& channel, const Topic& topic) {
   const PlainOps plain;
-  const bool on_gpu = learner_.on_gpu();
-  views_.assign(computed.gradients.begin(), computed.gradients.end());
-  tensors_.assign(computed.tensors.begin(), computed.tensors.end());
-  if (!std::exchange(is_overlapping_, false)) {
-    for (std::size_t item = 0; item < items_.size(); ++item) {
-      const std::size_t parameter = items_[item].parameter;
-      buckets_.supply(item,
-                      on_gpu ? view_of(tensors_[parameter]).values : views_[parameter].values);
+  const bool on_gpu = is_gpu(training_.device);
+  gradients_.assign(computed.gradients.begin(), computed.gradients.end());
+  downloaded_.resize(on_gpu ? items_.size() : 0);
+  for (std::size_t item = 0; item < items_.size(); ++item) {
+    const Gradient& gradient = gradients_[items_[item].parameter];
+    if (on_gpu) {
+      downloaded_[item] = {{}, impl(gradient.values).address()};
     }
+    buckets_.supply(item, on_gpu ? std::span(&downloaded_[item], 1) : gradient.parts);
+  }
+  if (!std::exchange(is_overlapping_, false)) {
     buckets_.sum(channel, topic);
   } else if (const std::exception_ptr error = buckets_.join()) {
     std::rethrow_exception(error);
   }
   for (std::size_t item = 0; item < items_.size(); ++item) {
-    const std::size_t parameter = items_[item].parameter;
-    if (on_gpu) {
-      tensors_[parameter].values = copy_like(tensors_[parameter].values, buckets_.sum_of(item));
-    } else {
-      views_[parameter].values = {buckets_.sum_of(item)};
-    }
+    const std::span<const RowRange> slices = items_[item].slices;
+    Gradient& gradient = gradients_[items_[item].parameter];
+    const Shape shape = slices.empty() ? gradient.values.shape() : Shape{slices[worker_].count};
+    gradient.values = on_gpu ? copy_like(gradient.values, buckets_.sum_of(item))
+                             : make_tensor(contiguous_layout(shape, items_[item].dtype),
+                                           Storage::borrowed(buckets_.sum_of(item)));
+    gradient.parts = {};
   }
   if (!factored_.empty()) {
-    sum_factors(computed, channel, topic);
+    sum_factors(channel, topic);
   }
-  computed.gradients = views_;
-  computed.tensors = tensors_;
+  computed.gradients = gradients_;
   return computed;
 }
 
-Tensor GradientSum::part_of(const Computed& computed, std::size_t parameter) const {
-  if (learner_.on_gpu() || views_[parameter].values.count > 1) {
-    return learner_.gradient_of(computed, parameter).values;
+Tensor GradientSum::own_part(std::size_t parameter) const {
+  const Gradient& gradient = gradients_[parameter];
+  if (is_gpu(training_.device) || gradient.parts.size() == 1) {
+    return gradient.values;
   }
-  return make_tensor(contiguous_layout(learner_.parameters()[parameter].shape(), float32),
-                     Storage::borrowed(views_[parameter].values.data));
+  const Tensor sum = empty(gradient.values.shape());
+  add_for_compression(gradient.parts, float32, sum.numel(), bytes_to_write(sum).data());
+  return sum;
 }
 
-void GradientSum::sum_factors(const Computed& computed, Channel& channel, const Topic& topic) {
+void GradientSum::sum_factors(Channel& channel, const Topic& topic) {
   for (Factored& each : factored_) {
-    each.factor = feedback_.left(each.parameter, part_of(computed, each.parameter));
+    each.factor = feedback_.left(each.parameter, own_part(each.parameter));
   }
   sum_each_factor(channel, topic);
   for (Factored& each : factored_) {
     each.factor = feedback_.right(each.parameter, each.factor);
   }
   sum_each_factor(channel, topic);
-  for (Factored& each : factored_) {
-    each.factor = feedback_.finish(each.parameter, each.factor);
-    if (learner_.on_gpu()) {
-      tensors_[each.parameter].values = each.factor;
-    } else {
-      views_[each.parameter] = view_of({each.factor, {}});
-    }
+  for (const Factored& each : factored_) {
+    gradients_[each.parameter] = {feedback_.finish(each.parameter, each.factor), {}};
   }
 }
 
@@ -140,7 +145,8 @@ void GradientSum::sum_each_factor(Channel& channel, const Topic& topic) {
     const std::vector<float> values = each.factor.to_vector<float>();
     packed_.insert(packed_.end(), values.begin(), values.end());
   }
-  channel.sum(topic, reinterpret_cast<std::byte*>(packed_.data()), std::ssize(packed_), float32);
+  channel.sum(topic, nullptr, reinterpret_cast<std::byte*>(packed_.data()), std::ssize(packed_),
+              float32);
   const float* next = packed_.data();
   for (Factored& each : factored_) {
     each.factor = copy_like(each.factor, next);

@@ -4,22 +4,22 @@
 #include <vector>
 
 #include "strategy/cluster/workers/buckets.h"
-#include "strategy/cluster/workers/group.h"
+#include "strategy/cluster/workers/slices.h"
 
 namespace tensorlite::detail {
 
 /// Turns a worker's parts of a step's gradients into their sums over all workers.
 class GradientSum {
  public:
-  GradientSum(const Job& job, const Learner& learner, Feedback& feedback);
+  GradientSum(const Job& job, const Training& training, Feedback& feedback, Slices& slices);
 
-  /// For the step's last program.
-  void plan(const ProgramInfo& program);
+  /// For the step's last program. With `in_slices`, each worker gets only what it updates.
+  void plan(const ProgramInfo& program, bool in_slices);
   /// Whether it pays to send some gradients while others are still being computed.
   [[nodiscard]] bool may_overlap() const;
   /// Starts doing so. Every worker has to, and then calls `finish`, or else `give_up` and `settle`.
-  void start(Channel& background, const Topic& topic);
-  void result_is_ready(std::size_t result, const Addends& values);
+  void start(Group& group, const Topic& topic);
+  void result_is_ready(std::size_t result, std::span<const Part> parts);
   /// `computed` with the sums in place of the parts, valid until the next plan.
   [[nodiscard]] Computed finish(Computed computed, Channel& channel, const Topic& topic);
   void give_up() { buckets_.give_up(); }
@@ -32,15 +32,17 @@ class GradientSum {
     Tensor factor{};
   };
 
-  [[nodiscard]] Tensor part_of(const Computed& computed, std::size_t parameter) const;
-  void sum_factors(const Computed& computed, Channel& channel, const Topic& topic);
+  [[nodiscard]] Tensor own_part(std::size_t parameter) const;
+  void sum_factors(Channel& channel, const Topic& topic);
   void sum_each_factor(Channel& channel, const Topic& topic);
 
-  const Learner& learner_;
+  const Training& training_;
   Feedback& feedback_;
+  Slices& slices_;
   bool rounds_;
   bool factors_;
-  bool is_alone_;
+  int worker_;
+  int workers_;
   Buckets buckets_;
   bool is_overlapping_ = false;
   std::vector<std::size_t> order_;
@@ -48,8 +50,8 @@ class GradientSum {
   std::vector<int> item_of_result_;
   std::vector<Factored> factored_;
   std::vector<float> packed_;
-  std::vector<GradientView> views_;
-  std::vector<Gradient> tensors_;
+  std::vector<Part> downloaded_;  // By item, from GPUs.
+  std::vector<Gradient> gradients_;
 };
 
 }  // namespace tensorlite::detail

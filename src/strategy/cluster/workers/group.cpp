@@ -11,7 +11,7 @@ namespace tensorlite::detail {
 namespace {
 
 /// The number after it rises with any change to what workers send each other.
-constexpr const char* version = TENSORLITE_VERSION ", protocol 3";
+constexpr const char* version = TENSORLITE_VERSION ", protocol 4";
 
 }  // namespace
 
@@ -39,9 +39,11 @@ Group::Group(Job job, std::string_view facts)
       mesh_(control_ ? std::make_unique<Mesh>(*control_) : nullptr),
       channel_(job_, mesh_.get(), 0),
       background_(job_, mesh_.get(), 1) {
-  channel_.answer_with([this](std::uint64_t entry) {
-    const auto found = feedback_.find(entry);
-    return found != feedback_.end() ? pack({found->second->own_state()}) : "";
+  channel_.answer_with([this](std::uint64_t question) {
+    const auto found = holdings_.find(question / most_parts);
+    return found != holdings_.end()
+               ? pack({(*found->second)(static_cast<int>(question % most_parts))})
+               : "";
   });
 }
 
@@ -76,28 +78,27 @@ void Group::abandon(const std::string& reason) {
   }
 }
 
-std::uint64_t Group::enter(std::shared_ptr<const Feedback> feedback) {
-  std::erase_if(feedback_, [&](const auto& entry) {
-    return entry.second.use_count() == 1 || entry.second == feedback;
-  });
-  feedback_[++entries_] = std::move(feedback);
+std::uint64_t Group::enter(std::shared_ptr<const Holding> holding) {
+  std::erase_if(holdings_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  holdings_[++entries_] = std::move(holding);
   return entries_;
 }
 
-StateDict Group::collect(std::uint64_t entry) {
+std::vector<StateDict> Group::collect(std::uint64_t entry, int part) {
   std::vector<StateDict> states;
   guard([&] {
-    for (const std::string& answer : channel_.ask(entry)) {
+    for (const std::string& answer : channel_.ask(entry * most_parts + part)) {
       if (answer.empty()) {
         fail(
-            "multi-worker: {} no longer has this trainer, so its error feedback cannot be saved. "
+            "multi-worker: {} no longer has this trainer, so its share of the state cannot be "
+            "saved. "
             "Save before the workers go on to another trainer.",
             job_.worker_name(static_cast<int>(states.size())));
       }
       states.push_back(unpack_checkpoint(answer).tensors);
     }
   });
-  return Feedback::joined(states);
+  return states;
 }
 
 }  // namespace tensorlite::detail

@@ -22,8 +22,8 @@ class MultiWorker final : public ClusterStrategy {
     return options;
   }
 
-  [[nodiscard]] std::unique_ptr<Team> make_team(Learner& learner) const override {
-    return make_worker_team(job(), engine_options().gpus, learner);
+  [[nodiscard]] std::unique_ptr<Team> make_team(Training& training) const override {
+    return make_worker_team(job(), engine_options().gpus, training);
   }
 
   [[nodiscard]] Peers* peers() const override { return &group(); }
@@ -34,7 +34,7 @@ class MultiWorker final : public ClusterStrategy {
   }
 
   void sum_over_workers(std::span<double> values) const override {
-    group().channel().sum({"summing values"}, reinterpret_cast<std::byte*>(values.data()),
+    group().channel().sum({"summing values"}, nullptr, reinterpret_cast<std::byte*>(values.data()),
                           std::ssize(values), float64);
   }
 

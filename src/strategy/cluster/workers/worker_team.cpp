@@ -7,7 +7,6 @@
 
 #include "core/fail.h"
 #include "core/thread_state.h"
-#include "data/batch_origin.h"
 #include "strategy/cluster/workers/agreement.h"
 #include "strategy/cluster/workers/gradient_sum.h"
 #include "strategy/packing.h"
@@ -33,63 +32,104 @@ class Timed {
 
 class WorkerTeam final : public Team, private StepExchange {
  public:
-  WorkerTeam(const Job& job, std::vector<Device> gpus, Learner& learner)
+  WorkerTeam(const Job& job, std::vector<Device> gpus, Training& training)
       : job_(job),
         gpus_(std::move(gpus)),
-        learner_(learner),
+        training_(training),
         compresses_(job.options.compression != "none"),
-        feedback_(std::make_shared<Feedback>(learner.parameters(), job.options.compression_rank)),
-        sum_(job_, learner, *feedback_),
+        feedback_(std::make_shared<Feedback>(training.optimizer.parameters(),
+                                             job.options.compression_rank)),
+        slices_(job_, training),
+        sum_(job_, training, *feedback_, slices_),
         rows_(job.workers.size()) {
     report_.cluster.workers = std::ssize(job.workers);
     report_.cluster.compression = job.options.compression;
     report_.cluster.seconds_waited.resize(job.workers.size());
-    for (const Tensor& parameter : learner.parameters()) {
-      if (gpus_.empty() && is_gpu(parameter.device())) {
-        gpus_.push_back(parameter.device());
-      }
+    if (gpus_.empty() && is_gpu(training.device)) {
+      gpus_.push_back(training.device);
     }
     if (compresses_) {
-      learner.note(job.options.compression == "bfloat16"
-                       ? "Gradients travel as bfloat16, with error feedback, as asked."
-                       : text("Gradients travel compressed by PowerSGD of rank {}, with error "
-                              "feedback, as asked.",
-                              job.options.compression_rank));
+      training.note(job.options.compression == "bfloat16"
+                        ? "Gradients travel as bfloat16, with error feedback, as asked."
+                        : text("Gradients travel compressed by PowerSGD of rank {}, with error "
+                               "feedback, as asked.",
+                               job.options.compression_rank));
     }
   }
 
-  Tensor step(const Batch& batch) override {
-    Tensor loss;
-    together(batch, [&] {
-      compare_paces();
-      const Computed computed = compute(batch, true);
-      if (!computed.is_updated) {
-        learner_.update(computed, batch);
-      }
-      loss = computed.loss;
-    });
-    feedback_->commit();
-    loaded_.reset();
-    count_rows();
-    report_.communication_seconds += exchange_seconds_;
-    first_exchange_seconds_ = ++steps_ == 1 ? exchange_seconds_ : first_exchange_seconds_;
-    return loss;
+  std::optional<Task> next(Errand& errand) override {
+    if (errand.is_done || errand.batch == nullptr) {
+      return {};
+    }
+    const Batch& batch = *errand.batch;
+    is_step_ = errand.purpose == Errand::Purpose::step;
+    exchange_seconds_ = 0;
+    const Timed timed(exchange_seconds_);
+    if (!group_) {
+      group_ = Group::join(job_, job_.workers.size() > 1 ? step_facts(job_, training_, batch) : "");
+    }
+    shared_errors_ = group_->channel().shared_errors();
+    count_traffic(-1);
+    purpose_ = text("at step {}", training_.steps + 1);
+    agree(batch);
+    if (is_step_) {
+      compare_paces(errand.seconds_in_steps);
+    }
+    rate_bits_ =
+        std::bit_cast<std::uint32_t>(static_cast<float>(training_.optimizer.learning_rate()));
+    feedback_->discard();
+    return Task{&batch,
+                training_.steps,
+                {group_->index(), group_->count()},
+                this,
+                is_step_ && !needs_sums()};
   }
 
-  std::vector<Gradient> gradients(const Batch& batch) override {
-    std::vector<Gradient> gradients(learner_.parameters().size());
-    together(batch, [&] {
-      const Computed computed = compute(batch, false);
-      for (std::size_t index = 0; index < gradients.size(); ++index) {
-        gradients[index] = learner_.gradient_of(computed, index);
-      }
-    });
-    return gradients;
+  void finish(Errand& errand, const Computed& own) override {
+    Computed computed = own;
+    if (needs_sums()) {
+      const Timed timed(exchange_seconds_);
+      const ThreadLimit threads(computed.threads);
+      computed = sum_.finish(computed, group_->channel(), topic());
+    }
+    if (!is_step_) {
+      errand.gradients = summed(computed.gradients);
+    } else if (!computed.is_updated) {
+      update(computed, errand.batch->rows());
+    }
+    count_traffic(1);
+    shared_errors_.reset();
+    errand.loss = computed.loss;
+    errand.is_done = true;
+    if (is_step_) {
+      feedback_->commit();
+      loaded_.reset();
+      count_rows();
+      report_.communication_seconds += exchange_seconds_;
+      first_exchange_seconds_ = ++steps_ == 1 ? exchange_seconds_ : first_exchange_seconds_;
+    }
+  }
+
+  /// Makes the step fail in all workers.
+  bool recover() override {
+    const std::optional<std::int64_t> before = std::exchange(shared_errors_, std::nullopt);
+    if (!before) {
+      return false;
+    }
+    if (std::exchange(is_queuing_, false)) {  // The others' GPUs are waiting for a sum.
+      group_->abandon(message_of_current_exception());
+    }
+    sum_.give_up();  // Before the others are told, as they may be waiting for a bucket.
+    group_->channel().share_error(*before);
+    sum_.settle();
+    count_traffic(1);
+    return false;
   }
 
   void save(StateDict& state) override {
     if (compresses_) {
-      state.merge(loaded_ ? StateDict(*loaded_) : group_->collect(entry_));
+      state.merge(loaded_ ? StateDict(*loaded_)
+                          : Feedback::joined(group_->collect(entry_, feedback_part)));
     }
   }
 
@@ -112,7 +152,7 @@ class WorkerTeam final : public Team, private StepExchange {
     }
   }
 
-  [[nodiscard]] TeamReport report() const override {
+  [[nodiscard]] std::optional<TeamReport> report() const override {
     TeamReport report = report_;
     for (const std::vector<std::int64_t>& rows : rows_) {
       report.rows_per_replica.insert(report.rows_per_replica.end(), rows.begin(), rows.end());
@@ -121,63 +161,65 @@ class WorkerTeam final : public Team, private StepExchange {
   }
 
  private:
-  [[nodiscard]] bool uses_nccl() const { return learner_.on_gpu() && sums_by_nccl(job_); }
+  /// What the workers can collect from each other.
+  enum HeldPart : std::uint8_t { feedback_part, all_slices, average_slices };
+
+  [[nodiscard]] bool on_gpu() const { return is_gpu(training_.device); }
+  [[nodiscard]] bool needs_sums() const { return !on_gpu() || compresses_; }
   [[nodiscard]] Topic topic() const { return {purpose_, derive_key(fingerprint_, rate_bits_)}; }
 
-  /// Runs `work` so that it fails in all workers if it does in one.
-  template <class Function>
-  void together(const Batch& batch, const Function& work) {
-    exchange_seconds_ = 0;
-    if (!group_) {
-      const Timed timed(exchange_seconds_);
-      group_ = Group::join(job_, job_.workers.size() > 1 ? step_facts(job_, learner_, batch) : "");
+  void agree(const Batch& batch) {
+    if (has_agreed_) {
+      return;
     }
-    count_traffic(-1);
-    const auto attempt = [&] {
-      try {
-        agree(batch);
-        work();
-      } catch (...) {
-        sum_.give_up();  // Before the others are told, as they may be waiting for a bucket.
-        throw;
-      }
-    };
-    try {
-      group_->guard(std::ref(attempt));
-    } catch (...) {
-      sum_.settle();
-      count_traffic(1);
-      learner_.wait();  // Where the GPUs have held back a step, that is the error to give.
-      throw;
+    check_agreement(*group_, job_, training_, batch, gpus_);
+    has_agreed_ = true;
+    if (entry_ != 0) {
+      return;
     }
-    count_traffic(1);
+    const auto holding = std::make_shared<const Group::Holding>(
+        [feedback = feedback_, held = slices_.held()](int part) {
+          return part == feedback_part ? feedback->own_state()
+                                       : Slices::named(*held, part == average_slices);
+        });
+    entry_ = group_->enter(holding);
+    // The optimizer may outlive the trainer, and keeps the holding for as long as it lives.
+    training_.optimizer.fetch_with(
+        [group = group_, entry = entry_, holding,
+         count = training_.optimizer.parameters().size()](bool only_averages) {
+          return Slices::joined(group->collect(entry, only_averages ? average_slices : all_slices),
+                                count);
+        });
   }
 
-  void agree(const Batch& batch) {
-    if (!has_agreed_) {
-      const Timed timed(exchange_seconds_);
-      check_agreement(*group_, job_, learner_, batch, gpus_);
-      entry_ = compresses_ ? group_->enter(feedback_) : 0;
-      has_agreed_ = true;
+  void update(const Computed& computed, std::int64_t rows) {
+    const double waited_before = exchange_seconds_;
+    double seconds = 0;
+    const auto update_from = [&](std::span<const Gradient> gradients) {
+      const Timed timed(seconds);
+      return slices_.update(gradients, computed.threads, *group_, topic(), report_.cluster,
+                            exchange_seconds_);
+    };
+    if (!training_.accumulator.take(computed.gradients, rows, update_from)) {
+      refuse_gradients(training_, training_.steps, computed.gradients);
     }
+    report_.update_seconds += seconds - (exchange_seconds_ - waited_before);
   }
 
   /// Now and then, tells the others how long this worker's own part of a step takes. Who is waited
   /// for in a sum does not show that, as a slow link looks the same.
-  void compare_paces() {
+  void compare_paces(double seconds_in_steps) {
     constexpr std::uint64_t interval = 256;
     if (steps_ < 4 || group_->count() < 2 ||
         (steps_ % interval != 0 && !std::has_single_bit(steps_))) {
       return;
     }
-    const Timed timed(exchange_seconds_);
     const double own =
-        (learner_.seconds_in_steps() - report_.communication_seconds + first_exchange_seconds_) /
+        (seconds_in_steps - report_.communication_seconds + first_exchange_seconds_) /
         static_cast<double>(steps_ - 1);
     std::vector<double> paces;
-    const std::string purpose = text("at step {}", learner_.steps() + 1);
     for (const std::string& bytes :
-         group_->channel().gather({purpose}, as_text(std::as_bytes(std::span(&own, 1))))) {
+         group_->channel().gather({purpose_}, as_text(std::as_bytes(std::span(&own, 1))))) {
       std::memcpy(&paces.emplace_back(), bytes.data(), std::min(bytes.size(), sizeof own));
     }
     const double fastest = std::ranges::min(paces);
@@ -187,46 +229,16 @@ class WorkerTeam final : public Team, private StepExchange {
     report_.seconds_late = std::move(paces);
   }
 
-  Computed compute(const Batch& batch, bool is_step) {
-    const Piece piece{group_->index(), group_->count()};
-    BatchOrigin::ask_for(batch, piece);
-    const RowRange own = rows_of(piece, batch.rows());
-    const Share share{own.first, own.count, piece.index == 0};
-    purpose_ = text("at step {}", learner_.steps() + 1);
-    rate_bits_ = std::bit_cast<std::uint32_t>(
-        static_cast<float>(learner_.optimizer_state().learning_rate()));
-    feedback_->discard();
-    const bool needs_sums = !learner_.on_gpu() || compresses_;
-    is_queuing_ = false;
-    Computed computed;
-    try {
-      computed = learner_.compute(batch, {&share, this, piece.count > 1, is_step && !needs_sums});
-    } catch (const std::exception& error) {
-      if (is_queuing_) {  // The others' GPUs are waiting for a sum that will never come.
-        group_->abandon(error.what());
-      }
-      throw;
-    }
-    if (!needs_sums) {
-      return computed;
-    }
-    const Timed timed(exchange_seconds_);
-    const ThreadLimit threads(computed.threads);
-    const Override<Device> gpu(this_thread.gpu, gpus_.empty() ? Device() : gpus_[0]);
-    return sum_.finish(computed, group_->channel(), topic());
-  }
-
   void before_program(const ProgramInfo& program) override {
     const Timed timed(exchange_seconds_);
-    is_queuing_ = false;
     fingerprint_ = program.fingerprint;
     const bool is_new = program.is_last && !known_rows_.contains(fingerprint_);
     if (program.is_last) {
-      sum_.plan(program);
+      sum_.plan(program, is_step_ && !training_.accumulator.is_in_use());
     }
     const bool overlaps = program.is_last && sum_.may_overlap();
     // A GPU and the background channel cannot be called back, so all have to be sure to go on.
-    if (is_new || overlaps || learner_.on_gpu()) {
+    if (is_new || overlaps || on_gpu()) {
       const std::vector<std::string> all =
           group_->channel().gather(topic(), as_text(std::as_bytes(program.rows_per_replica)));
       if (is_new) {
@@ -234,20 +246,25 @@ class WorkerTeam final : public Team, private StepExchange {
       }
     }
     if (overlaps) {
-      sum_.start(group_->background(), topic());
+      sum_.start(*group_, topic());
     }
-    is_queuing_ = uses_nccl();
+    is_queuing_ = on_gpu() && sums_by_nccl(job_);
   }
 
-  void all_sum(std::byte* values, std::int64_t count, DType dtype) override {
+  void sum(const Cut* cut, std::byte* values, std::int64_t count, DType dtype) override {
     const Timed timed(exchange_seconds_);
-    group_->channel().sum(topic(), values, count, dtype);
+    group_->channel().sum(topic(), cut, values, count, dtype);
+  }
+
+  void ran_program(double seconds_awaiting) override {
+    is_queuing_ = false;
+    exchange_seconds_ += seconds_awaiting;
   }
 
   void check_peers() override { group_->check(); }
 
-  void result_is_ready(std::size_t index, const Addends& values) override {
-    sum_.result_is_ready(index, values);
+  void result_is_ready(std::size_t index, std::span<const Part> parts) override {
+    sum_.result_is_ready(index, parts);
   }
 
   void remember_rows(const std::vector<std::string>& all) {
@@ -289,7 +306,7 @@ class WorkerTeam final : public Team, private StepExchange {
 
   Job job_;
   std::vector<Device> gpus_;
-  Learner& learner_;
+  Training& training_;
   bool compresses_;
   std::shared_ptr<Group> group_;  // From the first step on.
   bool has_agreed_ = false;
@@ -297,11 +314,14 @@ class WorkerTeam final : public Team, private StepExchange {
   double first_exchange_seconds_ = 0;
 
   std::shared_ptr<Feedback> feedback_;
-  std::uint64_t entry_ = 0;  // Its place in the group.
+  Slices slices_;
+  std::uint64_t entry_ = 0;  // Their place in the group.
   /// All workers' feedback as it was loaded, until a step has changed it.
   std::optional<StateDict> loaded_{std::in_place};
 
   // Of the step in progress.
+  bool is_step_ = false;
+  std::optional<std::int64_t> shared_errors_;  // The channel's, as it began.
   std::string purpose_;
   std::uint64_t fingerprint_ = 0;
   std::uint32_t rate_bits_ =
@@ -317,8 +337,9 @@ class WorkerTeam final : public Team, private StepExchange {
 
 }  // namespace
 
-std::unique_ptr<Team> make_worker_team(const Job& job, std::vector<Device> gpus, Learner& learner) {
-  return std::make_unique<WorkerTeam>(job, std::move(gpus), learner);
+std::unique_ptr<Team> make_worker_team(const Job& job, std::vector<Device> gpus,
+                                       Training& training) {
+  return std::make_unique<WorkerTeam>(job, std::move(gpus), training);
 }
 
 }  // namespace tensorlite::detail

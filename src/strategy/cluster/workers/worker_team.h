@@ -9,7 +9,7 @@ namespace tensorlite::detail {
 
 /// A trainer under "multi-worker". `gpus` are those that the strategy names.
 [[nodiscard]] std::unique_ptr<Team> make_worker_team(const Job& job, std::vector<Device> gpus,
-                                                     Learner& learner);
+                                                     Training& training);
 
 /// Whether a job's GPUs sum their gradients by NCCL, which knows no compression.
 [[nodiscard]] inline bool sums_by_nccl(const Job& job) {

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <functional>
+#include <algorithm>
 #include <vector>
 
 #include "core/state_check.h"
+#include "optim/gradients.h"
 #include "optim/optimizer_state.h"
-#include "strategy/team.h"
 
 namespace tensorlite::detail {
 
@@ -38,14 +38,26 @@ class Accumulator {
   /// Has the next step end its window, however short that is.
   void set_ends_next(bool ends) { ends_next_ = ends; }
   [[nodiscard]] Portion portion(std::int64_t rows) const;
-  /// Adds the next step's gradients, and updates if that is due. Changes nothing unless all is
-  /// finite.
-  UpdateResult add(const std::function<Gradient(std::size_t)>& gradient, std::int64_t rows,
-                   int threads);
+  /// Adds the next step's gradients and, if it is due, calls `update(gradients)`, which returns
+  /// whether they were finite. So does this, and changes nothing unless they are.
+  template <class Update>
+  [[nodiscard]] bool take(std::span<const Gradient> gradients, std::int64_t rows,
+                          const Update& update) {
+    if (!is_in_use()) {
+      return update(gradients);
+    }
+    const Portion own = portion(rows);
+    const std::vector<Gradient> sums = with(gradients, own);
+    if (!(own.is_due ? update(std::span(sums)) : std::ranges::all_of(sums, is_finite))) {
+      return false;
+    }
+    state_.sums = own.is_due ? std::vector<Gradient>(sums.size()) : sums;
+    return true;
+  }
   /// Counts a step, wherever its gradients were added. `steps` includes it.
   void count(std::int64_t rows, std::int64_t steps);
-  /// Updates from the open window as it is.
-  UpdateResult finish(std::int64_t steps, int threads);
+  /// Updates from the open window as it is, if that is finite.
+  [[nodiscard]] bool finish(std::int64_t steps, int threads);
 
   /// These use the names of a trainer's state.
   void save(StateDict& state) const;
@@ -57,7 +69,8 @@ class Accumulator {
 
  private:
   [[nodiscard]] Window with(std::int64_t rows) const;
-  UpdateResult update(std::vector<Gradient>& sums, double scale, int threads);
+  [[nodiscard]] std::vector<Gradient> with(std::span<const Gradient> more,
+                                           const Portion& portion) const;
   void close(std::int64_t steps);
   void set_pace(std::int64_t steps);
 
@@ -65,7 +78,6 @@ class Accumulator {
   std::int64_t length_;
   State state_;
   bool ends_next_ = false;
-  std::vector<Gradient> next_sums_;  // Kept so that its memory is.
 };
 
 }  // namespace tensorlite::detail

@@ -1,13 +1,11 @@
-#include "train/accumulator.h"
+#include "optim/accumulator.h"
 
 #include <tensorlite/core/creation.h>
 #include <tensorlite/core/ops.h>
 
 #include <algorithm>
-#include <cmath>
 
-#include "autograd/engine.h"
-#include "core/thread_state.h"
+#include "core/fail.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -88,39 +86,15 @@ Portion Accumulator::portion(std::int64_t rows) const {
           ratio(window.unit, window.rows)};
 }
 
-UpdateResult Accumulator::update(std::vector<Gradient>& sums, double scale, int threads) {
-  for (Gradient& sum : sums) {
-    if (sum.values.defined() && scale != 1) {
-      sum.values = sum.values * scale;
-    }
+std::vector<Gradient> Accumulator::with(std::span<const Gradient> more,
+                                        const Portion& portion) const {
+  std::vector<Gradient> sums;
+  sums.reserve(more.size());
+  for (std::size_t index = 0; index < more.size(); ++index) {
+    sums.push_back(
+        joined(state_.sums[index], more[index], portion, optimizer_->parameters()[index].shape()));
   }
-  const UpdateResult result = optimizer_->update(sums, threads);
-  std::ranges::fill(sums, Gradient{});
-  return result;
-}
-
-UpdateResult Accumulator::add(const std::function<Gradient(std::size_t)>& gradient,
-                              std::int64_t rows, int threads) {
-  const PlainOps plain;
-  const Portion own = portion(rows);
-  next_sums_ = state_.sums;
-  UpdateResult result;
-  for (std::size_t index = 0; index < next_sums_.size() && result.finite; ++index) {
-    Gradient share = gradient(index);
-    if (share.values.defined()) {
-      share.values = share.values / own.divisor;
-      result.finite = std::isfinite(sum(share.values * 0).item());
-      accumulate(next_sums_[index], share, optimizer_->parameters()[index].shape());
-    }
-  }
-  if (result.finite && own.is_due) {
-    result = update(next_sums_, own.scale, threads);
-  }
-  if (result.finite) {
-    state_.sums.swap(next_sums_);
-  }
-  next_sums_.clear();
-  return result;
+  return sums;
 }
 
 void Accumulator::count(std::int64_t rows, std::int64_t steps) {
@@ -133,18 +107,17 @@ void Accumulator::count(std::int64_t rows, std::int64_t steps) {
   }
 }
 
-UpdateResult Accumulator::finish(std::int64_t steps, int threads) {
-  const PlainOps plain;
+bool Accumulator::finish(std::int64_t steps, int threads) {
   const Window& window = state_.window;
-  std::vector<Gradient> sums = state_.sums;
-  const UpdateResult result =
-      update(sums, window.unit > 0 ? ratio(window.unit, window.rows) : ratio(length_, window.steps),
-             threads);
-  if (result.finite) {
-    state_.sums = std::move(sums);
-    close(steps);
+  const std::vector<Gradient> none(state_.sums.size());
+  const double scale =
+      window.unit > 0 ? ratio(window.unit, window.rows) : ratio(length_, window.steps);
+  if (!optimizer_->update(with(none, {.scale = scale}), threads)) {
+    return false;
   }
-  return result;
+  state_.sums = none;
+  close(steps);
+  return true;
 }
 
 void Accumulator::close(std::int64_t steps) {
