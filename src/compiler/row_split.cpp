@@ -181,10 +181,13 @@ std::int64_t block_rows_for(const Graph& graph, const RowSplit& split, std::int6
   // A block costs an addition for each weight, so it should give each a few dozen terms: more of
   // them if the weights outgrow the cache, where so few rows would not feed a replica anyway.
   const double terms = weights > 1 << 18 ? 64 : 32;
+  const auto all = static_cast<double>(rows);
+  const double for_weights = all * terms * weights / std::max(summing_work, 1.0);
+  // Nor should its work be tiny. But four blocks are few enough for that, and for a few weights.
   constexpr double least_work = 1 << 16;
+  const double for_work = std::min(all * least_work / std::max(work, 1.0), all / 4);
   const double wanted =
-      static_cast<double>(rows) *
-      std::max(terms * weights / std::max(summing_work, 1.0), least_work / std::max(work, 1.0));
+      std::max(weights > 1 << 11 ? for_weights : std::min(for_weights, all / 4), for_work);
   const auto most = static_cast<std::uint64_t>(std::clamp(std::ceil(0.75 * wanted), 1.0, terms));
   return static_cast<std::int64_t>(std::bit_ceil(most));
 }

@@ -46,7 +46,7 @@ class Sharder {
         add_later_results(value, whole_);
       }
     }
-    Goals own;
+    Goals own{{}, {}, {}, goals.uses};
     for (const int value : goals.kept) {
       own.kept.push_back(whole(value));
     }

@@ -12,7 +12,8 @@ struct Shard {
   std::vector<int> inputs_read_whole;  // By Node::input. Of the others, only the share's rows are.
 };
 
-/// The program of one of several GPUs, which computes the rows of `share`. The one that `is_first`
+/// For GPUs, and for workers that compress, neither of which follow the RowTree: the program of one
+/// of several, which computes the rows of `share`. The one that `is_first`
 /// counts what all of them compute.
 ///
 /// Values with rows shrink to the share. Where a sum over rows, or all rows, are needed,

@@ -86,15 +86,22 @@ Portion Accumulator::portion(std::int64_t rows) const {
           ratio(window.unit, window.rows)};
 }
 
-std::vector<Gradient> Accumulator::with(std::span<const Gradient> more,
-                                        const Portion& portion) const {
-  std::vector<Gradient> sums;
-  sums.reserve(more.size());
-  for (std::size_t index = 0; index < more.size(); ++index) {
-    sums.push_back(
-        joined(state_.sums[index], more[index], portion, optimizer_->parameters()[index].shape()));
+void Accumulator::join(std::span<const Gradient> more, const Portion& portion) {
+  next_sums_.clear();
+  for (std::size_t index = 0; index < state_.sums.size(); ++index) {
+    next_sums_.push_back(joined(state_.sums[index], more.empty() ? Gradient() : more[index],
+                                portion, optimizer_->parameters()[index].shape()));
   }
-  return sums;
+}
+
+bool Accumulator::settle(bool is_finite, bool has_updated) {
+  if (is_finite && has_updated) {
+    std::ranges::fill(state_.sums, Gradient());
+  } else if (is_finite) {
+    state_.sums.swap(next_sums_);
+  }
+  next_sums_.clear();
+  return is_finite;
 }
 
 void Accumulator::count(std::int64_t rows, std::int64_t steps) {
@@ -109,13 +116,12 @@ void Accumulator::count(std::int64_t rows, std::int64_t steps) {
 
 bool Accumulator::finish(std::int64_t steps, int threads) {
   const Window& window = state_.window;
-  const std::vector<Gradient> none(state_.sums.size());
   const double scale =
       window.unit > 0 ? ratio(window.unit, window.rows) : ratio(length_, window.steps);
-  if (!optimizer_->update(with(none, {.scale = scale}), threads)) {
+  join({}, {.scale = scale});
+  if (!settle(optimizer_->update(next_sums_, threads), true)) {
     return false;
   }
-  state_.sums = none;
   close(steps);
   return true;
 }

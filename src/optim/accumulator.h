@@ -47,12 +47,10 @@ class Accumulator {
       return update(gradients);
     }
     const Portion own = portion(rows);
-    const std::vector<Gradient> sums = with(gradients, own);
-    if (!(own.is_due ? update(std::span(sums)) : std::ranges::all_of(sums, is_finite))) {
-      return false;
-    }
-    state_.sums = own.is_due ? std::vector<Gradient>(sums.size()) : sums;
-    return true;
+    join(gradients, own);
+    return settle(own.is_due ? update(std::span(std::as_const(next_sums_)))
+                             : std::ranges::all_of(next_sums_, is_finite),
+                  own.is_due);
   }
   /// Counts a step, wherever its gradients were added. `steps` includes it.
   void count(std::int64_t rows, std::int64_t steps);
@@ -69,8 +67,8 @@ class Accumulator {
 
  private:
   [[nodiscard]] Window with(std::int64_t rows) const;
-  [[nodiscard]] std::vector<Gradient> with(std::span<const Gradient> more,
-                                           const Portion& portion) const;
+  void join(std::span<const Gradient> more, const Portion& portion);
+  bool settle(bool is_finite, bool has_updated);
   void close(std::int64_t steps);
   void set_pace(std::int64_t steps);
 
@@ -78,6 +76,7 @@ class Accumulator {
   std::int64_t length_;
   State state_;
   bool ends_next_ = false;
+  std::vector<Gradient> next_sums_;  // Kept so that its memory is.
 };
 
 }  // namespace tensorlite::detail

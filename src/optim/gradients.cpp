@@ -49,6 +49,14 @@ Gradient summed(const Gradient& gradient) {
   return {total, {}};
 }
 
+std::span<const Part> parts_of(const Gradient& gradient, Part& room) {
+  if (!gradient.parts.empty()) {
+    return gradient.parts;
+  }
+  room = {{0, 1}, impl(gradient.values).address()};
+  return {&room, 1};
+}
+
 bool is_finite(const Gradient& gradient) {
   const PlainOps plain;
   return !gradient.values.defined() || std::isfinite(sum(gradient.values * 0).item());

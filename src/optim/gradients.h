@@ -16,6 +16,8 @@ struct Portion {
 
 /// A copy with its parts added and, on the host, with each of its rows once and in order.
 [[nodiscard]] Gradient summed(const Gradient& gradient);
+/// Its parts or, if it has none, its values as one part in `room`.
+[[nodiscard]] std::span<const Part> parts_of(const Gradient& gradient, Part& room);
 /// For one without parts.
 [[nodiscard]] bool is_finite(const Gradient& gradient);
 /// `earlier` with this `portion` of `more`, for a parameter of `shape`. Either may have no values.

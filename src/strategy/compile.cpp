@@ -46,36 +46,62 @@ Hardware::Hardware(const Strategy& chosen, EngineOptions options)
       engine(backend_for(device).make_engine(std::move(options))) {}
 
 Compiled::Compiled(const Hardware& hardware, Program program, std::int64_t rows, Piece share)
-    : piece(share), hardware_(hardware), whole_(std::move(program)), rows_(rows) {
+    : piece(share),
+      hardware_(hardware),
+      whole_(std::move(program)),
+      rows_(rows),
+      follows_tree_(hardware.gpus.empty() && !StrategyImpl::of(hardware.strategy).compresses()) {
   rewrite(whole_, backend_for(hardware.device));
-  const Graph& graph = whole_.graph;
-  live_ = find_live(graph, whole_.goals);
-  split_ = split_rows(graph, live_, rows);
+  live_ = find_live(whole_.graph, whole_.goals);
+  split_ = split_rows(whole_.graph, live_, rows);
   reads_whole.resize(whole_.recorded_inputs + whole_.constants.size());
   is_incomplete.resize(whole_.goals.results.size());
-  if (hardware.gpus.empty()) {
-    using Clock = std::chrono::steady_clock;
-    const Clock::time_point start = Clock::now();
-    piece.block_rows = block_rows_for(graph, split_, rows);
-    for (const Placement& place : split_.placements) {
-      whole_.row_sums.push_back(place.is_partial() ? place.plan : RowPlan());
-    }
-    arrangements_ = arrangements_for(StrategyImpl::of(hardware.strategy),
-                                     cost_.emplace(graph, live_, split_, rows),
-                                     {rows, split_.placements, piece});
-    ways_.resize(arrangements_.size());
-    build(0);
-    if (ways_.size() > 1) {
-      tuner_.emplace(arrangements_, std::chrono::duration<double>(Clock::now() - start).count());
-    }
-  } else {
-    build_for_gpus();
+  for (const int value : split_.gathered) {
+    gathered.push_back(whole_.graph[value]);
   }
-  if (piece.count > 1 || ways_[0].rows_per_replica.size() > 1 ||
-      StrategyImpl::of(hardware.strategy).named_replicas() > 1) {
-    for (const int value : split_.gathered) {
-      gathered.push_back(graph[value]);
-    }
+  hardware.gpus.empty() ? plan_for_cpu() : build_for_gpus();
+  if (piece.count == 1 && ways_[0].rows_per_replica.size() == 1 &&
+      StrategyImpl::of(hardware.strategy).named_replicas() <= 1) {
+    gathered.clear();
+  }
+}
+
+Program Compiled::shard_of(RowRange own, bool is_first) {
+  Shard part = shard(whole_.graph, live_, whole_.goals, split_, rows_, own, is_first);
+  for (const int input : part.inputs_read_whole) {
+    reads_whole[input] = true;
+  }
+  if (piece.count > 1) {
+    is_incomplete = part.goals.is_part;
+  }
+  return {.graph = std::move(part.graph), .goals = std::move(part.goals), .first_row = own.first};
+}
+
+void Compiled::plan_for_cpu() {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  if (!follows_tree_ && piece.count > 1) {
+    const RowRange own = rows_of(piece, rows_);
+    Program part = shard_of(own, piece.index == 0);
+    whole_.graph = std::move(part.graph);
+    whole_.goals = std::move(part.goals);
+    rows_ = own.count;
+    live_ = find_live(whole_.graph, whole_.goals);
+    split_ = split_rows(whole_.graph, live_, rows_);
+  }
+  const std::int64_t block_rows = block_rows_for(whole_.graph, split_, rows_);
+  piece.block_rows = follows_tree_ ? block_rows : 1;
+  scheduled_ = follows_tree_ ? piece : Piece{0, 1, block_rows};
+  for (const Placement& place : split_.placements) {
+    whole_.row_sums.push_back(place.is_partial() ? place.plan : RowPlan());
+  }
+  arrangements_ = arrangements_for(StrategyImpl::of(hardware_.strategy),
+                                   cost_.emplace(whole_.graph, live_, split_, rows_),
+                                   {rows_, split_.placements, scheduled_});
+  ways_.resize(arrangements_.size());
+  build(0);
+  if (ways_.size() > 1) {
+    tuner_.emplace(arrangements_, std::chrono::duration<double>(Clock::now() - start).count());
   }
 }
 
@@ -87,9 +113,8 @@ Compiled::Way& Compiled::way() {
   return ways_[index];
 }
 
-Cut Compiled::cut() const {
-  return hardware_.gpus.empty() ? Cut{{rows_, piece.block_rows}, piece.count}
-                                : Cut::evenly(piece.count);
+std::optional<Cut> Compiled::cut() const {
+  return follows_tree_ ? std::optional(Cut{{rows_, piece.block_rows}, piece.count}) : std::nullopt;
 }
 
 void Compiled::build(std::size_t index) {
@@ -98,7 +123,7 @@ void Compiled::build(std::size_t index) {
   const Cost& cost = cost_.value();
   Program program = whole_;
   Schedule& schedule =
-      program.schedule = {rows_, split_.placements, piece, rows_, replicas, threads};
+      program.schedule = {rows_, split_.placements, scheduled_, rows_, replicas, threads};
   Way& way = ways_[index];
   way = {{}, {}, threads, replicas > threads ? cost.crowding(replicas, threads) : 1};
   for (const RowRange share : schedule.rows_by_replica()) {
@@ -107,18 +132,18 @@ void Compiled::build(std::size_t index) {
   if (threads <= replicas) {
     schedule.tile_rows = cost.tile_rows(std::ranges::max(way.rows_per_replica));
   }
-  if (replicas == 1 && piece.count == 1 && schedule.tile_rows >= rows_) {
+  if (replicas == 1 && !schedule.is_shared() && schedule.tile_rows >= rows_) {
     std::ranges::fill(schedule.placements, Placement());
   }
   fuse(program, live_, backend_for(hardware_.device).fusion_limits());
   flops = arithmetic_of(program);
-  if (piece.count > 1) {
+  if (schedule.is_shared()) {
     reads_whole = inputs_read_whole(program, reads_whole.size());
   }
   std::vector<Program> programs;
   programs.push_back(std::move(program));
   way.executable = hardware_.engine->compile(std::move(programs));
-  for (std::size_t result = 0; result < is_incomplete.size(); ++result) {
+  for (std::size_t result = 0; follows_tree_ && result < is_incomplete.size(); ++result) {
     is_incomplete[result] = way.executable->is_incomplete(result);
   }
 }
@@ -129,17 +154,9 @@ void Compiled::build_for_gpus() {
   std::vector<Program> programs(gpus);
   for (int index = 0; index < gpus; ++index) {
     const RowRange own = RowTree{rows_, 1}.share(rows_of(piece, rows_), index, gpus);
-    Shard part = piece.count > 1 || gpus > 1 ? shard(whole_.graph, live_, whole_.goals, split_,
-                                                     rows_, own, piece.index == 0 && index == 0)
-                                             : Shard{whole_.graph, whole_.goals, {}};
-    for (const int input : part.inputs_read_whole) {
-      reads_whole[input] = true;
-    }
-    Program& program = programs[index];
-    program.graph = std::move(part.graph);
-    program.goals = std::move(part.goals);
-    program.first_row = own.first;
-    is_incomplete = piece.count > 1 ? program.goals.is_part : is_incomplete;
+    Program& program = programs[index] = piece.count > 1 || gpus > 1
+                                             ? shard_of(own, piece.index == 0 && index == 0)
+                                             : Program{whole_.graph, whole_.goals};
     const std::vector<bool> needed = find_live(program.graph, program.goals);
     // Its stages of rows are what a GPU may run as one kernel, a tile of rows to a block.
     program.schedule = {

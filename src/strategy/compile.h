@@ -41,8 +41,9 @@ class Compiled {
 
   /// To be bound after the recording's inputs.
   [[nodiscard]] const std::vector<Tensor>& constants() const { return whole_.constants; }
-  /// Of the sums that are left in parts.
-  [[nodiscard]] Cut cut() const;
+  /// How the sums that are left in parts are shared out. None on GPUs and with compression, where
+  /// the order is free, and all of a process's parts count as one.
+  [[nodiscard]] std::optional<Cut> cut() const;
 
   Piece piece;                    // With the program's blocks.
   std::vector<Node> gathered;     // The nodes for which replicas have to bring their rows together.
@@ -52,12 +53,16 @@ class Compiled {
       is_incomplete;  // By result, for a share: it is only this process's part or rows.
 
  private:
+  [[nodiscard]] Program shard_of(RowRange own, bool is_first);
+  void plan_for_cpu();
   void build_for_gpus();
   void build(std::size_t index);
 
   const Hardware& hardware_;
   Program whole_;
   std::int64_t rows_;
+  bool follows_tree_;
+  Piece scheduled_;  // The piece of `whole_` that is computed here.
   std::vector<bool> live_;
   RowSplit split_;
   std::optional<Cost> cost_;

@@ -33,6 +33,7 @@ class StrategyImpl {
   // As in Strategy. The defaults are those of a process that works alone.
   [[nodiscard]] virtual int worker_index() const { return 0; }
   [[nodiscard]] virtual int worker_count() const { return 1; }
+  [[nodiscard]] virtual bool compresses() const { return false; }
   [[nodiscard]] virtual bool is_server() const { return false; }
   virtual void serve(const std::function<bool()>& asks_to_stop) const;  // As in serve_until.
   virtual void sum_over_workers(std::span<double> /*values*/) const {}

@@ -200,17 +200,15 @@ void StepRunner::run_so_far() {
 
 void StepRunner::note_limits(const Compiled& compiled) {
   // A short last batch is not worth a word, so only the first is looked at.
-  const Cut cut = compiled.cut();
-  const int named = StrategyImpl::of(hardware().strategy).named_replicas();
-  const int sharers = cut.processes * std::max(named, 1);
-  const std::int64_t blocks = count_blocks(cut.tree, cut.tree.all());
-  if (!std::exchange(has_built_, true) && !is_gpu(training_.device) && blocks < sharers &&
-      sharers > 1) {
-    training_.note(text(
-        "A batch of {} rows is {} block{}, so some of the {} {} get no rows. A batch of {} has work for "
-        "all.",
-        cut.tree.rows, blocks, blocks == 1 ? "" : "s", sharers, named > 1 ? "replicas" : "workers",
-        sharers * cut.tree.block_rows));
+  if (const std::optional<Cut> cut = compiled.cut(); !std::exchange(has_built_, true) && cut) {
+    const int named = StrategyImpl::of(hardware().strategy).named_replicas();
+    const int sharers = cut->processes * std::max(named, 1);
+    if (const std::int64_t blocks = count_blocks(cut->tree, cut->tree.all()); blocks < sharers) {
+      training_.note(text(
+          "A batch of {} rows is {} block{}, so some of the {} {} get no rows. Use a larger batch.",
+          cut->tree.rows, blocks, blocks == 1 ? "" : "s", sharers,
+          named > 1 ? "replicas" : "workers"));
+    }
   }
   for (const Node& node : compiled.gathered) {
     training_.note(gathering_note(node, recorder_.host_kernels()));

@@ -112,10 +112,12 @@ TEST_F(Started, TheDefaultRunSavesTheSameFilesOnAnyHardware) {
   folder.write("houses.csv", csv_text(houses(1500)));
   const auto files_of = [&](const std::string& start, const std::string& flags) {
     std::filesystem::remove_all(folder / "M");
-    const Json report = result(run(start + "train houses.csv --target price --ignore dear --hidden 16 "
-                                           "--batch-size 256 --model-dir M --json " + flags));
-    return report["fingerprint"].get<std::string>() + read_file(folder / "M" / "model.safetensors") +
-           read_file(folder / "M" / "model.json");
+    const Json report = result(run(start +
+                                   "train houses.csv --target price --ignore dear --hidden 16 "
+                                   "--batch-size 256 --model-dir M --json " +
+                                   flags));
+    return report["fingerprint"].get<std::string>() +
+           read_file(folder / "M" / "model.safetensors") + read_file(folder / "M" / "model.json");
   };
   const std::string expected = files_of("", "--threads 1");
   EXPECT_TRUE(files_of("", "--devices cpu:0,cpu:1,cpu:2") == expected);

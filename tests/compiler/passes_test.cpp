@@ -41,14 +41,17 @@ TEST(RowPrograms, JoinAProductAnActivationDropoutAndAWrittenNorm) {
 TEST(RowPrograms, GiveTheBitsOfOpsThatRunOneByOne) {
   manual_seed(0);
   const Weights model({0.1 * randn({200, 200}), randn({200}), randn({200})});
-  const auto loss = [](const Weights& w, const Batch& batch) {
-    Tensor x = batch[0];
+  // It is no batch, since sums over those follow a tree of blocks that ops one by one know nothing
+  // of.
+  const Tensor input = randn({790, 200});
+  const auto loss = [&](const Weights& w, const Batch& /*batch*/) {
+    Tensor x = input;
     for (int layer = 0; layer < 3; ++layer) {
       x = block(w, x);
     }
     return mean(square(x - 1));
   };
-  const Batch batch{randn({790, 200})};
+  const Batch batch;
   const auto gradients = [&](bool is_eager, int threads) {
     const TrainerOptions options{.strategy = OneDeviceStrategy({.threads = threads}), .seed = 1};
     return make_trainer(is_eager, model, loss, options).gradients(batch);

@@ -237,7 +237,7 @@ TEST(ConvolutionBits, DoNotShowThatZerosWereSkipped) {
 
 TEST(ConvolutionBits, AreTheSameWithAFusedReluWhenZerosAreSkipped) {
   manual_seed(1);
-  const Tensor x = relu(randn({2, 64, 12, 12}) - 1.5);
+  const Tensor x = relu(randn({1, 64, 17, 17}) - 1.5);
   const Weights model({randn({64, 64, 3, 3}), randn({64})});
   const auto loss = [](const Weights& weights, const Batch& batch) {
     return sum(square(relu(conv2d(batch[0], weights[0], weights[1], {.padding = 1}))));

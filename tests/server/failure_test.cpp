@@ -96,7 +96,7 @@ TEST(ServerFailure, WorkersJoinAndLeaveWithoutChangingTheResult) {
       }
       train_until(trainer, steps);
       EXPECT_THAT(trainer.state_dict(), IsExactly(expected));
-      EXPECT_THAT(trainer.report().rows_per_replica, ElementsAre(120 + 11 + 19 * 6, 100, 19 * 5));
+      EXPECT_THAT(trainer.report().rows_per_replica, ElementsAre(39 * 55 + 110, 20 * 55, 19 * 55));
     }
   };
   EXPECT_THAT(cluster.run(work), Each(""));

@@ -23,7 +23,8 @@ void conform(const Strategy& strategy, std::size_t every) {
       outcomes[names[index]] = std::move(outcome);
     }
   }
-  EXPECT_FALSE(conforms_as(strategy, "mean", run_scenario("mean", strategy, Fault::scaled_gradient)));
+  EXPECT_FALSE(
+      conforms_as(strategy, "mean", run_scenario("mean", strategy, Fault::scaled_gradient)));
   for (const auto& outcome : outcomes) {
     EXPECT_TRUE(conforms_as(strategy, outcome.first, outcome.second));
   }

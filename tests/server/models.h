@@ -51,7 +51,7 @@ inline Recommender seeded_recommender(std::int64_t rows = 500, std::int64_t widt
   return Recommender(rows, width);
 }
 
-inline Batch ratings(std::int64_t step, std::int64_t table_rows = 500, std::int64_t rows = 11) {
+inline Batch ratings(std::int64_t step, std::int64_t table_rows = 500, std::int64_t rows = 110) {
   manual_seed(100 + step);
   return {randint(0, table_rows, {rows, 2}), randn({rows, 1})};
 }

@@ -283,8 +283,10 @@ StateDict run_scenario(const std::string& name, const Strategy& strategy, Fault 
   const auto loss = [&](const Net& model, const Batch& batch) {
     const Tensor output =
         model.head(scenario.body({model, tanh(model.input(batch[features])), batch, step}));
-    return scenario.loss(
-        fault == Fault::none || fault == Fault::other_order ? output : with_fault(output, batch[row_numbers], fault), batch);
+    return scenario.loss(fault == Fault::none || fault == Fault::other_order
+                             ? output
+                             : with_fault(output, batch[row_numbers], fault),
+                         batch);
   };
   Trainer trainer(net, loss,
                   {.optimizer = scenario_optimizer,
@@ -294,7 +296,8 @@ StateDict run_scenario(const std::string& name, const Strategy& strategy, Fault 
   const std::int64_t small_sizes[] = {70, scenario.fewest_rows, 5, 33};
   return train_to_outcome(trainer, net.named_parameters(), [&](std::int64_t next) {
     step = next;
-    const Batch batch = draw_batch(name.ends_with(small_suffix) ? small_sizes[step % 4] : usual_rows);
+    const Batch batch =
+        draw_batch(name.ends_with(small_suffix) ? small_sizes[step % 4] : usual_rows);
     Batch turned;
     for (const Tensor& column : batch) {
       turned.push_back(cat({column.slice(0, 1), column.slice(0, 0, 1)}));

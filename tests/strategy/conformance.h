@@ -37,7 +37,8 @@ enum class Fault : std::uint8_t { none, scaled_gradient, dropped_row, other_orde
 [[nodiscard]] ::testing::AssertionResult conforms_closely(const std::string& name,
                                                           const StateDict& outcome);
 /// Whichever of the two `strategy` promises.
-[[nodiscard]] ::testing::AssertionResult conforms_as(const Strategy& strategy, const std::string& name,
+[[nodiscard]] ::testing::AssertionResult conforms_as(const Strategy& strategy,
+                                                     const std::string& name,
                                                      const StateDict& outcome);
 
 }  // namespace tensorlite::test

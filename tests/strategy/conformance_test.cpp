@@ -30,7 +30,7 @@ TEST(ConformanceSuite, FailsWhenOneReplicaScalesItsGradientOrDropsARow) {
       EXPECT_TRUE(conforms(name, run_scenario(name, one_thread(), fault)));
       for (const int replicas : {2, 3, 8}) {
         EXPECT_THAT(conforms(name, run_scenario(name, mirrored(replicas), fault)).message(),
-::testing::HasSubstr("differs"));
+                    ::testing::HasSubstr("differs"));
       }
     }
   }

@@ -67,8 +67,18 @@ TEST(Mirrored, CallsTheLossOnceWithTheWholeBatchAndSharesOutItsRows) {
   const TrainerReport report = trainer.report();
   EXPECT_EQ(report.strategy, "mirrored");
   EXPECT_EQ(report.replicas, 3);
-  EXPECT_THAT(report.rows_per_replica, UnorderedElementsAre(8, 6, 6));
+  EXPECT_THAT(report.rows_per_replica, UnorderedElementsAre(10, 6, 4));
   EXPECT_THAT(report.notes, ::testing::IsEmpty());
+}
+
+TEST(Mirrored, SaysWhenTheBatchHasTooFewBlocksForItsReplicas) {
+  Trainer trainer(nn::Linear(100, 100),
+                  [](auto& net, const Batch& batch) { return mean(net(batch[0])); },
+                  {.strategy = mirrored(3)});
+  trainer.step({ones({50, 100})});
+  EXPECT_THAT(trainer.report().rows_per_replica, ::testing::ElementsAre(25, 25, 0));
+  EXPECT_THAT(trainer.report().notes, ::testing::ElementsAre(::testing::HasSubstr(
+                                          "50 rows is 2 blocks, so some of the 3 replicas")));
 }
 
 TEST(Mirrored, SaysWhenItHasToGatherRows) {

@@ -11,10 +11,18 @@ namespace tensorlite::test {
 namespace {
 
 /// A change to a kernel or to the order of sums changes these. Any machine can record them anew.
-const std::pair<const char*, const char*> recorded[] = {
-    {"two_dropouts", ""}, {"batch_norm", ""},  {"class_weighted", ""},     {"wide", ""},
-    {"tiled", ""},        {"float64", ""},     {"second_derivatives", ""}, {"transformer", ""},
-    {"resnet", ""},       {"recommender", ""}, {"speech_example", ""},     {"images_example", ""}};
+const std::pair<const char*, const char*> recorded[] = {{"two_dropouts", "b1d2c02b9fe4cdd0"},
+                                                        {"batch_norm", "f916c8c06b8d22a6"},
+                                                        {"class_weighted", "63b1846f649a573f"},
+                                                        {"wide", "3b925fdd9a90a58e"},
+                                                        {"tiled", "1faa225e560af8e9"},
+                                                        {"float64", "b3a3ffe0ca0e2364"},
+                                                        {"second_derivatives", "23a5eee74737a77b"},
+                                                        {"transformer", "8d08844c395c7d49"},
+                                                        {"resnet", "d2e79b99184de526"},
+                                                        {"recommender", "9c3253d41f69ab6c"},
+                                                        {"speech_example", "4e3e18dc26cd1b87"},
+                                                        {"images_example", "c0022413ecec13ab"}};
 
 TEST(SameBits, OnEveryMachineThatFusesMultiplyAndAdd) {
   if (!detail::cpu::fuses_multiply_add()) {

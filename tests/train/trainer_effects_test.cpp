@@ -339,7 +339,7 @@ TEST_P(Effects, GradientsServeAnOptimizerOfOnesOwn) {
 TEST_P(Effects, ALossMayAskAnotherTrainerToPredict) {
   const nn::Sequential teacher{nn::Linear(4, 4), nn::BatchNorm(4), nn::Dropout(0.5)};
   const Trainer teachers(teacher, [](auto& net, const Batch& rows) { return mean(net(rows[0])); });
-  const Tensor x = randn({6, 4});
+  const Tensor x = randn({16, 4});
   Tensor seen;
   const auto loss = [&](auto& net, const Batch& batch) {
     seen = teachers.predict(batch[0]);

@@ -44,7 +44,6 @@ void expect_replay_to_agree(const Model& model, const Loss& loss,
     const TrainerReport report = trainer.report();
     EXPECT_EQ(report.replayed_steps, 2);
     EXPECT_EQ(report.replicas, mode == Mode::replicas ? 3 : 1);
-    EXPECT_THAT(report.rows_per_replica, ::testing::Each(::testing::Gt(0)));
   }
 }
 

@@ -36,6 +36,7 @@ class alignas(cache_line) CpuExecutable final : public Executable {
         steps_(program_, tiling_, packed != nullptr),
         addresses_(std::max(replicas_, 1) * address_stride()),
         finished_(steps_.sums.size()),
+        wholes_(steps_.results.size()),
         block_(&workspace),
         packed_(packed),
         packed_weights_(steps_.weights.size()) {
@@ -91,7 +92,6 @@ class alignas(cache_line) CpuExecutable final : public Executable {
   struct Turn {
     Tile tile;
     int replica = 0;
-    bool is_first = true;
     bool is_last = true;
   };
   struct alignas(2 * cache_line) Laps {
@@ -128,7 +128,7 @@ class alignas(cache_line) CpuExecutable final : public Executable {
       const Steps::Weight& weight = steps_.weights[index];
       packed_weights_[index] = packed_->get(bindings.inputs[weight.input], weight.layout);
     }
-    for (std::size_t index = 0; meeting_ && index < finished_.size(); ++index) {
+    for (std::size_t index = 0; bindings.exchange != nullptr && index < finished_.size(); ++index) {
       finished_[index].store(0, std::memory_order_relaxed);
     }
     bind_workspace();
@@ -188,7 +188,7 @@ class alignas(cache_line) CpuExecutable final : public Executable {
     const std::vector<Tile>& tiles = tiling_.by_replica[replica];
     for (const Tile& tile : tiles) {
       run_steps(stage.by_tile_rows.find(tile.rows.count)->second,
-                {tile, replica, &tile == &tiles.front(), &tile == &tiles.back()});
+                {tile, replica, &tile == &tiles.back()});
     }
   }
 
@@ -203,10 +203,15 @@ class alignas(cache_line) CpuExecutable final : public Executable {
       std::transform(step.operands.begin(), step.operands.end(), operands, at);
       const double start = timeline_ != nullptr ? timeline_->now() : 0;
       step.kernel->run({operands, operands[step.inputs], at(step.scratch), at(step.memo),
-                        host_kernels_, rows.first, turn.is_first, operands + step.inputs + 1,
-                        step.weight >= 0 ? packed_weights_[step.weight] : nullptr});
+                        host_kernels_, rows.first, turn.tile.is_first_of_its_size,
+                        operands + step.inputs + 1,
+                        step.weight >= 0 ? packed_weights_[step.weight] : nullptr, exchange_});
       for (const int sum : step.sums) {
         hand_on(sum, turn);
+      }
+      for (std::size_t at = 0; exchange_ != nullptr && at < step.results.size(); ++at) {
+        const Part& whole = wholes_[step.results[at]] = {{0, 1}, result(step.results[at]).values};
+        exchange_->result_is_ready(step.results[at], {&whole, 1});
       }
       if (timeline_ != nullptr) {
         laps_[turn.replica].list.push_back(
@@ -237,7 +242,7 @@ class alignas(cache_line) CpuExecutable final : public Executable {
       std::byte* const left = right - steps_.slot_bytes;
       add_halves(sum.layout->dtype, left, right, left, sum.layout->numel());
     }
-    if (meeting_ && turn.is_last && sum.result >= 0 &&
+    if (exchange_ != nullptr && turn.is_last && sum.result >= 0 &&
         finished_[number].fetch_add(1, std::memory_order_acq_rel) + 1 == replicas_) {
       exchange_->result_is_ready(sum.result, parts_of(number));
     }
@@ -288,6 +293,7 @@ class alignas(cache_line) CpuExecutable final : public Executable {
   std::optional<Meeting> meeting_;  // If processes share the program.
   std::vector<std::byte*> addresses_;
   std::vector<std::atomic<int>> finished_;  // By sum: the replicas that are done with it.
+  std::vector<Part> wholes_;                // By result, for those that are announced in one piece.
   std::vector<int> assigned_;               // The inputs that are changed in place.
   Block* block_;
   PackedWeights* packed_;

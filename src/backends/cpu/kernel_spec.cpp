@@ -12,10 +12,12 @@ Shape tile_shape(const Program& program, Use use, std::int64_t rows) {
 }
 
 /// A draw in a row program is cut along its first axis, if at all.
-std::int64_t draws_per_row(const Program& program, int value) {
-  return program.schedule.placements[value].by_rows()
-             ? program.graph[value].layout.numel() / program.schedule.rows
-             : 0;
+DrawStart start_of(const Program& program, int value) {
+  const Node& node = program.graph[value];
+  const std::int64_t size = node.layout.numel();
+  const bool is_share = node.attributes[RandomAttributes::axis] == 0;
+  return {is_share ? node.attributes[RandomAttributes::first] * (size / node.layout.shape[0]) : 0,
+          program.schedule.placements[value].by_rows() ? size / program.schedule.rows : 0};
 }
 
 void add_row_program(const Program& program, const RowProgram& fused, std::int64_t rows,
@@ -32,7 +34,7 @@ void add_row_program(const Program& program, const RowProgram& fused, std::int64
   }
   for (const RowStep& step : fused.steps) {
     if (step.op == Op::uniform) {
-      spec.draws_per_row.push_back(draws_per_row(program, step.value));
+      spec.draws.push_back(start_of(program, step.value));
     }
   }
   if (const int first = fused.steps[0].value; fused.has_product()) {

@@ -8,6 +8,9 @@ using Home = MemoryMap::Home;
 
 Steps::Steps(const Program& program, const Tiling& tiling, bool packs_weights)
     : program_(program), tiling_(tiling), packs_weights_(packs_weights), map_(program, tiling) {
+  for (int result = 0; result < std::ssize(program.goals.results); ++result) {
+    results_in_.emplace(program.graph[program.goals.results[result]].root, result);
+  }
   for (std::size_t index = 0; index < program.stages.size(); ++index) {
     stages.push_back(compile_stage(index));
   }
@@ -87,6 +90,10 @@ Step Steps::compile_step(const Instruction& instruction, std::int64_t rows) {
     step.operands.push_back(sum != sum_of_.end() ? sums[sum->second].parts : address_of(use, rows));
     if (sum != sum_of_.end()) {
       step.sums.push_back(sum->second);
+    } else if (!program_.schedule.is_shared() && (rows == 0 || tiling_.tiles == 1)) {
+      for (auto [next, end] = results_in_.equal_range(use.value); next != end; ++next) {
+        step.results.push_back(next->second);
+      }
     }
   }
   most_operands = std::max(most_operands, step.operands.size());

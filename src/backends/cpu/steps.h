@@ -24,7 +24,8 @@ struct Step {
   int weight = -1;  // Among those that are kept packed.
   Address scratch;
   Address memo;
-  SmallVector<int, 2> sums;  // Those of Steps::sums that it makes a part of.
+  SmallVector<int, 2> sums;     // Those of Steps::sums that it makes a part of.
+  SmallVector<int, 2> results;  // Those that it completes in one piece.
   const Instruction* instruction = nullptr;
 };
 
@@ -88,7 +89,8 @@ class Steps {
   const Tiling& tiling_;
   bool packs_weights_;
   MemoryMap map_;
-  std::map<int, int> sum_of_;  // By value.
+  std::map<int, int> sum_of_;  // These two are by value.
+  std::multimap<int, int> results_in_;
 };
 
 }  // namespace tensorlite::detail::cpu

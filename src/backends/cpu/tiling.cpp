@@ -1,6 +1,7 @@
 #include "backends/cpu/tiling.h"
 
 #include <algorithm>
+#include <set>
 
 namespace tensorlite::detail::cpu {
 namespace {
@@ -31,7 +32,9 @@ Tiling::Tiling(const Schedule& schedule) {
       parts.push_back({subtree, slot});
       list_tiles(subtree, slot++, std::max(schedule.tile_rows, tree.block_rows), own);
     }
-    for (const Tile& tile : own) {
+    std::set<std::int64_t> sizes;
+    for (Tile& tile : own) {
+      tile.is_first_of_its_size = sizes.insert(tile.rows.count).second;
       next_slot = std::max(next_slot, tile.slot + 1);
       most_rows = std::max(most_rows, tile.rows.count);
     }

@@ -9,8 +9,9 @@ namespace tensorlite::detail::cpu {
 /// Some rows that go through a stage together. Where there are sums, they are a subtree.
 struct Tile {
   RowRange rows;
-  int slot = 0;    // Where it leaves its part of each sum.
-  int merges = 0;  // How often the last slot is then added to the one before.
+  int slot = 0;                      // Where it leaves its part of each sum.
+  int merges = 0;                    // How often the last slot is then added to the one before.
+  bool is_first_of_its_size = true;  // Among the replica's. Each size has kernels of its own.
 };
 
 /// The tiles of a process's rows, and how their parts of a sum come together.

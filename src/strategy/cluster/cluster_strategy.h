@@ -17,6 +17,7 @@ class ClusterStrategy : public StrategyImpl {
   [[nodiscard]] EngineOptions engine_options() const override { return local_->engine_options(); }
   [[nodiscard]] int worker_index() const override { return job_.is_server ? 0 : job_.task; }
   [[nodiscard]] int worker_count() const override { return static_cast<int>(job_.workers.size()); }
+  [[nodiscard]] bool compresses() const override { return job_.options.compression != "none"; }
   [[nodiscard]] bool is_server() const override { return job_.is_server; }
 
  private:

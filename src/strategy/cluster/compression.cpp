@@ -76,10 +76,6 @@ Tensor orthonormal_rows(const Tensor& matrix, bool refill) {
 void add_for_compression(std::span<const Part> parts, DType dtype, std::int64_t count,
                          std::byte* sum) {
   const cpu::FlushDenormals flush;
-  if (parts.empty()) {
-    std::fill_n(sum, count * element_size(dtype), std::byte{0});
-    return;
-  }
   std::copy_n(parts[0].values, count * element_size(dtype), sum);
   for (const Part& part : parts.subspan(1)) {
     cpu::add_halves(dtype, sum, part.values, sum, count);

@@ -30,7 +30,7 @@ void Outbox::add(std::int64_t entry, const Tensor& parameter, RowRange subtree, 
   if (parameter.numel() == 0) {
     return;
   }
-  if (!is_carried && parameter.dtype() == float32 && compresses()) {
+  if (!is_carried && parameter.dtype() == float32 && compression_ != nullptr) {
     add_compressed(whole, parameter);
   } else {
     add_dense(whole);

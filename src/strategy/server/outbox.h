@@ -32,7 +32,6 @@ class Outbox {
   void add_rows(std::int64_t entry, const Gradient& gradient, RowRange positions, bool is_carried);
   /// Memory that lasts for as long as the outbox does.
   [[nodiscard]] std::span<std::byte> room(std::int64_t bytes);
-  [[nodiscard]] bool compresses() const { return compression_ != nullptr; }
   void add_weights(std::int64_t entry, const Tensor& tensor);
 
   /// Sends all that it has.

@@ -1,7 +1,6 @@
 #include "strategy/server/round.h"
 
 #include "backends/cpu/parts.h"
-#include "core/raw_bytes.h"
 #include "core/thread_state.h"
 #include "strategy/cluster/quiet_thread.h"
 #include "strategy/peers.h"
@@ -70,13 +69,18 @@ void Round::add_parts(std::size_t parameter, std::span<const detail::Part> parts
   const Tensor& weights = training_.optimizer.parameters()[parameter];
   const std::int64_t bytes = layout_of(weights).bytes();
   is_added_[parameter] = true;
-  if (outbox_.compresses() && is_own_[parameter]) {
-    const std::span<std::byte> sum = outbox_.room(bytes);
-    add_for_compression(parts, weights.dtype(), weights.numel(), sum.data());
+  if (is_own_[parameter] && !subtrees_) {
+    const std::span<std::byte> sum =
+        parts.size() == 1 ? std::span(parts[0].values, bytes) : outbox_.room(bytes);
+    if (parts.size() > 1) {
+      add_for_compression(parts, weights.dtype(), weights.numel(), sum.data());
+    }
     outbox_.add(entry, weights, {piece_.index, 1}, sum, false);
     return;
   }
-  for (const RowRange subtree : subtrees_) {
+  for (const RowRange subtree : is_own_[parameter]
+                                    ? subtrees_.value()
+                                    : std::vector<RowRange>{{0, parts.back().rows.end()}}) {
     const auto found = std::ranges::find(parts, subtree, &detail::Part::rows);
     const std::span<std::byte> sum =
         found != parts.end() ? std::span(found->values, bytes) : outbox_.room(bytes);
@@ -88,21 +92,18 @@ void Round::add_parts(std::size_t parameter, std::span<const detail::Part> parts
 }
 
 void Round::add(std::size_t parameter, const Gradient& gradient) {
-  const auto entry = static_cast<std::int64_t>(parameter);
-  const bool is_gpus_part = is_own_[parameter] && is_gpu(training_.device);
-  if (gradient.rows.defined()) {
-    RowRange own{0, gradient.rows.numel()};
-    if (is_own_[parameter] && !is_gpus_part) {
-      const RowRange rows = rows_of(piece_, batch_.rows());
-      own = {own.count / batch_.rows() * rows.first, own.count / batch_.rows() * rows.count};
-    }
-    outbox_.add_rows(entry, gradient, own, false);
-  } else if (!is_gpus_part && (is_own_[parameter] || !gradient.parts.empty())) {
-    add_parts(parameter, gradient.parts);
-  } else {
-    outbox_.add(entry, training_.optimizer.parameters()[parameter],
-                {is_gpus_part ? piece_.index : 0, 1}, bytes_to_read(gradient.values), false);
+  const bool has_own_subtrees = is_own_[parameter] && subtrees_;
+  if (!gradient.rows.defined()) {
+    detail::Part whole;
+    add_parts(parameter, has_own_subtrees ? gradient.parts : parts_of(gradient, whole));
+    return;
   }
+  RowRange own{0, gradient.rows.numel()};
+  if (has_own_subtrees) {
+    const RowRange rows = rows_of(piece_, batch_.rows());
+    own = {own.count / batch_.rows() * rows.first, own.count / batch_.rows() * rows.count};
+  }
+  outbox_.add_rows(static_cast<std::int64_t>(parameter), gradient, own, false);
 }
 
 double Round::finish(const std::optional<Portion>& portion) {
@@ -119,20 +120,22 @@ double Round::finish(const std::optional<Portion>& portion) {
 }
 
 void Round::before_program(const ProgramInfo& program) {
-  // The CPU and GPUs share out a batch differently, and so cannot share one.
+  // Members that share out a batch differently cannot share one.
   fingerprint_ =
-      derive_key(derive_key(program.fingerprint, settings_), is_gpu(training_.device) ? 1 : 0);
+      derive_key(derive_key(program.fingerprint, settings_), program.compiled.cut() ? 1 : 0);
   if (!program.is_last) {
     return;
   }
   piece_ = program.compiled.piece;
-  subtrees_ = program.compiled.cut().subtrees(piece_.index);
+  if (const std::optional<Cut> cut = program.compiled.cut()) {
+    subtrees_ = cut->subtrees(piece_.index);
+  }
   pushed_as_.assign(program.results.size(), -1);
   std::int64_t bytes = 0;
   for (std::int64_t index = 0; index < std::ssize(program.gradients); ++index) {
     const GradientResults& gradient = program.gradients[index];
     is_own_[index] = gradient.values >= 0 && program.compiled.is_incomplete[gradient.values];
-    if (gradient.values >= 0 && gradient.rows < 0) {
+    if (gradient.values >= 0 && gradient.rows < 0 && (is_own_[index] || is_first())) {
       pushed_as_[gradient.values] = index;
       bytes += session_.stripe(index).bytes();
     }

@@ -56,7 +56,7 @@ class Round final : public StepExchange {
   std::int64_t sums_ = 0;
   double computing_seconds_ = 0;
   Numbers reached_;
-  std::vector<RowRange> subtrees_;
+  std::optional<std::vector<RowRange>> subtrees_;  // This member's, if the sums follow their tree.
   std::vector<bool> is_own_;    // By parameter: each member has only a part of its gradient.
   std::vector<bool> is_added_;  // By parameter.
   std::vector<std::int64_t> pushed_as_;  // By result: the parameter that it is pushed early for.

@@ -30,10 +30,10 @@ TEST(OnCpus, ConformanceHoldsWhenWorkersHaveDifferentNumbersOfReplicas) {
   for (int index = 0; index < 3 - workers().worker_index() % 3; ++index) {
     options.devices.emplace_back(Device::Kind::cpu, index);
   }
-  expect_conforming(
-      {"batch_norm_small_batches", "two_dropouts", "masked_mean", "sparse_embedding",
-       "sparse_embedding_for_all_rows", "rows_against_rows", "weight_penalty", "speech_example", "wide", "tiled", "transformer"},
-      MultiWorkerStrategy(options));
+  expect_conforming({"batch_norm_small_batches", "two_dropouts", "masked_mean", "sparse_embedding",
+                     "sparse_embedding_for_all_rows", "rows_against_rows", "weight_penalty",
+                     "speech_example", "wide", "tiled", "transformer"},
+                    MultiWorkerStrategy(options));
 }
 
 }  // namespace

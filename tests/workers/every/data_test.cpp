@@ -1,3 +1,4 @@
+#include "core/row_tree.h"
 #include "support/files.h"
 #include "workers/every/job.h"
 
@@ -5,7 +6,7 @@ namespace tensorlite::test {
 namespace {
 
 using Indices = std::vector<std::int64_t>;
-constexpr std::int64_t batch_rows = 12;  // Even over 2, 3 and 4 workers.
+constexpr std::int64_t batch_rows = 12;  // Four blocks of three rows, for so small a model.
 
 /// Ten batches, and a last one of a single row.
 class Loading : public ::testing::Test {
@@ -35,7 +36,9 @@ class Loading : public ::testing::Test {
   }
 
   const Batch all = examples(10 * batch_rows + 1);
-  const std::int64_t own_rows = batch_rows + 9 * batch_rows / workers().worker_count() + 1;
+  const detail::Piece piece{static_cast<int>(workers().worker_index()),
+                            static_cast<int>(workers().worker_count()), 3};
+  const std::int64_t own_rows = batch_rows + 9 * detail::rows_of(piece, batch_rows).count + 1;
   std::int64_t loaded = 0;
 };
 
@@ -71,7 +74,7 @@ TEST_F(Loading, WhatNeedsTheWholeBatchGetsIt) {
   const auto against_all_rows = [](const nn::Sequential& model, const Batch& batch) {
     return mean(square(model(batch[0]) - batch[1].t()));
   };
-  EXPECT_EQ(expect_as_alone(data, against_all_rows), own_rows);
+  EXPECT_EQ(expect_as_alone(data, against_all_rows), all.rows());
   expect_as_alone(data, [](const nn::Sequential& model, const Batch& batch) {
     const std::vector<float> targets = batch[1].to_vector<float>();
     return squared_error(model, batch) * std::cos(targets.front() + targets.back());

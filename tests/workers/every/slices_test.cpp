@@ -9,7 +9,9 @@ namespace {
 constexpr std::int64_t width = 600;
 
 Trainer adam_trainer(const nn::Sequential& model, const Strategy& strategy) {
-  return {model, squared_error, {.strategy = strategy, .clip_norm = 0.5, .average_decay = 0.9, .seed = 1}};
+  return {model,
+          squared_error,
+          {.strategy = strategy, .clip_norm = 0.5, .average_decay = 0.9, .seed = 1}};
 }
 
 Trainer trained(const Strategy& strategy, int steps) {

@@ -30,18 +30,20 @@ TEST(OnCpus, ReportsTheRowsOfEveryReplicaAndTheBytesSent) {
   const std::int64_t count = strategy.worker_count();
   Trainer trainer = trainer_of(400, strategy);
   for (int step = 0; step < 3; ++step) {
-    trainer.step(examples(10 * count));
+    trainer.step(examples(256));
   }
   const TrainerReport report = trainer.report();
   EXPECT_EQ(report.strategy, "multi-worker");
   EXPECT_EQ(report.replicas, 2 * count);
-  EXPECT_EQ(report.rows_per_replica, std::vector<std::int64_t>(2 * count, 15));
+  EXPECT_THAT(report.rows_per_replica, Each(::testing::AnyOf(3 * 32, 3 * 64)));
+  EXPECT_EQ(std::reduce(report.rows_per_replica.begin(), report.rows_per_replica.end()), 3 * 256);
   EXPECT_GT(report.communication_seconds, 0);
   const ClusterReport cluster = report.cluster.value();
   EXPECT_EQ(cluster.workers, count);
+  // Each of three workers has two subtrees, and sends both.
   const double least = 3.0 * 4 * weights_at_400 * 2 * (count - 1) / count;
-  EXPECT_NEAR(cluster.bytes_sent, least, least / 50);
-  EXPECT_NEAR(cluster.bytes_received, least, least / 50);
+  EXPECT_NEAR(cluster.bytes_sent, least * (count == 3 ? 1.5 : 1), least / 50);
+  EXPECT_NEAR(cluster.bytes_received, least * (count == 3 ? 1.5 : 1), least / 50);
 }
 
 TEST(OnCpus, AnEmbeddingsGradientTravelsAsRows) {
@@ -58,7 +60,7 @@ TEST(OnCpus, AnEmbeddingsGradientTravelsAsRows) {
     };
     const Trainer trainer = train(workers());
     EXPECT_LT(trainer.report().cluster.value().bytes_sent, 10'000);
-    EXPECT_LT(distance(trainer.state_dict(), train(one_thread()).state_dict()), 1e-6);
+    EXPECT_THAT(trainer.state_dict(), IsExactly(train(one_thread()).state_dict()));
   }
 }
 
@@ -107,7 +109,7 @@ TEST(OnCpus, ABatchMayHoldTensorsWithoutItsRows) {
   const auto gradients = [&](const Strategy& strategy) {
     return Trainer(perceptron(8), loss, {.strategy = strategy}).gradients(graph)[0];
   };
-  EXPECT_LT(max(abs(gradients(workers()) - gradients(one_thread()))).item(), 1e-6);
+  EXPECT_THAT(gradients(workers()), IsExactly(gradients(one_thread())));
 }
 
 TEST(OnCpus, OneWorkersMishapFailsTheStepInAllAndChangesNothing) {
@@ -121,7 +123,7 @@ TEST(OnCpus, OneWorkersMishapFailsTheStepInAllAndChangesNothing) {
           [&](const auto& model, const Batch& batch) { return loss_with(mishap, model, batch); },
           {.strategy = workers(compression)});
     };
-    const Batch batch = examples(12);
+    const Batch batch = examples(130);
     Trainer unbroken = make();
     unbroken.step(batch);
     unbroken.step(batch);

@@ -44,7 +44,7 @@ struct Problem {
     }
     if (settings.has_dropout) {
       const DrawPlace place = place_draw(spec, scores);
-      draws_per_row = place.per_row;
+      draw_start = place.start;
       drawn_heads = {Shape(scores.begin(), scores.end() - 2), place.strides};
     }
   }
@@ -69,7 +69,7 @@ struct Problem {
   std::int64_t block;  // Of keys.
   AttentionMask mask;
   std::array<Heads, In::gradient + 1> operands;
-  std::int64_t draws_per_row = 0;
+  DrawStart draw_start;
   Walk drawn_heads;
 };
 
@@ -306,7 +306,7 @@ class Worker {
     dropout_.dropped = *call_.input<float>(In::dropped);
     dropout_.kept_scale = *call_.input<float>(In::kept_scale);
     const std::int64_t origin =
-        p_.draws_per_row * call_.first_row + p_.drawn_heads.offset(tile.head);
+        p_.draw_start.at(call_.first_row) + p_.drawn_heads.offset(tile.head);
     for (std::int64_t query = 0; query < p_.tile; ++query) {
       const std::int64_t first = origin + (tile.first + query) * p_.keys;
       const std::uint64_t key =

@@ -14,6 +14,13 @@ struct Family {
   bool computes;  // It takes only float32, float64 and int64.
 };
 
+KernelPtr make_all_sum(const KernelSpec& spec) {
+  return kernel_from([layout = spec.output](const Call& call) {
+    std::copy_n(call.inputs[0], layout.bytes(), call.output);
+    call.exchange->sum(nullptr, call.output, layout.numel(), layout.dtype);
+  });
+}
+
 // It has no default, so that an op that it does not name is an error.
 #pragma GCC diagnostic error "-Wswitch"
 Family family_of(Op op) {
@@ -58,6 +65,8 @@ Family family_of(Op op) {
     case Op::uniform:
     case Op::normal:
       return {make_random, true};
+    case Op::all_sum:
+      return {make_all_sum, true};
     case Op::host:
       return {make_host, false};
     case Op::attention:
@@ -66,7 +75,6 @@ Family family_of(Op op) {
     case Op::concat:
     case Op::unslice:
       return {make_join, false};
-    case Op::all_sum:
     case Op::normalize:
     case Op::cross_entropy:
 #include "core/ops/other_cases.def"

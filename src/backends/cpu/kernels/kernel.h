@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 
+#include "compiler/exchange.h"
 #include "compiler/program.h"
 #include "core/dispatch.h"
 
@@ -10,6 +11,16 @@ namespace tensorlite::detail::cpu {
 
 /// What a product does to its sums before it stores them. A gate is its last input.
 enum class Activation : std::uint8_t { none, relu, gate };
+
+/// The number of a kernel's first element in the whole batch's draw.
+struct DrawStart {
+  std::int64_t origin = 0;
+  std::int64_t per_row = 0;
+
+  [[nodiscard]] std::int64_t at(std::int64_t first_row) const {
+    return origin + first_row * per_row;
+  }
+};
 
 /// An instruction with the layouts of the rows that it is given. Their offsets are not used.
 struct KernelSpec {
@@ -24,7 +35,7 @@ struct KernelSpec {
   std::int64_t rows_size =
       0;  // For these rows, the elements of its matrix and any product's shape.
   Shape product_shape;
-  SmallVector<std::int64_t, 1> draws_per_row;  // For each of its steps that draws.
+  SmallVector<DrawStart, 1> draws;  // For each of its steps that draws.
 
   Activation activation = Activation::none;
   bool has_packed_weight = false;  // Its calls have one.
@@ -48,9 +59,10 @@ struct Call {
   std::byte* memo = nullptr;
   std::span<const HostKernelPtr> host_kernels;
   std::int64_t first_row = 0;
-  bool is_first_tile = true;
+  bool is_first_tile = true;  // Of those that this kernel gets from one replica.
   std::byte* const* later = nullptr;
   const float* packed_weight = nullptr;  // A linear layer's, as `pack` leaves it.
+  Exchange* exchange = nullptr;
 
   [[nodiscard]] std::byte* result(std::size_t number) const {
     return number == 0 ? output : later[number - 1];

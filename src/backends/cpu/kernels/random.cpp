@@ -41,24 +41,24 @@ KernelPtr make_draw(const KernelSpec& spec, Fill<T> uniform) {
   const Fill<T> fill = spec.op == Op::uniform ? uniform : fill_normal<T>;
   const std::int64_t size = spec.output.numel();
   const int threads = threads_for(size, elements_per_thread, spec.threads);
-  return kernel_from([=, per_row = place.per_row,
-                      walk = Walk(spec.output.shape, place.strides)](const Call& call) {
-    const std::uint64_t key = *call.input<std::uint64_t>(0);
-    parallel(threads, threads, [&](int thread) {
-      const Range range = share(size, threads, thread, cache_line);
-      const auto fill_run = [&](std::int64_t done, std::int64_t offset, std::int64_t length) {
-        const std::int64_t first = per_row * call.first_row + offset;
-        T* const out = call.output_as<T>() + range.begin + done;
-        if (walk.stride() == 1) {
-          fill(key, first, out, length);
-        }
-        for (std::int64_t at = 0; walk.stride() != 1 && at < length; ++at) {
-          fill(key, first + at * walk.stride(), out + at, 1);
-        }
-      };
-      walk.for_runs(range.begin, range.size(), fill_run);
-    });
-  });
+  return kernel_from(
+      [=, start = place.start, walk = Walk(spec.output.shape, place.strides)](const Call& call) {
+        const std::uint64_t key = *call.input<std::uint64_t>(0);
+        parallel(threads, threads, [&](int thread) {
+          const Range range = share(size, threads, thread, cache_line);
+          const auto fill_run = [&](std::int64_t done, std::int64_t offset, std::int64_t length) {
+            const std::int64_t first = start.at(call.first_row) + offset;
+            T* const out = call.output_as<T>() + range.begin + done;
+            if (walk.stride() == 1) {
+              fill(key, first, out, length);
+            }
+            for (std::int64_t at = 0; walk.stride() != 1 && at < length; ++at) {
+              fill(key, first + at * walk.stride(), out + at, 1);
+            }
+          };
+          walk.for_runs(range.begin, range.size(), fill_run);
+        });
+      });
 }
 
 }  // namespace
@@ -67,8 +67,14 @@ DrawPlace place_draw(const KernelSpec& spec, Shape shape) {
   if (spec.output_axis != no_axis) {
     shape[spec.output_axis] = spec.whole_size;
   }
+  const std::int64_t cut = spec.attributes[RandomAttributes::axis];
+  if (cut >= 0) {
+    shape[cut] = spec.attributes[RandomAttributes::whole_size];
+  }
   const Shape strides = contiguous_layout(shape, float32).strides;
-  return {strides, spec.output_axis != no_axis ? strides[spec.output_axis] * spec.size_per_row : 0};
+  return {strides,
+          {cut >= 0 ? spec.attributes[RandomAttributes::first] * strides[cut] : 0,
+           spec.output_axis != no_axis ? strides[spec.output_axis] * spec.size_per_row : 0}};
 }
 
 void fill_uniform(std::uint64_t key, std::int64_t first, float* out, std::int64_t count) {

@@ -7,10 +7,10 @@ namespace tensorlite::detail::cpu {
 /// Where the elements of a kernel's `shape` lie in the whole batch's draw.
 struct DrawPlace {
   Shape strides;
-  std::int64_t per_row = 0;  // Of the batch.
+  DrawStart start;
 };
 
-/// `shape` has the axes that the output may be cut along.
+/// For an op with RandomAttributes. `shape` has the axes that its output may be cut along.
 [[nodiscard]] DrawPlace place_draw(const KernelSpec& spec, Shape shape);
 
 /// The vector code counts in 32 bits, so each 2^32 elements of a float32 draw have their own key.

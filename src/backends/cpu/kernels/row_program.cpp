@@ -49,9 +49,7 @@ template <class T>
 class RowKernel final : public Kernel {
  public:
   explicit RowKernel(const KernelSpec& spec)
-      : inputs_(spec.inputs.size()),
-        outputs_(spec.later.size() + 1),
-        draws_per_row_(spec.draws_per_row) {
+      : inputs_(spec.inputs.size()), outputs_(spec.later.size() + 1), draws_(spec.draws) {
     plan_rows(spec, plan_);
     for (const Move& move : plan_.moves) {
       loops_.push_back(move.kind == Move::Kind::compute ? loop_of(move) : Loop<T>());
@@ -237,14 +235,14 @@ class RowKernel final : public Kernel {
       simd::softmax(in, tile.at(move.to), tile.rows, move.width, move.op == Op::log_softmax);
     } else {
       fill_uniform(*call.input<std::uint64_t>(move.operand),
-                   draws_per_row_[move.number] * call.first_row + tile.first * move.width,
+                   draws_[move.number].at(call.first_row) + tile.first * move.width,
                    tile.at(move.to), tile.rows * move.width);
     }
   }
 
   std::size_t inputs_;
   std::size_t outputs_;
-  SmallVector<std::int64_t, 1> draws_per_row_;
+  SmallVector<DrawStart, 1> draws_;
   RowPlanning plan_;
   ColumnSums order_;
   SmallVector<Loop<T>, 3> loops_;  // By move.

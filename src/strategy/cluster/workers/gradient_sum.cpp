@@ -37,7 +37,14 @@ void GradientSum::plan(const ProgramInfo& program, bool in_slices) {
   order_.clear();
   for (std::size_t parameter = 0; parameter < program.gradients.size(); ++parameter) {
     const int result = program.gradients[parameter].values;
-    if (result >= 0 && program.compiled.is_incomplete[result]) {
+    if (result < 0) {
+      continue;
+    }
+    // The only worker of a job still compresses, as it was asked to.
+    const bool is_part =
+        program.compiled.is_incomplete[result] || (workers_ == 1 && (rounds_ || factors_));
+    slices_.settle(parameter, is_part);
+    if (is_part) {
       order_.push_back(parameter);
     }
   }
@@ -60,16 +67,17 @@ void GradientSum::plan(const ProgramInfo& program, bool in_slices) {
       factored_.push_back({parameter});
     } else {
       item_of_result_[program.gradients[parameter].values] = static_cast<int>(items_.size());
-      items_.push_back(
-          {parameter, size_of(parameter), dtype, may_compress && rounds_,
-           in_slices ? slices_.of(parameter, is_sparse) : std::span<const RowRange>()});
+      items_.push_back({parameter, size_of(parameter), dtype, may_compress && rounds_,
+                        in_slices ? slices_.of(parameter) : std::span<const RowRange>()});
     }
   }
-  const bool is_exact = !rounds_ && !factors_ && !is_gpu(training_.device);
-  buckets_.plan(items_, workers_, is_exact ? std::optional(program.compiled.cut()) : std::nullopt);
+  follows_tree_ = program.compiled.cut().has_value();
+  buckets_.plan(items_, workers_, program.compiled.cut());
 }
 
-bool GradientSum::may_overlap() const { return buckets_.count() > 1 && !is_gpu(training_.device); }
+bool GradientSum::may_overlap() const {
+  return buckets_.count() > 1 && !is_gpu(training_.device) && workers_ > 1;
+}
 
 void GradientSum::start(Group& group, const Topic& topic) {
   is_overlapping_ = true;
@@ -86,13 +94,10 @@ Computed GradientSum::finish(Computed computed, Channel& channel, const Topic& t
   const PlainOps plain;
   const bool on_gpu = is_gpu(training_.device);
   gradients_.assign(computed.gradients.begin(), computed.gradients.end());
-  downloaded_.resize(on_gpu ? items_.size() : 0);
+  wholes_.resize(items_.size());
   for (std::size_t item = 0; item < items_.size(); ++item) {
     const Gradient& gradient = gradients_[items_[item].parameter];
-    if (on_gpu) {
-      downloaded_[item] = {{}, impl(gradient.values).address()};
-    }
-    buckets_.supply(item, on_gpu ? std::span(&downloaded_[item], 1) : gradient.parts);
+    buckets_.supply(item, follows_tree_ ? gradient.parts : parts_of(gradient, wholes_[item]));
   }
   if (!std::exchange(is_overlapping_, false)) {
     buckets_.sum(channel, topic);
@@ -117,7 +122,7 @@ Computed GradientSum::finish(Computed computed, Channel& channel, const Topic& t
 
 Tensor GradientSum::own_part(std::size_t parameter) const {
   const Gradient& gradient = gradients_[parameter];
-  if (is_gpu(training_.device) || gradient.parts.size() == 1) {
+  if (is_gpu(training_.device) || gradient.parts.size() <= 1) {
     return gradient.values;
   }
   const Tensor sum = empty(gradient.values.shape());

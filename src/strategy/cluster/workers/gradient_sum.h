@@ -45,12 +45,13 @@ class GradientSum {
   int workers_;
   Buckets buckets_;
   bool is_overlapping_ = false;
+  bool follows_tree_ = false;
   std::vector<std::size_t> order_;
   std::vector<Buckets::Item> items_;
   std::vector<int> item_of_result_;
   std::vector<Factored> factored_;
   std::vector<float> packed_;
-  std::vector<Part> downloaded_;  // By item, from GPUs.
+  std::vector<Part> wholes_;  // By item, for those that come in one piece.
   std::vector<Gradient> gradients_;
 };
 

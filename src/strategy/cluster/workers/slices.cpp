@@ -45,7 +45,7 @@ Slices::Slices(const Job& job, Training& training)
            job.options.compression == "none";
 }
 
-std::span<const RowRange> Slices::of(std::size_t parameter, bool is_sparse) {
+void Slices::settle(std::size_t parameter, bool comes_in_parts) {
   std::optional<std::vector<RowRange>>& slices = by_parameter_[parameter];
   const Tensor& weights = training_.optimizer.parameters()[parameter];
   if (!slices) {
@@ -56,12 +56,11 @@ std::span<const RowRange> Slices::of(std::size_t parameter, bool is_sparse) {
       return std::min(ceil_div(weights.numel(), piece) * worker / workers_ * piece,
                       weights.numel());
     };
-    for (int worker = 0; is_on_ && !is_sparse && can_be_sliced(weights) && worker < workers_;
+    for (int worker = 0; is_on_ && comes_in_parts && can_be_sliced(weights) && worker < workers_;
          ++worker) {
       slices->push_back({edge(worker), edge(worker + 1) - edge(worker)});
     }
   }
-  return *slices;
 }
 
 bool Slices::update(std::span<const Gradient> gradients, int threads, Group& group,
@@ -73,10 +72,10 @@ bool Slices::update(std::span<const Gradient> gradients, int threads, Group& gro
   std::vector<std::size_t> sliced;
   for (std::size_t index = 0; index < gradients.size(); ++index) {
     const Gradient& gradient = gradients[index];
-    if (gradient.values.defined() && !of(index, gradient.rows.defined()).empty()) {
+    if (gradient.values.defined() && !of(index).empty()) {
       sliced.push_back(index);
       if (!optimizer.slice_of(index)) {
-        optimizer.keep_slice(index, of(index, false)[worker_]);
+        optimizer.keep_slice(index, of(index)[worker_]);
       }
     }
   }
@@ -137,7 +136,7 @@ void Slices::send(std::span<const std::size_t> parameters, std::shared_ptr<Parce
   for (int worker = 0; worker < workers_; ++worker) {
     const std::int64_t first = bytes;
     for (std::size_t at = 0; at < parameters.size(); ++at) {
-      const RowRange slice = of(parameters[at], false)[worker];
+      const RowRange slice = of(parameters[at])[worker];
       const std::int64_t size = element_size(weights[parameters[at]].dtype());
       runs[at].push_back({bytes, slice.first * size, slice.count * size});
       bytes += slice.count * size;

@@ -12,15 +12,19 @@ namespace tensorlite::detail {
 /// Has each worker update only its slice of each large parameter, and keep only that slice of the
 /// optimizer's state. The new weights travel while the next forward pass begins.
 ///
-/// Small parameters and models are not worth the round trips, and a sparse embedding's few changed
-/// rows not the whole table. Every worker updates those, as it does on GPUs and with compression.
+/// Small parameters and models are not worth the round trips. Nor is one whose whole gradient each
+/// worker has anyway, such as a large embedding, worth sending. Every worker updates those, as it
+/// does on GPUs and with compression.
 class Slices {
  public:
   Slices(const Job& job, Training& training);
 
-  /// By worker: its elements of a parameter, or none if each has all. Its first gradient settles
-  /// that.
-  [[nodiscard]] std::span<const RowRange> of(std::size_t parameter, bool is_sparse);
+  /// Its first gradient settles whether a parameter is sliced.
+  void settle(std::size_t parameter, bool comes_in_parts);
+  /// After that, by worker: its elements, or none if each has all.
+  [[nodiscard]] std::span<const RowRange> of(std::size_t parameter) const {
+    return by_parameter_[parameter] ? *by_parameter_[parameter] : std::span<const RowRange>();
+  }
 
   /// As OptimizerState::update. All workers call it. `waited` gets the time spent on the others.
   [[nodiscard]] bool update(std::span<const Gradient> gradients, int threads, Group& group,
