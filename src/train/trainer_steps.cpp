@@ -50,7 +50,10 @@ void TrainerState::carry_out(Errand& errand) {
         goes_on = task.has_value();
         if (task) {
           const Computed computed = compute(*task, is_step);
-          const Phase phase(task->exchange == nullptr ? "(optimizer)" : "(other processes)");
+          std::optional<Phase> phase;
+          if (task->exchange != nullptr || !computed.is_updated) {
+            phase.emplace(task->exchange == nullptr ? "(optimizer)" : "(other processes)");
+          }
           if (is_step && !computed.is_updated) {
             require_finite(computed.loss, *task);
           }

@@ -2,6 +2,7 @@
 #include <tensorlite/data/csv.h>
 
 #include <csignal>
+#include <numeric>
 #include <random>
 #include <thread>
 
@@ -207,7 +208,11 @@ TEST_F(Cli, AKilledRunResumesToTheSameBits) {
   }
   const Json resumed = json(resumable);
   EXPECT_EQ(resumed["steps"], whole["steps"]);
-  EXPECT_LT(resumed["rows_per_replica"][0], whole["rows_per_replica"][0]);
+  const auto rows_of = [](const Json& report) {
+    const std::vector<std::int64_t> each = report["rows_per_replica"];
+    return std::reduce(each.begin(), each.end());
+  };
+  EXPECT_LT(rows_of(resumed), rows_of(whole));
   EXPECT_TRUE(weights("M") == weights("whole"));
 }
 

@@ -98,9 +98,9 @@ TEST(ServerStray, WhoseDataDiffersAfterTheFirstBatchChangesNothing) {
 TEST(ServerStray, ThatLoadsOnlyItsOwnRowsIsFoundByASample) {
   const auto work = [](const Strategy& strategy) {
     const auto load = [&](const std::vector<std::int64_t>& rows) {
-      return Batch{clamp(tensor(rows), 0, strategy.is_chief() ? 200 : 10)};
+      return Batch{clamp(tensor(rows), 0, strategy.is_chief() || rows[0] < 8 ? 7 : 6)};
     };
-    Trainer trainer = counting(Tally(200), strategy);
+    Trainer trainer = counting(Tally(8), strategy);
     fit(trainer, Dataset::from_function(200, load).batch(4));
   };
   EXPECT_THAT(LocalCluster(1, 2).run(work), ElementsAre("", HasSubstr("step 33 differs")));

@@ -10,6 +10,7 @@
 #include "support/files.h"
 #include "support/matchers.h"
 #include "train/dnn/model_guard.h"
+#include "train/rows_in_all.h"
 
 namespace tensorlite::test {
 namespace {
@@ -211,7 +212,7 @@ TEST(Resume, ThreeReplicasResumeOnOne) {
   first.on_progress = [](const TrainProgress& now) { return now.step < 20; };
   trained(first);
   DNNRegressor model(explicit_options());
-  EXPECT_THAT(model.train(houses(120), options).rows_per_replica, ::testing::ElementsAre(1200));
+  EXPECT_THAT(model.train(houses(120), options).rows_per_replica, AreInAll(1200));
   EXPECT_THAT(model.predict(houses(20)), IsCloseTo(expected, 1e-4, 1e-4));
 }
 
@@ -240,7 +241,7 @@ TEST(Resume, Version1StillResumes) {
   DNNRegressor model(explicit_options());
   const TrainResult result =
       model.train(houses(120), {.steps = 12, .model_dir = folder.path(), .resume = true});
-  EXPECT_THAT(result.rows_per_replica, ::testing::ElementsAre(120));  // Steps 11 and 12 alone.
+  EXPECT_THAT(result.rows_per_replica, AreInAll(120));  // Steps 11 and 12 alone.
 }
 
 }  // namespace

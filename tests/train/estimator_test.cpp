@@ -8,6 +8,7 @@
 #include "support/matchers.h"
 #include "train/dnn/linear_fit.h"
 #include "train/dnn/metrics.h"
+#include "train/rows_in_all.h"
 
 namespace tensorlite::test {
 namespace {
@@ -94,7 +95,7 @@ TEST(Estimator, AGivenLengthIsExactAndUsesAllRows) {
   DNNRegressor model(price_options());
   const TrainResult result = model.train(houses(101), {.epochs = 2, .batch_size = 50});
   EXPECT_EQ(result.steps, 6);
-  EXPECT_THAT(result.rows_per_replica, ElementsAre(202));
+  EXPECT_THAT(result.rows_per_replica, AreInAll(202));
 }
 
 TEST(Estimator, EveryOptimizerLearns) {

@@ -12,6 +12,7 @@
 #include "support/matchers.h"
 #include "support/process.h"
 #include "support/tables.h"
+#include "train/rows_in_all.h"
 
 namespace tensorlite::test {
 namespace {
@@ -67,7 +68,7 @@ TEST_F(KeptWork, AnUnfinishedCheckpointIsReplacedOnlyOnRequest) {
     EXPECT_ERROR(train({.on_progress = stop_at_4}), "has not finished", "--resume", "--overwrite");
     EXPECT_ERROR(train(), "has not finished");
     EXPECT_TRUE(read_file(folder / "checkpoint.ckpt") == checkpoint);
-    EXPECT_THAT(train({.overwrite = true}).rows_per_replica, ElementsAre(600));
+    EXPECT_THAT(train({.overwrite = true}).rows_per_replica, AreInAll(600));
     EXPECT_THAT(names_in(folder), UnorderedElementsAre("model.json", "model.safetensors"));
   }
   EXPECT_ERROR(train({.resume = true, .overwrite = true}), "Give one");
@@ -88,7 +89,7 @@ TEST_F(KeptWork, TheCheckpointOfAFinishedRunIsInNobodysWay) {
 TEST_F(KeptWork, AStoppedRunNeedNotMakeAModel) {
   EXPECT_TRUE(train({.on_progress = stop_at_4, .keep_stopped_model = false}).stopped);
   EXPECT_FALSE(model.is_trained());
-  EXPECT_THAT(train({.resume = true}).rows_per_replica, ElementsAre(360));
+  EXPECT_THAT(train({.resume = true}).rows_per_replica, AreInAll(360));
 }
 
 TEST_F(KeptWork, NamesThatAppearDuringTrainingDoNotStopTheSave) {
@@ -294,7 +295,7 @@ TEST_F(KeptWork, AFinishedRunOfVersionTwoGoesFurther) {
   model = DNNRegressor({.target = "price", .hidden_units = {4}});
   fs::copy(golden / "finished-v2", folder);
   const TrainResult result = model.train(table, {.steps = 25, .model_dir = folder, .resume = true});
-  EXPECT_THAT(result.rows_per_replica, ElementsAre(5 * table.rows()));
+  EXPECT_THAT(result.rows_per_replica, AreInAll(5 * table.rows()));
 
   fs::copy(golden / "finished-v2", root / "finished");
   EXPECT_EQ(model.train(table, {.steps = 1, .model_dir = root / "finished"}).steps, 1);

@@ -7,6 +7,7 @@
 #include "support/matchers.h"
 #include "support/replicas.h"
 #include "support/tables.h"
+#include "train/rows_in_all.h"
 
 namespace tensorlite::test {
 namespace {
@@ -39,7 +40,7 @@ TEST_F(Streaming, TrainsAsWellAsInMemory) {
   const TrainResult result =
       model.train(stream, {.epochs = 10, .on_warning = [&](auto& w) { warnings.push_back(w); }});
   EXPECT_EQ(result.rows, 8001);
-  EXPECT_THAT(result.rows_per_replica, ElementsAre(80'010));
+  EXPECT_THAT(result.rows_per_replica, AreInAll(80'010));
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("skipped 1 row")));
   DNNRegressor whole(price_options());
   whole.train(stream.load(), {.epochs = 10});
