@@ -7,6 +7,9 @@ tensorlite_warnings(benchmark_workloads)
 tensorlite_add_program(prefetch_gain prefetch_gain.cpp)
 target_link_libraries(prefetch_gain PRIVATE benchmark_workloads)
 
+tensorlite_add_program(core_gain core_gain.cpp)
+target_link_libraries(core_gain PRIVATE benchmark_workloads)
+
 tensorlite_add_program(advice advice.cpp)
 target_link_libraries(advice PRIVATE benchmark_workloads)
 

@@ -39,17 +39,6 @@ tl::Strategy replicas(std::int64_t count) {
   return tl::MirroredStrategy(options);
 }
 
-/// The mean step of a trainer that takes a few, for about `seconds`.
-double step_seconds(tl::Trainer& trainer, const tl::Batch& batch, double seconds) {
-  const Stopwatch watch;
-  int steps = 0;
-  do {
-    trainer.step(batch);
-    ++steps;
-  } while (watch.seconds() < seconds);
-  return watch.seconds() / steps;
-}
-
 /// The ways take turns, so that a change in the machine's speed meets them all.
 bool check_auto(const std::string& name) {
   constexpr int rounds = 15;

@@ -24,10 +24,15 @@ from compare_peers import ROOT, positive, run
 from scaling_model import CostModel, Step, fit, sent_share
 
 TESTNET = ROOT / "scripts" / "testnet"
-WORKLOADS = {"mlp-medium": ("mlp:128-1024-512-256-1", 256), "lstm-ctc": ("lstm-ctc:", 32)}
-PARAMETERS = {"mlp-medium": 788_481, "lstm-ctc": 838_941}
+WORKLOADS = {  # Each with its rows a worker.
+    "mlp-medium": ("mlp:128-1024-512-256-1", 256),
+    "lstm-ctc": ("lstm-ctc:", 32),
+    "gpt-small": ("gpt:65-128-4-4-64", 48),
+}
+PARAMETERS = {"mlp-medium": 788_481, "lstm-ctc": 838_941, "gpt-small": 818_241}
 CASES = (
     "lstm-ctc,1000,none",
+    "gpt-small,1000,none",
     "lstm-ctc,100,powersgd",
     "mlp-medium,1000,none",
     "mlp-medium,1000,bfloat16",
@@ -103,7 +108,8 @@ def slowest_unlinked(hosts: int, command: Sequence[object]) -> float:
 
 def torch_microseconds(args: argparse.Namespace, case: Case) -> float:
     script = [args.peers / "python", args.peers / "torch_ddp_step.py"]
-    command = [*script, "--workload", case.workload, "--mode", "exact"]
+    workload, rows = WORKLOADS[case.workload]
+    command = [*script, "--workload", f"{workload}:{rows}", "--mode", "exact"]
     return float(run_job(args.workers, command)[-1]["us_per_step"])
 
 

@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 BUCKET_BYTES = 1 << 19
+LEAST_SLICED = 1 << 18
 # The backward pass is two thirds of a step, and a gradient is ready half way through on average.
-OVERLAPPING_SHARE = 1 / 3
+UNDER_BACKWARD = 1 / 3
+# The forward pass is the other third, and needs a weight half way through on average.
+UNDER_FORWARD = 1 / 6
 
 
 def sent_share(workers: int) -> float:
-    """The bytes that each worker sends for a byte that is summed."""
+    """The bytes that each worker sends for a byte that is summed, if each has one subtree."""
     return 2 * (workers - 1) / workers
 
 
@@ -25,11 +28,18 @@ class Step:
     def overlaps(self) -> bool:
         return self.compression != "powersgd" and 4 * self.parameters > BUCKET_BYTES
 
+    @property
+    def is_sliced(self) -> bool:
+        return self.compression == "none" and self.parameters >= LEAST_SLICED
+
     def rounds(self, workers: int) -> int:
         """How often a worker swaps messages with all the others."""
+        buckets = 1 + 4 * self.parameters // BUCKET_BYTES  # At most.
+        if self.is_sliced:  # As below, and for the norm. Gradients go one way, weights the other.
+            return 4 + 2 * buckets
         per_sum = 1 if workers == 2 else 2
         if self.overlaps:  # They meet for the loss, and before and after the buckets.
-            return 3 + per_sum * (1 + 4 * self.parameters // BUCKET_BYTES)  # At most.
+            return 3 + per_sum * buckets
         sums = 3 if self.compression == "powersgd" else 1  # Small gradients, and two factors.
         return 1 + sums * (1 + per_sum)
 
@@ -47,8 +57,12 @@ class CostModel:
         messages = step.rounds(workers) * (workers - 1) * self.message
         cpu = sent * self.cpu_per_byte
         wire = 8 * sent / (mbit * self.goodput)
-        hidden = OVERLAPPING_SHARE * step.compute if step.overlaps else 0
-        return step.compute + coding + messages + max(cpu, wire - hidden)
+        if step.is_sliced:
+            shares = (UNDER_BACKWARD, UNDER_FORWARD)
+            waiting = sum(max(wire / 2 - share * step.compute, 0) for share in shares)
+        else:
+            waiting = wire - (UNDER_BACKWARD * step.compute if step.overlaps else 0)
+        return step.compute + coding + messages + max(cpu, waiting)
 
     def __str__(self) -> str:
         coding = ", ".join(f"{time * 1e3:.1f} ns for {mode}" for mode, time in self.coding.items())

@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <vector>
 
+#include "timing.h"
+
 namespace benchmarks {
 
 namespace {
@@ -203,6 +205,16 @@ Workload make_workload(const std::string& name, tl::Device device, Attention att
     request.widths.push_back(parse_size(width));
   }
   return kinds.at(parts[0])(request);
+}
+
+double step_seconds(tl::Trainer& trainer, const tl::Batch& batch, double seconds) {
+  const Stopwatch watch;
+  int steps = 0;
+  do {
+    trainer.step(batch);
+    ++steps;
+  } while (watch.seconds() < seconds);
+  return watch.seconds() / steps;
 }
 
 }  // namespace benchmarks

@@ -30,4 +30,7 @@ struct Workload {
 [[nodiscard]] Workload make_workload(const std::string& name, tensorlite::Device device,
                                      Attention attention = Attention::fused);
 
+/// The mean step of a trainer that takes a few, for about `seconds`.
+double step_seconds(tensorlite::Trainer& trainer, const tensorlite::Batch& batch, double seconds);
+
 }  // namespace benchmarks

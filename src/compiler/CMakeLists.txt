@@ -4,6 +4,7 @@ target_sources(tensorlite_local PRIVATE
   cost.cpp
   decompose.cpp
   fuse.cpp
+  gate_pooled.cpp
   join_slices.cpp
   listing.cpp
   passes.cpp

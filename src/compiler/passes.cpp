@@ -14,6 +14,8 @@ void rewrite(Program& program, const Backend& backend) {
   list_if_asked("join slices", program);
   keep_channels_last(program);
   list_if_asked("keep channels last", program);
+  gate_pooled(program);
+  list_if_asked("gate pooled", program);
   if (!backend.fusion_limits().chains_only) {  // A repeat has to fuse with what reads it.
     recompute(program);
     list_if_asked("recompute", program);

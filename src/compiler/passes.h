@@ -16,6 +16,8 @@ void decompose(Program& program, const Backend& backend);
 void join_slices(Program& program);
 /// Lets images keep their channels last from one convolution to the next.
 void keep_channels_last(Program& program);
+/// Gates the gradient of a ReLU that is pooled before it is spread over the larger image.
+void gate_pooled(Program& program);
 /// Computes a large, cheap value again where it is used much later, so that it is not stored.
 void recompute(Program& program);
 /// Runs all of the above.

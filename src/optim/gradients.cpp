@@ -15,9 +15,13 @@
 namespace tensorlite::detail {
 namespace {
 
+bool can_merge_rows(const Gradient& gradient) {
+  return gradient.rows.defined() && !is_gpu(computing_device(gradient.values.device(), {}));
+}
+
 Gradient with_rows_merged(const Gradient& gradient) {
   const Tensor& values = gradient.values;
-  if (!gradient.rows.defined() || is_gpu(computing_device(values.device(), {}))) {
+  if (!can_merge_rows(gradient)) {
     return gradient;
   }
   const Tensor listed = gradient.rows.contiguous();
@@ -40,9 +44,12 @@ Gradient with_rows_merged(const Gradient& gradient) {
 Gradient summed(const Gradient& gradient) {
   const PlainOps plain;
   const Tensor& values = gradient.values;
+  if (gradient.parts.empty() && can_merge_rows(gradient)) {
+    return with_rows_merged(gradient);
+  }
   if (gradient.parts.empty()) {
-    return with_rows_merged({values.defined() ? values.clone() : Tensor(),
-                             gradient.rows.defined() ? gradient.rows.clone() : Tensor()});
+    return {values.defined() ? values.clone() : Tensor(),
+            gradient.rows.defined() ? gradient.rows.clone() : Tensor()};
   }
   const Tensor total = empty(values.shape(), values.dtype());
   cpu::add_parts(gradient.parts, total.dtype(), {0, total.numel()}, bytes_to_write(total).data());
@@ -70,7 +77,7 @@ Gradient joined(const Gradient& earlier, const Gradient& more, const Portion& po
     Gradient share = more.parts.empty() ? with_rows_merged(more) : summed(more);
     share.values = share.values / portion.divisor;
     accumulate(total, share, shape);
-    total = with_rows_merged(total);
+    total = earlier.values.defined() ? with_rows_merged(total) : total;
   }
   if (total.values.defined() && portion.is_due && portion.scale != 1) {
     total.values = total.values * portion.scale;

@@ -2,9 +2,8 @@
 
 #include <tensorlite/core/creation.h>
 
-#include <chrono>
-
 #include "compiler/backend.h"
+#include "core/clock.h"
 #include "core/journal.h"
 #include "core/thread_state.h"
 #include "optim/optimizer_state.h"
@@ -104,10 +103,9 @@ ExactSum OptimizerState::measure(std::span<const Gradient> gradients, int thread
     has_parts = has_parts || item.parts.size() > 1;
     previous = &slot;
   }
-  using Clock = std::chrono::steady_clock;
   const Clock::time_point start = has_parts ? Clock::now() : Clock::time_point();
   const ExactSum squares = updater_->measure(update_);
-  summing_seconds_ += has_parts ? std::chrono::duration<double>(Clock::now() - start).count() : 0;
+  summing_seconds_ += has_parts ? seconds_since(start) : 0;
   return squares;
 }
 

@@ -1,9 +1,8 @@
 #include "strategy/compile.h"
 
-#include <chrono>
-
 #include "compiler/passes.h"
 #include "compiler/shard.h"
+#include "core/clock.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -78,7 +77,6 @@ Program Compiled::shard_of(RowRange own, bool is_first) {
 }
 
 void Compiled::plan_for_cpu() {
-  using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   if (!follows_tree_ && piece.count > 1) {
     const RowRange own = rows_of(piece, rows_);
@@ -101,7 +99,7 @@ void Compiled::plan_for_cpu() {
   ways_.resize(arrangements_.size());
   build(0);
   if (ways_.size() > 1) {
-    tuner_.emplace(arrangements_, std::chrono::duration<double>(Clock::now() - start).count());
+    tuner_.emplace(arrangements_, seconds_since(start));
   }
 }
 

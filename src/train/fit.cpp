@@ -3,11 +3,11 @@
 #include <tensorlite/train/fit.h>
 
 #include <algorithm>
-#include <chrono>
 #include <limits>
 #include <numeric>
 #include <utility>
 
+#include "core/clock.h"
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "data/dataset_pipeline.h"
@@ -24,16 +24,13 @@ namespace tensorlite {
 namespace {
 
 namespace fs = std::filesystem;
+using detail::Clock;
 using detail::fail;
-using Clock = std::chrono::steady_clock;
+using detail::seconds_since;
 
 // A run's checkpoint is the trainer's state and these, with the data's position as its payload.
 constexpr const char* steps_name = detail::fit_steps_name;
 constexpr const char* loss_name = "fit.loss";
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 void require_at_least(const char* option, std::int64_t value, std::int64_t least) {
   if (value < least) {

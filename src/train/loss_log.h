@@ -3,9 +3,10 @@
 #include <tensorlite/io/event_writer.h>
 #include <tensorlite/train/estimator.h>
 
-#include <chrono>
 #include <optional>
 #include <vector>
+
+#include "core/clock.h"
 
 namespace tensorlite::detail {
 
@@ -28,8 +29,6 @@ class LossLog {
   [[nodiscard]] const std::vector<LossPoint>& validation() const { return validation_; }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   void write(std::string_view tag, double value, std::int64_t step);
 
   std::vector<LossPoint> training_;

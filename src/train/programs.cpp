@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "compiler/timeline.h"
+#include "core/clock.h"
 #include "core/random_bits.h"
 #include "data/batch_origin.h"
 
@@ -12,10 +13,6 @@ namespace {
 
 constexpr std::size_t most_entries = 64;
 constexpr std::size_t most_variants = 4;
-
-double seconds_since(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 /// Leaves out strides, which may differ between processes that compute the same.
 std::uint64_t fingerprint_of(const Program& program, std::int64_t rows) {

@@ -2,10 +2,10 @@
 
 #include <tensorlite/data/batch.h>
 
-#include <chrono>
 #include <list>
 #include <vector>
 
+#include "core/clock.h"
 #include "core/recorder.h"
 #include "strategy/compile.h"
 
@@ -59,8 +59,6 @@ class Programs {
   double planning_seconds = 0;
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   void bind_own_rows(const Compiled& compiled, std::size_t recorded_inputs);
 
   Hardware hardware_;

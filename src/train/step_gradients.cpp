@@ -1,9 +1,9 @@
 // A StepRunner's backward pass, and where a program leaves its gradients.
 
 #include <algorithm>
-#include <chrono>
 
 #include "autograd/engine.h"
+#include "core/clock.h"
 #include "core/thread_state.h"
 #include "train/step_runner.h"
 
@@ -94,11 +94,10 @@ StepRunner::Entry& StepRunner::entry_with_backward(const Tensor& loss) {
     }
   }
 
-  using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   Entry found;
   list_results(backward(loss), found);
-  facts_->backward_seconds += std::chrono::duration<double>(Clock::now() - start).count();
+  facts_->backward_seconds += seconds_since(start);
   // If the backward pass follows from the loss alone, it need not be recorded again.
   const std::span<const Recorder::Input> added =
       recorder_.tape_is_implied() ? recorder_.inputs().subspan(loss_inputs) : recorder_.inputs();

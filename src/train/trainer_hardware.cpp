@@ -6,6 +6,7 @@
 
 #include "backends/hardware.h"
 #include "compiler/timeline.h"
+#include "core/clock.h"
 #include "core/fail.h"
 #include "core/journal.h"
 #include "data/batch_origin.h"
@@ -29,7 +30,6 @@ constexpr double margin = 0.96;
 constexpr std::int64_t least_steps = 20;
 
 double now() {
-  using Clock = std::chrono::steady_clock;
   return trial_clock() ? trial_clock()()
                        : std::chrono::duration<double>(Clock::now().time_since_epoch()).count();
 }

@@ -1,10 +1,10 @@
 // A trainer's steps.
 
-#include <chrono>
 #include <cmath>
 
 #include "autograd/engine.h"
 #include "compiler/timeline.h"
+#include "core/clock.h"
 #include "core/not_finite.h"
 #include "nn/mode.h"
 #include "strategy/peers.h"
@@ -185,10 +185,9 @@ bool TrainerState::any_worker(bool says_so) {
   if (peers.count() == 1) {
     return says_so;
   }
-  using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   const bool any = peers.any("voting between two steps", says_so);
-  meter_.count_vote(std::chrono::duration<double>(Clock::now() - start).count());
+  meter_.count_vote(seconds_since(start));
   return any;
 }
 

@@ -13,6 +13,7 @@ namespace {
 
 using ::testing::AllOf;
 using ::testing::Contains;
+using ::testing::Field;
 using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::StartsWith;
@@ -83,6 +84,26 @@ TEST(Passes, JoinTheGradientsOfSlices) {
   const std::vector<std::string> kernels = kernels_of(model, loss, {randn({5, 4})});
   EXPECT_THAT(kernels, AllOf(Contains("concat"), Not(Contains("unslice"))));
   expect_replay_to_agree(model, loss, [] { return Batch{0.3 * randn({5, 4})}; });
+}
+
+/// The windows overlap, and some hold no positive value.
+TEST(Passes, GateThePooledGradientOfAReLU) {
+  manual_seed(0);
+  const nn::Sequential model{nn::Conv2d(2, 8, 3), nn::ReLU(),
+                             nn::MaxPool2d(3, {.stride = 2, .padding = 1})};
+  const auto loss = [](const nn::Sequential& net, const Batch& batch) {
+    return sum(exp(net(batch[0])));
+  };
+  const Batch batch{randn({1, 2, 12, 12})};
+  Trainer trainer(model.clone(), loss, {.strategy = one_thread()});
+  const Profiler profiler(1);
+  trainer.step(batch);
+  const auto is_gate = Field(&OpProfile::name, HasSubstr("gate"));
+  EXPECT_THAT(profiler.ops(), Contains(is_gate));
+  EXPECT_THAT(profiler.ops(),
+              Not(Contains(AllOf(is_gate, Field(&OpProfile::shapes, HasSubstr("10x10"))))));
+  EXPECT_THAT(make_trainer(false, model, loss, {}).gradients(batch)[0],
+              IsExactly(make_trainer(true, model, loss, {}).gradients(batch)[0]));
 }
 
 TEST(Listing, ShowsTheProgramAfterEachPass) {

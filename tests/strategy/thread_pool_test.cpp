@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "backends/cpu/balance.h"
 #include "core/cores.h"
 #include "support/process.h"
 
@@ -48,6 +49,38 @@ TEST(ThreadPool, RunsEachTaskOnceForSeveralCallersAndNestedCalls) {
     caller.join();
   }
   EXPECT_THAT(counts, ::testing::Each(::testing::Each(rounds)));
+}
+
+TEST(ThreadPool, GivesOutEachBalancedUnitOnce) {
+  for (const int threads : {1, 2, 3, 8}) {
+    for (const std::int64_t products : {std::int64_t{1}, detail::cpu::products_per_takeover / 3}) {
+      std::vector<int> counts(101);
+      detail::cpu::parallel_balanced(threads, std::ssize(counts), products,
+                                     [&](int /*thread*/, detail::cpu::Range units) {
+                                       for (auto unit = units.begin; unit < units.end; ++unit) {
+                                         ++counts[unit];
+                                       }
+                                     });
+      EXPECT_THAT(counts, ::testing::Each(1)) << threads << " threads";
+    }
+  }
+}
+
+/// Thread 1 is stuck in its first range until all other units are done.
+TEST(ThreadPool, TakesOverFromASlowThread) {
+  constexpr std::int64_t count = 64;
+  std::atomic<std::int64_t> begun = 0;
+  std::atomic<std::int64_t> by_the_slow_one = 0;
+  detail::cpu::parallel_balanced(
+      2, count, detail::cpu::products_per_takeover, [&](int thread, detail::cpu::Range units) {
+        begun += units.size();
+        by_the_slow_one += thread == 1 ? units.size() : 0;
+        for (int tries = 0; thread == 1 && begun < count && tries < 30'000; ++tries) {
+          std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        }
+      });
+  EXPECT_EQ(begun, count);
+  EXPECT_LE(by_the_slow_one, count / 4);
 }
 
 TEST(ThreadPool, WakesItsWorkersAfterASleepAndAnException) {

@@ -1,7 +1,6 @@
 #include "backends/cpu/executable.h"
 
 #include <atomic>
-#include <chrono>
 
 #include "backends/cpu/isa.h"
 #include "backends/cpu/meeting.h"
@@ -10,6 +9,7 @@
 #include "backends/cpu/steps.h"
 #include "backends/cpu/thread_pool.h"
 #include "compiler/timeline.h"
+#include "core/clock.h"
 #include "core/fail.h"
 
 namespace tensorlite::detail::cpu {
@@ -86,8 +86,6 @@ class alignas(cache_line) CpuExecutable final : public Executable {
   [[nodiscard]] Waits waits() const override { return waits_; }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   /// What a list of steps is run on. The default is a whole stage's.
   struct Turn {
     Tile tile;
@@ -227,7 +225,7 @@ class alignas(cache_line) CpuExecutable final : public Executable {
         const Clock::time_point start = Clock::now();
         static_cast<void>(storage->data());
         if (replica == 0) {
-          waits_.for_weights += std::chrono::duration<double>(Clock::now() - start).count();
+          waits_.for_weights += seconds_since(start);
         }
       }
     }
@@ -283,7 +281,7 @@ class alignas(cache_line) CpuExecutable final : public Executable {
     }
     meeting_.value().sum(*exchange_, sums);
     meeting_.value().gather(*exchange_, gathered);
-    waits_.for_sums += std::chrono::duration<double>(Clock::now() - start).count();
+    waits_.for_sums += seconds_since(start);
   }
 
   Program program_;

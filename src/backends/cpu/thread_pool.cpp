@@ -16,13 +16,13 @@
 #include <exception>
 
 #include "backends/cpu/isa.h"
+#include "core/clock.h"
 #include "core/cores.h"
 #include "core/fail.h"
 
 namespace tensorlite::detail::cpu {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 /// Long enough to bridge the serial work between two steps, such as gathering a batch.

@@ -9,6 +9,7 @@
 
 #include "backends/cuda/check.h"
 #include "backends/cuda/step/run_timer.h"
+#include "core/clock.h"
 #include "core/fail.h"
 #include "core/memory.h"
 
@@ -49,8 +50,7 @@ thread_local double seconds_waited = 0;
 
 /// Counts the time for which it lives as the thread's waiting for a GPU.
 struct Waiting {
-  using Clock = std::chrono::steady_clock;
-  ~Waiting() { seconds_waited += std::chrono::duration<double>(Clock::now() - start).count(); }
+  ~Waiting() { seconds_waited += seconds_since(start); }
   Clock::time_point start = Clock::now();
 };
 

@@ -10,6 +10,7 @@
 
 #include <chrono>
 
+#include "core/clock.h"
 #include "core/source.h"
 #include "core/update.h"
 #include "optim/gradients.h"
@@ -24,12 +25,7 @@ inline constexpr std::int64_t most_workers = 1 << 12;
 /// The longest that a server keeps a request waiting before it says so.
 inline constexpr std::chrono::milliseconds longest_wait{100};
 
-using Clock = std::chrono::steady_clock;
 using Numbers = std::vector<std::int64_t>;
-
-[[nodiscard]] inline double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 enum class Kind : std::uint8_t {
   hello,

@@ -2,7 +2,6 @@
 
 #include "backends/cpu/parts.h"
 #include "core/thread_state.h"
-#include "strategy/cluster/quiet_thread.h"
 #include "strategy/peers.h"
 
 namespace tensorlite::detail::ps {
@@ -42,7 +41,7 @@ Task Round::task() {
 
 void Round::take(const Computed& computed) {
   computing_seconds_ += seconds_since(start_);
-  stop_pushing();
+  pusher_.finish();
   if (failure_) {
     std::rethrow_exception(failure_);
   }
@@ -140,8 +139,8 @@ void Round::before_program(const ProgramInfo& program) {
       bytes += session_.stripe(index).bytes();
     }
   }
-  if (bytes > 2 * bucket_bytes && !is_gpu(training_.device)) {
-    pusher_ = start_quiet_thread([this] { push_as_ready(); });
+  if (bytes <= 2 * bucket_bytes || is_gpu(training_.device)) {
+    pushed_as_.clear();
   }
 }
 
@@ -179,45 +178,29 @@ void Round::sum(const Cut* cut, std::byte* values, std::int64_t count, DType dty
 }
 
 void Round::result_is_ready(std::size_t index, std::span<const detail::Part> parts) {
-  if (pusher_.joinable() && pushed_as_[index] >= 0) {
+  if (index < pushed_as_.size() && pushed_as_[index] >= 0) {
     const std::lock_guard lock(mutex_);
     ready_.emplace_back(pushed_as_[index], parts);
     ready_bytes_ += session_.stripe(pushed_as_[index]).bytes();
     if (ready_bytes_ >= bucket_bytes) {
-      has_work_.notify_one();
+      ready_bytes_ = 0;
+      static_cast<void>(pusher_.post([this, ready = std::exchange(ready_, {})] { push(ready); }));
     }
   }
 }
 
-void Round::push_as_ready() {
+void Round::push(const Ready& ready) {
+  if (failure_) {
+    return;
+  }
   const Override<int> one_thread(this_thread.thread_limit, 1);
   try {
-    for (;;) {
-      std::unique_lock lock(mutex_);
-      has_work_.wait(lock, [this] { return is_computed_ || ready_bytes_ >= bucket_bytes; });
-      if (is_computed_) {
-        return;
-      }
-      const auto ready = std::exchange(ready_, {});
-      ready_bytes_ = 0;
-      lock.unlock();
-      for (const auto& each : ready) {
-        add_parts(each.first, each.second);
-      }
-      outbox_.flush();
+    for (const auto& each : ready) {
+      add_parts(each.first, each.second);
     }
+    outbox_.flush();
   } catch (...) {
     failure_ = std::current_exception();
-  }
-}
-
-void Round::stop_pushing() {
-  if (pusher_.joinable()) {
-    std::unique_lock lock(mutex_);
-    is_computed_ = true;
-    lock.unlock();
-    has_work_.notify_one();
-    pusher_.join();
   }
 }
 

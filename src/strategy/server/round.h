@@ -1,7 +1,6 @@
 #pragma once
 
-#include <condition_variable>
-
+#include "strategy/cluster/courier.h"
 #include "strategy/server/outbox.h"
 #include "strategy/team.h"
 
@@ -15,7 +14,7 @@ class Round final : public StepExchange {
         Compression* compression);
   Round(const Round&) = delete;
   Round& operator=(const Round&) = delete;
-  ~Round() override { stop_pushing(); }
+  ~Round() override = default;
 
   [[nodiscard]] const Turn& turn() const { return turn_; }
   [[nodiscard]] Task task();
@@ -34,6 +33,8 @@ class Round final : public StepExchange {
   [[nodiscard]] double finish(const std::optional<Portion>& portion);
 
  private:
+  using Ready = std::vector<std::pair<std::size_t, std::span<const detail::Part>>>;
+
   void before_program(const ProgramInfo& program) override;
   void sum(const Cut* cut, std::byte* values, std::int64_t count, DType dtype) override;
   void check_peers() override {}
@@ -41,8 +42,7 @@ class Round final : public StepExchange {
 
   void add_parts(std::size_t parameter, std::span<const detail::Part> parts);
   void add(std::size_t parameter, const Gradient& gradient);
-  void push_as_ready();
-  void stop_pushing();
+  void push(const Ready& ready);
 
   const Training& training_;
   const Session& session_;
@@ -61,13 +61,11 @@ class Round final : public StepExchange {
   std::vector<bool> is_added_;  // By parameter.
   std::vector<std::int64_t> pushed_as_;  // By result: the parameter that it is pushed early for.
 
-  std::mutex mutex_;
-  std::condition_variable has_work_;
-  std::vector<std::pair<std::size_t, std::span<const detail::Part>>> ready_;
+  std::mutex mutex_;  // For the replicas, which announce their results.
+  Ready ready_;
   std::int64_t ready_bytes_ = 0;
-  bool is_computed_ = false;
   std::exception_ptr failure_;
-  std::thread pusher_;  // While it runs, it alone uses the outbox.
+  Courier pusher_;  // While it has errands, it alone uses the outbox.
 };
 
 }  // namespace tensorlite::detail::ps

@@ -4,9 +4,9 @@
 #include <tensorlite/train/trainer.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 
+#include "core/clock.h"
 #include "core/fail.h"
 #include "core/thread_state.h"
 #include "strategy/job/job.h"
@@ -24,12 +24,6 @@
 
 namespace tensorlite::detail {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 bool resumes(const TrainOptions& options) {
   return options.resume ||

@@ -2,10 +2,10 @@
 
 #include <tensorlite/train/trainer.h>
 
-#include <chrono>
 #include <optional>
 
 #include "compiler/backend.h"
+#include "core/clock.h"
 #include "strategy/team.h"
 #include "train/report/timings.h"
 
@@ -44,8 +44,6 @@ class Meter {
                                      const Team& team) const;
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   void count_rows(const StepFacts& facts);
   [[nodiscard]] Timings timings(const Engine& engine, const TeamReport* team) const;
 

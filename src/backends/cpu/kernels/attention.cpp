@@ -4,12 +4,12 @@
 
 #include <limits>
 
+#include "backends/cpu/balance.h"
 #include "backends/cpu/kernels/attention_mask.h"
 #include "backends/cpu/kernels/loops.h"
 #include "backends/cpu/kernels/random.h"
 #include "backends/cpu/simd/product.h"
 #include "backends/cpu/simd/scores.h"
-#include "backends/cpu/thread_pool.h"
 #include "core/random_bits.h"
 
 namespace tensorlite::detail::cpu {
@@ -389,9 +389,9 @@ class Attention final : public Kernel {
   }
 
   void run(const Call& call) const override {
-    parallel(threads_, threads_, [&](int thread) {
+    const std::int64_t products = p_.scores.numel() * (p_.width + p_.value_width) / tasks_;
+    parallel_balanced(threads_, tasks_, products, [&](int thread, Range tasks) {
       Worker worker(p_, call, call.scratch + thread * thread_bytes_);
-      const Range tasks = share(tasks_, threads_, thread);
       for (std::int64_t task = tasks.begin; task < tasks.end; ++task) {
         if (p_.is_back) {
           worker.backward(task);

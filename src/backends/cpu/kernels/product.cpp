@@ -1,15 +1,18 @@
 // Matrix products: which way each is computed, and how threads share it.
 
+#include "backends/cpu/balance.h"
 #include "backends/cpu/kernels/kernel.h"
 #include "backends/cpu/kernels/multiplier.h"
 #include "backends/cpu/kernels/walk.h"
 #include "backends/cpu/simd/blocking.h"
-#include "backends/cpu/thread_pool.h"
 
 namespace tensorlite::detail::cpu {
 namespace {
 
 constexpr std::int64_t row_grain = 2;
+/// The least that is cut off a thread's part of c. Each cut packs one of the operands again.
+constexpr std::int64_t strip_rows = 192;
+constexpr std::int64_t strip_columns = 2 * blocking::widest_panel;
 
 /// The last two axes. The stride of an axis of size 1 is free, and 1 is the most useful.
 template <class T>
@@ -52,6 +55,11 @@ class ProductKernel final : public Kernel {
     const std::int64_t rows = std::min(p.m, ceil_div(p.m, row_parts_) + row_grain);
     const std::int64_t columns = std::min(p.n, ceil_div(p.n, column_parts_) + column_grain_);
     multiply_ = {rows, columns, p.k, spec.tree};
+    has_strips_of_rows_ = rows / strip_rows > columns / strip_columns;
+    if (threads_ > 1) {
+      strips_ =
+          static_cast<int>(std::max({rows / strip_rows, columns / strip_columns, std::int64_t{1}}));
+    }
     scratch_bytes = threads_ * multiply_.scratch() * sizeof(T);
     const std::int64_t packed = packed_size<T>(p.n, p.k);
     if (spec.tiled && spec.op == Op::linear && !spec.sums_rows && threads_ == 1 &&
@@ -76,28 +84,42 @@ class ProductKernel final : public Kernel {
       p.packed =
           call.packed_weight != nullptr ? packed_view(p.n, p.k, call.packed_weight) : p.packed;
     }
-    const int parts = row_parts_ * column_parts_;
     if (threads_ == 1 && batches_ == 1) {
       multiply_(p, scratch);
       return;
     }
-    parallel(threads_, threads_, [&](int thread) {
-      const Range tasks = share(batches_ * parts, threads_, thread);
-      for (std::int64_t task = tasks.begin; task < tasks.end; ++task) {
-        const std::int64_t batch = task / parts;
-        const auto part = static_cast<int>(task % parts);
-        const Range rows = share(p.m, row_parts_, part / column_parts_, row_grain);
-        const Range columns = share(p.n, column_parts_, part % column_parts_, column_grain_);
-        Product<T> own = p.part(rows.begin, rows.size(), columns.begin, columns.size());
-        own.a.data += a_batches_.offset(batch);
-        own.b.data += b_batches_.offset(batch);
-        own.c.data += batch * p.m * p.n;
-        multiply_(own, scratch + thread * multiply_.scratch());
-      }
-    });
+    const std::int64_t strips = std::int64_t{row_parts_} * column_parts_ * strips_;
+    parallel_balanced(
+        threads_, batches_ * strips, p.m * p.n * p.k / strips, [&](int thread, Range range) {
+          for (std::int64_t first = range.begin; first < range.end;) {
+            const std::int64_t count = std::min(range.end - first, strips_ - first % strips_);
+            multiply_(strips_of(p, first, count), scratch + thread * multiply_.scratch());
+            first += count;
+          }
+        });
   }
 
  private:
+  /// `count` strips of one part. They are numbered by batch, then by part.
+  [[nodiscard]] Product<T> strips_of(const Product<T>& p, std::int64_t first,
+                                     std::int64_t count) const {
+    const int parts = row_parts_ * column_parts_;
+    const std::int64_t batch = first / strips_ / parts;
+    const auto part = static_cast<int>(first / strips_ % parts);
+    const auto strip = static_cast<int>(first % strips_);
+    Range rows = share(p.m, row_parts_, part / column_parts_, row_grain);
+    Range columns = share(p.n, column_parts_, part % column_parts_, column_grain_);
+    Range& cut = has_strips_of_rows_ ? rows : columns;
+    const std::int64_t grain = has_strips_of_rows_ ? blocking::dense_rows : blocking::widest_panel;
+    cut = {cut.begin + share(cut.size(), strips_, strip, grain).begin,
+           cut.begin + share(cut.size(), strips_, static_cast<int>(strip + count - 1), grain).end};
+    Product<T> own = p.part(rows.begin, rows.size(), columns.begin, columns.size());
+    own.a.data += a_batches_.offset(batch);
+    own.b.data += b_batches_.offset(batch);
+    own.c.data += batch * p.m * p.n;
+    return own;
+  }
+
   /// Each thread packs its own rows of a and columns of b, so square parts cost least.
   void choose_grid(int parts) {
     std::int64_t least = std::numeric_limits<std::int64_t>::max();
@@ -123,6 +145,8 @@ class ProductKernel final : public Kernel {
   int threads_ = 1;
   int row_parts_ = 1;
   int column_parts_ = 1;
+  int strips_ = 1;  // In a part.
+  bool has_strips_of_rows_ = false;
   Multiplier<T> multiply_;
 };
 

@@ -6,9 +6,9 @@
 
 #include <numeric>
 
+#include "backends/cpu/balance.h"
 #include "backends/cpu/kernels/convolution.h"
 #include "backends/cpu/kernels/sum_order.h"
-#include "backends/cpu/thread_pool.h"
 
 namespace tensorlite::detail::cpu {
 namespace {
@@ -75,10 +75,10 @@ class WeightGradient final : public Kernel {
   }
 
   void run(const Call& call) const override {
-    parallel(threads_, threads_, [this, &call](int thread) {
+    const std::int64_t products = pixels_ * block_channels_ * window_.taps() * block_columns_;
+    parallel_balanced(threads_, blocks_, products, [this, &call](int thread, Range own) {
       const std::int64_t channel_blocks = ceil_div(channels_.read, block_channels_);
       const std::int64_t column_blocks = ceil_div(channels_.columns, block_columns_);
-      const Range own = share(blocks_, threads_, thread);
       for (std::int64_t index = own.begin; index < own.end; ++index) {
         const std::int64_t channel = index % channel_blocks * block_channels_;
         const std::int64_t column = index / channel_blocks % column_blocks * block_columns_;

@@ -3,7 +3,6 @@ target_sources(tensorlite_cluster PRIVATE
   buckets.cpp
   channel.cpp
   control.cpp
-  courier.cpp
   gradient_sum.cpp
   group.cpp
   hub.cpp

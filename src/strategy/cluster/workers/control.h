@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "core/clock.h"
 #include "strategy/cluster/workers/hub.h"
 
 namespace tensorlite::detail {
@@ -53,8 +54,6 @@ class Control {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   void reach_hub(const Message& hello, Clock::time_point deadline);
   [[nodiscard]] bool is_admitted(std::string& obstacle);
   void wait_for_start(Clock::time_point deadline);

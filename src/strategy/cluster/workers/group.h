@@ -5,8 +5,8 @@
 #include <map>
 #include <memory>
 
+#include "strategy/cluster/courier.h"
 #include "strategy/cluster/workers/channel.h"
-#include "strategy/cluster/workers/courier.h"
 #include "strategy/peers.h"
 
 namespace tensorlite::detail {

@@ -13,13 +13,13 @@
 #include <csignal>
 #include <filesystem>
 
+#include "core/clock.h"
 #include "core/fail.h"
 #include "data/cells.h"
 
 namespace tensorlite::detail {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
 /// The heartbeat decides when a peer is lost, so a slow one is waited for without end.
@@ -338,7 +338,7 @@ void Mesh::swap(int lane, std::span<const Transfer> transfers, std::span<double>
           (posted.out(worker) != nullptr && !posted.out(worker)->waitSend(forever))) {
         break;
       }
-      waited[worker] += std::chrono::duration<double>(Clock::now() - start).count();
+      waited[worker] += seconds_since(start);
     }
   } catch (const std::exception& error) {
     symptom = error.what();

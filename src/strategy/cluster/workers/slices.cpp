@@ -3,8 +3,8 @@
 #include <tensorlite/core/ops.h>
 
 #include <algorithm>
-#include <chrono>
 
+#include "core/clock.h"
 #include "core/source.h"
 #include "strategy/cluster/workers/buckets.h"
 
@@ -82,11 +82,10 @@ bool Slices::update(std::span<const Gradient> gradients, int threads, Group& gro
   *held_ = optimizer.slices();
   ExactSum squares = optimizer.measure(gradients, threads, worker_ == 0);
 
-  using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   group.channel().sum(topic, nullptr, reinterpret_cast<std::byte*>(squares.digits.data()),
                       std::ssize(squares.digits), int64);
-  waited += std::chrono::duration<double>(Clock::now() - start).count();
+  waited += seconds_since(start);
   if (!optimizer.apply(gradients, squares)) {
     return false;
   }

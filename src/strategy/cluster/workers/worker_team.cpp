@@ -1,10 +1,10 @@
 #include "strategy/cluster/workers/worker_team.h"
 
 #include <bit>
-#include <chrono>
 #include <cstring>
 #include <unordered_map>
 
+#include "core/clock.h"
 #include "core/fail.h"
 #include "core/thread_state.h"
 #include "strategy/cluster/workers/agreement.h"
@@ -14,7 +14,6 @@
 namespace tensorlite::detail {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using RowCounts = std::vector<std::vector<std::int64_t>>;  // By worker, and then by replica.
 
 /// Adds the time for which it lives to `seconds`.
@@ -23,7 +22,7 @@ class Timed {
   explicit Timed(double& seconds) : seconds_(seconds) {}
   Timed(const Timed&) = delete;
   Timed& operator=(const Timed&) = delete;
-  ~Timed() { seconds_ += std::chrono::duration<double>(Clock::now() - start_).count(); }
+  ~Timed() { seconds_ += seconds_since(start_); }
 
  private:
   double& seconds_;

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what more cores give, and what too many threads or trainings cost.
+"""Measures what too many threads or trainings cost.
 
 Each figure is the median of interleaved pairs of runs, with the lowest and highest in brackets.
 """
@@ -13,22 +13,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from compare_peers import ROOT, positive, run_for_json
-
-WORKLOADS = (
-    "mlp:4-8-1:8",
-    "mlp:16-32-1:32",
-    "mlp:16-32-16-1:128",
-    "mlp:300-40-10:33",
-    "mlp:20-100-50-3:77",
-    "mlp-small",
-    "mlp:700-900-5:7",
-    "mlp:314-128-128-1:256",
-    "mlp:50-300-200-10:199",
-    "mlp:784-512-10:64",
-    "mlp-medium",
-    "mlp-wide",
-)
+from compare_peers import ROOT, positive
 
 
 def report(name: str, above: Callable[[], float], below: Callable[[], float], pairs: int) -> None:
@@ -37,11 +22,6 @@ def report(name: str, above: Callable[[], float], below: Callable[[], float], pa
     medians = " / ".join(f"{statistics.median(side):,.1f}" for side in zip(*times, strict=True))
     spread = f"[{min(ratios):.2f}, {max(ratios):.2f}]"
     print(f"{name:<44} {statistics.median(ratios):5.2f} {spread}  {medians}", flush=True)
-
-
-def step_microseconds(args: argparse.Namespace, workload: str, threads: int) -> float:
-    flags = ["--workload", workload, "--threads", threads, "--seconds", args.seconds]
-    return float(run_for_json([args.bin / "train_step", *flags])["us_per_step"])
 
 
 def seconds_for_all(commands: Sequence[Sequence[str]]) -> float:
@@ -54,17 +34,10 @@ def seconds_for_all(commands: Sequence[Sequence[str]]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=WORKLOADS)
     parser.add_argument("--pairs", type=positive, default=3)
-    parser.add_argument("--seconds", type=float, default=0.5, help="of each train_step run")
     parser.add_argument("--bin", type=Path, default=ROOT / "build" / "bin")
     args = parser.parse_args()
     cores = len(os.sched_getaffinity(0))
-
-    print(f"A step's microseconds on 1 thread over those on {cores}:")
-    for workload in args.workloads:
-        step = partial(step_microseconds, args, workload)
-        report(workload, partial(step, 1), partial(step, cores), args.pairs)
 
     print("Seconds to train on the diamonds:")
     train = [str(args.bin / "tensorlite"), "train", str(ROOT / "data" / "diamonds.csv")]

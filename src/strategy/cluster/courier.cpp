@@ -1,4 +1,4 @@
-#include "strategy/cluster/workers/courier.h"
+#include "strategy/cluster/courier.h"
 
 #include "strategy/cluster/quiet_thread.h"
 
