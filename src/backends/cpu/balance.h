@@ -20,8 +20,12 @@ inline constexpr std::int64_t products_per_takeover = 1 << 22;
 template <class Function>
 void parallel_balanced(int threads, std::int64_t count, std::int64_t products,
                        const Function& function) {
+  if (threads == 1) {
+    function(0, Range{0, count});
+    return;
+  }
   const std::int64_t least = ceil_div(products_per_takeover, std::max<std::int64_t>(products, 1));
-  if (threads == 1 || count < 2 * least * threads) {
+  if (count < 2 * least * threads) {
     parallel(threads, threads, [&function, count, threads](int thread) {
       function(thread, share(count, threads, thread));
     });

@@ -11,8 +11,8 @@
 
 #include <numeric>
 
+#include "backends/cpu/balance.h"
 #include "backends/cpu/kernels/sum_order.h"
-#include "backends/cpu/thread_pool.h"
 
 namespace tensorlite::detail::cpu {
 namespace {
@@ -54,20 +54,19 @@ class Convolution final : public Kernel {
       : Convolution(spec, Window::from(spec.attributes), spec.op == Op::conv_input_back) {}
 
   void run(const Call& call) const override {
-    parallel(threads_, threads_, [this, &call](int thread) {
-      const std::int64_t blocks = ceil_div(channels_.columns, width_);
-      const int column_parts = threads_ / row_parts_;
-      const Range own = share(channels_.groups * blocks, column_parts, thread % column_parts);
-      const auto block_at = [&](std::int64_t index) {
-        return block_of(index / depth_blocks_ / blocks, index / depth_blocks_ % blocks,
-                        index % depth_blocks_);
-      };
+    const std::int64_t blocks = ceil_div(channels_.columns, width_);
+    const std::int64_t per_band = channels_.groups * blocks;
+    const std::int64_t units = per_band * row_parts_ * bands_;
+    const auto block_at = [&](std::int64_t index) {
+      const std::int64_t within = index / depth_blocks_ % per_band;
+      return block_of(within / blocks, within % blocks, index % depth_blocks_);
+    };
+    parallel_balanced(threads_, units, products_ / units, [&](int thread, Range own) {
       const std::int64_t end = own.end * depth_blocks_;
-      for (int band = 0; band < bands_; ++band) {
-        for (std::int64_t index = own.begin * depth_blocks_; index < end; ++index) {
-          run_block(call, block_at(index), index + 1 < end ? block_at(index + 1) : Block{},
-                    thread / column_parts * bands_ + band, call.scratch + thread * thread_bytes_);
-        }
+      for (std::int64_t index = own.begin * depth_blocks_; index < end; ++index) {
+        run_block(call, block_at(index), index + 1 < end ? block_at(index + 1) : Block{},
+                  static_cast<int>(index / depth_blocks_ / per_band),
+                  call.scratch + thread * thread_bytes_);
       }
     });
   }
@@ -108,8 +107,8 @@ class Convolution final : public Kernel {
 
     // Threads that share the pixels each pack all of the weight, so few pixels are not shared.
     const std::int64_t pixels = to_[0] * to_[1] * to_[2];
-    threads_ = threads_for(to_[0] * window.output_pixels() * spec.inputs[1].numel(),
-                           products_per_thread, spec.threads);
+    products_ = to_[0] * window.output_pixels() * spec.inputs[1].numel();
+    threads_ = threads_for(products_, products_per_thread, spec.threads);
     const std::int64_t panels = ceil_div(channels_.columns, blocking::widest_panel);
     const int column_parts =
         pixels / threads_ < 4 * listed_rows
@@ -121,6 +120,8 @@ class Convolution final : public Kernel {
       const std::int64_t bytes = spec.inputs[0].bytes() + spec.output.bytes();
       bands_ = threads_for(std::min(bytes / (caches().second / 2), pixels / (2 * listed_rows)),
                            row_parts_, 1 << 16);
+    } else if (threads_ > 1) {  // So that one thread can take some over from another.
+      bands_ = threads_for(pixels / row_parts_, 4 * listed_rows, 8);
     }
     keeps_order_ = pixels / row_parts_ < 2 * listed_rows && block_taps_ == taps_ &&
                    weight_.channel_stride == taps_ * weight_.tap_stride;
@@ -315,6 +316,7 @@ class Convolution final : public Kernel {
   /// read.
   bool keeps_order_ = false;
   int threads_ = 1;
+  std::int64_t products_ = 0;
   int row_parts_ = 1;
   int bands_ = 1;  // Of each of those parts.
   std::int64_t packed_bytes_ = 0;

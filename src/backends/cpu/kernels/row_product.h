@@ -16,6 +16,8 @@ class RowProduct : public Pooled {
   [[nodiscard]] std::int64_t band_rows() const { return band_rows_; }
   /// The threads that are worth it for bands.
   [[nodiscard]] int threads() const { return threads_; }
+  /// The multiplications for each row of a band.
+  [[nodiscard]] std::int64_t products_per_row() const { return shape_.n * shape_.k; }
   /// For each thread with bands, or else for all.
   [[nodiscard]] std::int64_t scratch_bytes() const { return scratch_bytes_; }
   [[nodiscard]] std::int64_t memo_bytes() const { return whole_ ? whole_->memo_bytes : 0; }

@@ -1,11 +1,11 @@
 // Runs row programs and lone elementwise ops. A tile of rows goes through all the steps, one loop
 // for each, while it is in the first-level cache.
 
+#include "backends/cpu/balance.h"
 #include "backends/cpu/kernels/column_sums.h"
 #include "backends/cpu/kernels/loops.h"
 #include "backends/cpu/kernels/random.h"
 #include "backends/cpu/kernels/row_product.h"
-#include "backends/cpu/thread_pool.h"
 #include "core/elements.h"
 
 namespace tensorlite::detail::cpu {
@@ -68,9 +68,12 @@ class RowKernel final : public Kernel {
     if (!plan_.column_sums.empty()) {
       order_ = {plan_.rows, spec.tree};
     }
-    grain_ = ceil_div(cache_line, plan_.width);
-    threads_ = threads_for(
-        plan_.column_sums.empty() ? ceil_div(plan_.rows, grain_) : order_.chains(), 1, threads_);
+    grain_ = round_up(ceil_div(cache_line, plan_.width), band_rows_ > 0 ? product_tile_rows : 1);
+    units_ = plan_.column_sums.empty() ? ceil_div(plan_.rows, grain_) : order_.chains();
+    threads_ = threads_for(units_, 1, threads_);
+    products_ = (work * (products_per_thread / elements_per_thread) +
+                 (band_rows_ > 0 ? plan_.rows * product_->products_per_row() : 0)) /
+                std::max<std::int64_t>(units_, 1);
 
     // The blocks of the column sums, any whole product, and then each thread's own.
     sum_size_ = round_up(order_.chains() * plan_.width, cache_line);
@@ -91,9 +94,11 @@ class RowKernel final : public Kernel {
     if (plan_.moves.empty()) {
       return;
     }
-    parallel(threads_, threads_, [&](int thread) {
-      run_rows(call, rows_of(thread), static_cast<T*>(product),
-               call.scratch + own_ + thread * thread_bytes_);
+    SmallVector<bool, 64> has_begun;
+    has_begun.resize(threads_);
+    parallel_balanced(threads_, units_, products_, [&](int thread, Range units) {
+      run_rows(call, rows_of(units), !std::exchange(has_begun[thread], true),
+               static_cast<T*>(product), call.scratch + own_ + thread * thread_bytes_);
     });
     if constexpr (is_float) {
       for (std::size_t sum = 0; sum < plan_.column_sums.size(); ++sum) {
@@ -106,6 +111,7 @@ class RowKernel final : public Kernel {
   }
 
  private:
+  static constexpr std::int64_t product_tile_rows = 6;
   static constexpr bool is_float = std::is_same_v<T, float>;
 
   struct Tile {
@@ -130,12 +136,11 @@ class RowKernel final : public Kernel {
     return loop_for<T>(move.op, move.dtype);
   }
 
-  [[nodiscard]] Range rows_of(int thread) const {
+  [[nodiscard]] Range rows_of(Range units) const {
     if (plan_.column_sums.empty()) {
-      return share(plan_.rows, threads_, thread, grain_);
+      return {units.begin * grain_, std::min(units.end * grain_, plan_.rows)};
     }
-    const Range chains = share(order_.chains(), threads_, thread);
-    return {order_.first_row(chains.begin), order_.first_row(chains.end)};
+    return {order_.first_row(units.begin), order_.first_row(units.end)};
   }
 
   [[nodiscard]] T* blocks_of(const Call& call, std::size_t sum) const {
@@ -159,15 +164,16 @@ class RowKernel final : public Kernel {
     return bases;
   }
 
-  void run_rows(const Call& call, Range range, T* product, std::byte* scratch) const {
+  void run_rows(const Call& call, Range range, bool is_first, T* product,
+                std::byte* scratch) const {
     T** const bases = set_up(call, scratch);
     for (std::int64_t band = range.begin; band < range.end;) {
       const std::int64_t end = band_rows_ > 0 ? std::min(band + band_rows_, range.end) : range.end;
       std::int64_t origin = 0;  // The row at `product`.
       if constexpr (is_float) {
         if (band_rows_ > 0) {
-          product =
-              product_->multiply_band(call, band, end - band, band == range.begin, scratch + band_);
+          product = product_->multiply_band(call, band, end - band, is_first && band == range.begin,
+                                            scratch + band_);
           origin = band;
         }
       }
@@ -249,7 +255,9 @@ class RowKernel final : public Kernel {
   SmallVector<DType, 3> constant_dtypes_;
   std::unique_ptr<RowProduct> product_;
   std::int64_t band_rows_ = 0;
-  std::int64_t grain_ = 1;  // Of a thread's rows.
+  std::int64_t grain_ = 1;
+  std::int64_t units_ = 1;  // That threads share out: `grain_` rows, or a chain of the column sums.
+  std::int64_t products_ = 0;  // As many multiplications take as long as a unit.
   int threads_ = 1;
   std::int64_t sum_size_ = 0;
   // Offsets in bytes: in the scratch memory, and then in a thread's own.
