@@ -96,6 +96,7 @@ TEST(Passes, GateThePooledGradientOfAReLU) {
   };
   const Batch batch{randn({1, 2, 12, 12})};
   Trainer trainer(model.clone(), loss, {.strategy = one_thread()});
+  trainer.step(batch);
   const Profiler profiler(1);
   trainer.step(batch);
   const auto is_gate = Field(&OpProfile::name, HasSubstr("gate"));

@@ -14,8 +14,7 @@ namespace tensorlite::detail::cpu {
 class ColumnSums {
  public:
   ColumnSums() = default;
-  ColumnSums(std::int64_t rows, RowTree tree) {
-    constexpr std::int64_t longest = 32;
+  ColumnSums(std::int64_t rows, RowTree tree, std::int64_t longest = 32) {
     sum_order::for_chains(
         {{0, rows}, tree, longest},
         [this](RowRange chain) {

@@ -33,6 +33,18 @@ void activate(const Product<T>& p) {
 template <class T>
 constexpr std::int64_t terms_at_once = std::is_same_v<T, float> ? sum_order::run_terms : 0;
 
+/// Lists the chains of a run in `room`.
+std::span<const Chain> chains_of(const sum_order::Terms& terms, Chain* room) {
+  Chain* next = room;
+  sum_order::for_chains(
+      terms,
+      [&](RowRange chain) {
+        *next++ = {static_cast<std::int16_t>(chain.count), 0};
+      },
+      [&] { ++next[-1].merges; });
+  return {room, next};
+}
+
 template <class T, class Multiply>
 void multiply_in_runs(const Product<T>& p, RowTree tree, T* spares, Multiply multiply) {
   const auto matrix_of = [&](int sum) {
@@ -48,14 +60,8 @@ void multiply_in_runs(const Product<T>& p, RowTree tree, T* spares, Multiply mul
       part.gate = {};
     }
     std::array<Chain, sum_order::run_terms> chains;  // NOLINT(*-member-init)
-    if (std::size_t count = 0; !terms.is_chain()) {
-      sum_order::for_chains(
-          terms,
-          [&](RowRange chain) {
-            chains[count++] = {static_cast<std::int16_t>(chain.count), 0};
-          },
-          [&] { ++chains[count - 1].merges; });
-      part.chains = {chains.data(), count};
+    if (!terms.is_chain()) {
+      part.chains = chains_of(terms, chains.data());
     }
     multiply(part);
   };
@@ -84,6 +90,10 @@ Multiplier<T>::Multiplier(std::int64_t m, std::int64_t n, std::int64_t k, RowTre
         std::max(simd::dense_scratch(m, n, k), break_even_ > 0 ? simd::sparse_scratch(m, n, k) : 0);
   } else {
     spare_ = std::min(k, sum_order::longest_chain) * simd::doubles_per_term;
+  }
+  if (k > 0 && k <= terms_at_once<T> && !terms.is_chain()) {
+    chains_.resize(k);
+    chains_.resize(chains_of(terms, chains_.data()).size());
   }
   spare_ = round_up(spare_, cache_line);
   const int spares = sum_order::spare_sums(terms, terms_at_once<T>);
@@ -117,6 +127,13 @@ void Multiplier<T>::operator()(const Product<T>& p, T* scratch) const {
   };
   if (!p.sums_rows && sum_order::is_one_chain(p.k)) {
     multiply(p);
+    return;
+  }
+  if (!chains_.empty()) {
+    Product<T> run = p;
+    run.sums_rows = true;
+    run.chains = {chains_.data(), chains_.size()};
+    multiply(run);
     return;
   }
   const std::int64_t rows = has_spares_ ? blocking::even_block(p.m, spare_rows) : p.m;

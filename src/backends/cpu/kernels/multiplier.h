@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tensorlite/detail/small_vector.h>
+
 #include <algorithm>
 #include <type_traits>
 
@@ -25,6 +27,7 @@ class Multiplier {
 
  private:
   RowTree tree_;
+  SmallVector<Chain, 16> chains_;  // If the tree has several, and is one run.
   double break_even_ = 0;
   bool has_spares_ = false;
   std::int64_t spare_ = 0;  // Where in the scratch memory the spare sums begin.

@@ -11,8 +11,9 @@ namespace {
 
 constexpr std::int64_t row_grain = 2;
 /// The least that is cut off a thread's part of c. Each cut packs one of the operands again.
+constexpr std::int64_t strip_products = 1 << 27;
 constexpr std::int64_t strip_rows = 192;
-constexpr std::int64_t strip_columns = 2 * blocking::widest_panel;
+constexpr std::int64_t strip_columns = 4 * blocking::widest_panel;
 
 /// The last two axes. The stride of an axis of size 1 is free, and 1 is the most useful.
 template <class T>
@@ -57,8 +58,9 @@ class ProductKernel final : public Kernel {
     multiply_ = {rows, columns, p.k, spec.tree};
     has_strips_of_rows_ = rows / strip_rows > columns / strip_columns;
     if (threads_ > 1) {
-      strips_ =
-          static_cast<int>(std::max({rows / strip_rows, columns / strip_columns, std::int64_t{1}}));
+      const std::int64_t most = std::max(rows / strip_rows, columns / strip_columns);
+      strips_ = static_cast<int>(
+          std::max<std::int64_t>(std::min(most, rows * columns * p.k / strip_products), 1));
     }
     scratch_bytes = threads_ * multiply_.scratch() * sizeof(T);
     const std::int64_t packed = packed_size<T>(p.n, p.k);

@@ -69,6 +69,7 @@ struct Pass {
   std::int64_t size = 1;
   std::int64_t inner = 1;
   bool is_along_rows = false;  // No axis that counts comes after it.
+  bool is_by_blocks = false;   // And it adds up a whole batch.
   std::int64_t columns = 1;    // That a task takes.
   int threads = 1;
   std::size_t order = 0;
@@ -119,9 +120,12 @@ class Reduction final : public Kernel {
     for (Pass& pass : passes_) {
       pass.result = blocks_;
       blocks_ += &pass != &passes_.back() ? round_up(pass.outer * pass.inner, cache_line) : 0;
-      if (!pass.is_along_rows) {
+      pass.is_by_blocks = pass.is_along_rows && !spec.tree.is_block(spec.tree.all());
+      if (!pass.is_along_rows || pass.is_by_blocks) {
         pass.order = orders_.size();
-        const ColumnSums& order = orders_.emplace_back(pass.size, spec.tree);
+        const ColumnSums& order =
+            pass.is_by_blocks ? orders_.emplace_back(pass.size, spec.tree, sum_order::endless)
+                              : orders_.emplace_back(pass.size, spec.tree);
         per_thread_ = std::max(per_thread_, round_up(order.chains() * pass.columns, cache_line));
       }
     }
@@ -133,9 +137,13 @@ class Reduction final : public Kernel {
     const T* in = call.input<T>(0);
     for (const Pass& pass : passes_) {
       T* const out = &pass == &passes_.back() ? call.output_as<T>() : scratch + pass.result;
+      if (pass.is_by_blocks) {
+        *out = reduce_blocks(orders_[pass.order], in, scratch + blocks_);
+        return;
+      }
       parallel(pass.threads, pass.threads, [&](int thread) {
         if (pass.is_along_rows) {
-          reduce_rows(pass, share(pass.outer, pass.threads, thread), in, out);
+          reduce_rows(pass.size, share(pass.outer, pass.threads, thread), in, out);
         } else {
           reduce_columns(pass, thread, in, out, scratch + blocks_ + thread * per_thread_);
         }
@@ -145,15 +153,23 @@ class Reduction final : public Kernel {
   }
 
  private:
-  static void reduce_rows(const Pass& pass, Range rows, const T* in, T* out) {
+  static void reduce_rows(std::int64_t size, Range rows, const T* in, T* out) {
     if constexpr (Kind != Op::prod && std::is_same_v<T, float>) {
-      simd::reduce_rows(Kind, {in + rows.begin * pass.size, pass.size}, out + rows.begin,
-                        rows.size(), pass.size);
+      simd::reduce_rows(Kind, {in + rows.begin * size, size}, out + rows.begin, rows.size(), size);
     } else {
       for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-        out[row] = reduce_run<Kind>(in + row * pass.size, pass.size);
+        out[row] = reduce_run<Kind>(in + row * size, size);
       }
     }
+  }
+
+  static T reduce_blocks(const ColumnSums& order, const T* in, T* sums) {
+    for (std::int64_t block = 0; block < order.chains(); ++block) {
+      const std::int64_t first = order.first_row(block);
+      reduce_rows(order.first_row(block + 1) - first, {0, 1}, in + first, sums + block);
+    }
+    order.fold(1, sums, combine_halves<Kind, T>);
+    return sums[0];
   }
 
   void reduce_columns(const Pass& pass, int thread, const T* in, T* out, T* blocks) const {
@@ -190,8 +206,7 @@ bool reduction_follows_tree(const KernelSpec& spec) {
   if (spec.inputs[0].numel() == 0) {
     return true;
   }
-  const SmallVector<Pass, 2> passes = passes_of(spec);
-  return spec.row_axes[0] == 0 && passes.size() == 1 && !passes[0].is_along_rows;
+  return spec.row_axes[0] == 0 && passes_of(spec).size() == 1;
 }
 
 KernelPtr make_reduction(const KernelSpec& spec) {
