@@ -42,16 +42,20 @@ if(NOT ICU_FOUND)
     "Ubuntu), or add its prefix to CMAKE_PREFIX_PATH.")
 endif()
 
-# Everything but the cluster code. Each layer adds its own sources.
-tensorlite_add_library(local)
-add_library(tensorlite::local ALIAS tensorlite_local)
-tensorlite_use_headers(tensorlite_local fast_float/fast_float.h libfast-float-dev)
-tensorlite_use_headers(tensorlite_local nlohmann/json.hpp nlohmann-json3-dev)
-target_link_libraries(tensorlite_local PRIVATE ICU::i18n ICU::uc ICU::data)
-
+# Tensors, modules and training in one process. Each layer adds its own sources.
+tensorlite_add_library(core)
+add_library(tensorlite::core ALIAS tensorlite_core)
+tensorlite_use_headers(tensorlite_core nlohmann/json.hpp nlohmann-json3-dev)
+target_link_libraries(tensorlite_core PRIVATE ICU::uc ICU::data)
 foreach(layer core compiler backends autograd nn optim io data strategy train)
   add_subdirectory(src/${layer})
 endforeach()
+
+# With the tables and their estimators, that is everything but the cluster code.
+tensorlite_add_library(local)
+add_library(tensorlite::local ALIAS tensorlite_local)
+target_link_libraries(tensorlite_local PUBLIC tensorlite_core)
+add_subdirectory(src/tables)
 
 # Every part that was built.
 add_library(tensorlite_all INTERFACE)

@@ -2,7 +2,8 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tensorlite)
 
-install(TARGETS tensorlite_local tensorlite_all EXPORT tensorlite-targets)
+set_target_properties(tensorlite_local PROPERTIES INSTALL_RPATH $ORIGIN)
+install(TARGETS tensorlite_core tensorlite_local tensorlite_all EXPORT tensorlite-targets)
 if(TENSORLITE_WITH_CLUSTER)
   set_target_properties(tensorlite_cluster PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS tensorlite_cluster tensorlite_anchor EXPORT tensorlite-targets

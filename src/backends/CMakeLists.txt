@@ -1,4 +1,4 @@
-target_sources(tensorlite_local PRIVATE
+target_sources(tensorlite_core PRIVATE
   backends.cpp
   cpu/executable.cpp
   cpu/isa.cpp
@@ -57,12 +57,12 @@ target_sources(tensorlite_local PRIVATE
 # Clang's tools refuse these flags.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT TENSORLITE_FOR_CLANG_TOOLS)
   set_source_files_properties(cpu/simd/elementwise.cpp cpu/simd/scores.cpp
-    TARGET_DIRECTORY tensorlite_local PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+    TARGET_DIRECTORY tensorlite_core PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
-tensorlite_use_headers(tensorlite_local hwy/highway.h libhwy-dev)
+tensorlite_use_headers(tensorlite_core hwy/highway.h libhwy-dev)
 
 if(TENSORLITE_WITH_CUDA)
   add_subdirectory(cuda)
 else()
-  target_sources(tensorlite_local PRIVATE cuda/absent.cpp)
+  target_sources(tensorlite_core PRIVATE cuda/absent.cpp)
 endif()

@@ -1,4 +1,4 @@
-target_sources(tensorlite_local PRIVATE
+target_sources(tensorlite_core PRIVATE
   buffer_plan.cpp
   channels_last.cpp
   cost.cpp

@@ -1,43 +1,10 @@
-target_sources(tensorlite_local PRIVATE
+target_sources(tensorlite_core PRIVATE
   batch_origin.cpp
-  binary_rows.cpp
-  block_cache.cpp
-  cell_reader.cpp
-  cells.cpp
-  census.cpp
-  column_kind.cpp
-  conformed.cpp
-  conversions.cpp
-  csv_layout.cpp
-  csv_records.cpp
-  csv_rows.cpp
-  csv_sample.cpp
   dataset.cpp
   dataset_files.cpp
   dataset_pipeline.cpp
   dataset_stream.cpp
-  dates.cpp
-  encoder.cpp
-  feature_choice.cpp
-  feature_fit.cpp
-  input_check.cpp
-  local_numbers.cpp
-  notes.cpp
-  other_formats.cpp
   prefetch.cpp
   prefetch_policy.cpp
-  raw_blocks.cpp
-  reader.cpp
-  reading.cpp
   sequences.cpp
-  split.cpp
-  survey.cpp
-  table.cpp
-  table_stream.cpp
-  table_tensors.cpp
-  totals.cpp
-  unicode.cpp
-  verdict.cpp
-  vocabulary.cpp
-  world_names.cpp
 )

@@ -1,7 +1,6 @@
 #include <tensorlite/core/creation.h>
 #include <tensorlite/core/ops.h>
 #include <tensorlite/data/dataset.h>
-#include <tensorlite/data/table.h>
 
 #include <algorithm>
 #include <string_view>
@@ -11,7 +10,6 @@
 #include "core/thread_state.h"
 #include "data/dataset_pipeline.h"
 #include "data/sequences.h"
-#include "data/table_tensors.h"
 
 namespace tensorlite {
 
@@ -113,17 +111,6 @@ Dataset Dataset::from_tensors(const Batch& tensors) {
     return gather_rows(tensors, indices, part);
   };
   return Dataset({.rows = rows, .load = load, .tensors = tensors});
-}
-
-Dataset Dataset::from_table(const Table& table,
-                            const std::vector<std::vector<std::string>>& columns) {
-  return from_table(table, columns, Table());
-}
-
-Dataset Dataset::from_table(const Table& table,
-                            const std::vector<std::vector<std::string>>& columns,
-                            const Table& vocabulary) {
-  return from_tensors(detail::TableTensors(columns, vocabulary)(table));
 }
 
 Dataset Dataset::from_function(std::int64_t rows, std::function<Batch(const Indices&)> load) {

@@ -1,6 +1,5 @@
-target_sources(tensorlite_local PRIVATE
+target_sources(tensorlite_core PRIVATE
   checkpoint.cpp
-  encodings.cpp
   event_writer.cpp
   files.cpp
   input.cpp
@@ -16,11 +15,11 @@ target_sources(tensorlite_local PRIVATE
   tfrecord.cpp
   utf8.cpp
 )
-tensorlite_use_headers(tensorlite_local xxhash.h libxxhash-dev)
+tensorlite_use_headers(tensorlite_core xxhash.h libxxhash-dev)
 
 if(TENSORLITE_WITH_ZLIB)
-  target_sources(tensorlite_local PRIVATE gzip.cpp)
-  target_link_libraries(tensorlite_local PRIVATE ZLIB::ZLIB)
+  target_sources(tensorlite_core PRIVATE gzip.cpp)
+  target_link_libraries(tensorlite_core PRIVATE ZLIB::ZLIB)
 else()
-  target_sources(tensorlite_local PRIVATE no_gzip.cpp)
+  target_sources(tensorlite_core PRIVATE no_gzip.cpp)
 endif()

@@ -62,4 +62,8 @@ std::string escaped(std::string_view text, std::size_t most_bytes) {
   return text.empty() ? result : result + "...";
 }
 
+std::string shown(std::string_view text) {
+  return detail::text("'{}'", escaped(text, longest_shown));
+}
+
 }  // namespace tensorlite::detail

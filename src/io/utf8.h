@@ -15,4 +15,8 @@ std::int32_t take_character(std::string_view& text);
 [[nodiscard]] std::string escaped(std::string_view text,
                                   std::size_t most_bytes = std::string::npos);
 
+inline constexpr std::size_t longest_shown = 60;
+/// In quotes, escaped, and cut short if long.
+[[nodiscard]] std::string shown(std::string_view text);
+
 }  // namespace tensorlite::detail

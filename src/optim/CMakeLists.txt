@@ -1,4 +1,4 @@
-target_sources(tensorlite_local PRIVATE
+target_sources(tensorlite_core PRIVATE
   accumulator.cpp
   gradients.cpp
   optimizer.cpp

@@ -1,4 +1,4 @@
-target_sources(tensorlite_local PRIVATE
+target_sources(tensorlite_core PRIVATE
   arrangements.cpp
   compile.cpp
   job/address.cpp

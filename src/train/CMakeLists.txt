@@ -1,4 +1,4 @@
-target_sources(tensorlite_local PRIVATE
+target_sources(tensorlite_core PRIVATE
   fit.cpp
   gpu_table.cpp
   held_checkpoint.cpp
@@ -20,5 +20,3 @@ target_sources(tensorlite_local PRIVATE
   trainer_saving.cpp
   trainer_steps.cpp
 )
-add_subdirectory(dnn)
-add_subdirectory(page)

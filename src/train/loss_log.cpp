@@ -6,7 +6,7 @@ namespace tensorlite::detail {
 
 using namespace std::chrono_literals;
 
-void LossLog::write_to(const std::string& folder, std::int64_t first_step, WarningCallback warn) {
+void LossLog::write_to(const std::string& folder, std::int64_t first_step, Warn warn) {
   events_.emplace(folder, first_step);
   warn_ = std::move(warn);
   speed_since_ = Clock::now();

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <tensorlite/io/event_writer.h>
-#include <tensorlite/train/estimator.h>
+#include <tensorlite/train/step_report.h>
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -13,9 +14,11 @@ namespace tensorlite::detail {
 /// A run's losses, thinned out as it gets longer, and written for TensorBoard as they come.
 class LossLog {
  public:
+  using Warn = std::function<void(const std::string& warning)>;
+
   /// Also writes them to `folder`. If that fails later, `warn` is told and the run goes on; without
   /// it the Error is thrown.
-  void write_to(const std::string& folder, std::int64_t first_step, WarningCallback warn = {});
+  void write_to(const std::string& folder, std::int64_t first_step, Warn warn = {});
 
   /// Whether a loss is worth waiting for a GPU, so that TensorBoard keeps up.
   [[nodiscard]] bool wants_loss() const;
@@ -38,7 +41,7 @@ class LossLog {
   std::int64_t open_losses_ = 0;
 
   std::optional<EventWriter> events_;
-  WarningCallback warn_;
+  Warn warn_;
   Clock::time_point last_added_;
   Clock::time_point speed_since_;
   std::int64_t examples_before_ = 0;

@@ -7,8 +7,8 @@
 
 #include "compiler/timeline.h"
 #include "core/fail.h"
-#include "data/cells.h"
 #include "io/files.h"
+#include "io/utf8.h"
 
 namespace tensorlite {
 namespace {

@@ -4,9 +4,9 @@
 #include <numeric>
 #include <set>
 
-#include "data/encoder.h"
-#include "data/feature_choice.h"
 #include "support/matchers.h"
+#include "tables/features/encoder.h"
+#include "tables/features/feature_choice.h"
 
 namespace tensorlite::test {
 namespace {

@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include "data/dates.h"
 #include "parsers.h"
 #include "support/tables.h"
+#include "tables/cells/dates.h"
 
 namespace tensorlite::test {
 namespace {

@@ -16,7 +16,11 @@ using Words = std::vector<std::string>;
 
 /// Each may include itself and those before it.
 const Words layers{"detail", "core", "compiler", "backends", "autograd", "nn",
-                   "optim",  "io",   "data",     "strategy", "train"};
+                   "optim",  "io",   "data",     "strategy", "train",    "tables"};
+/// The public headers of the tables, which lie in the folders of other layers.
+const Words of_tables{"tensorlite/data/csv.h",          "tensorlite/data/features.h",
+                      "tensorlite/data/table",          "tensorlite/train/estimator.h",
+                      "tensorlite/train/report_page.h", "tensorlite/train/row_predictor.h"};
 const Words compute_vendors{"hwy/",   "Eigen/",  "eigen3/", "unsupported/Eigen",
                             "dnnl",   "oneapi/", "omp.h",   "cuda",
                             "cublas", "cudnn",   "nccl",    "cub/"};
@@ -48,6 +52,10 @@ std::string broken_rule(const std::string& file, const std::string& header) {
   if (file.starts_with("include/") &&
       starts_with_any(header, {"fmt/", "nlohmann/", "fast_float/", "xxhash"})) {
     return "public headers need no other library";
+  }
+  if (file.starts_with("src/") && !file.starts_with("src/tables/") &&
+      starts_with_any(header, of_tables)) {
+    return "tensorlite::core links without the tables";
   }
   const int own = std::max(layer_of(file, "src/"), layer_of(file, "include/tensorlite/"));
   if (own < 0) {
@@ -92,6 +100,7 @@ TEST(Includes, EachRuleCanBeBroken) {
   EXPECT_NE(broken_rule("src/io/a.cpp", "tensorlite/data/batch.h"), "");
   EXPECT_NE(broken_rule("include/tensorlite/nn/a.h", "tensorlite/train/trainer.h"), "");
   EXPECT_NE(broken_rule("src/train/a.cpp", "tensorlite/tensorlite.h"), "");
+  EXPECT_NE(broken_rule("src/train/a.cpp", "tensorlite/data/table.h"), "");
   EXPECT_NE(broken_rule("src/optim/a.cpp", "hwy/highway.h"), "");
   EXPECT_NE(broken_rule("include/tensorlite/core/a.h", "fmt/core.h"), "");
   EXPECT_NE(broken_rule("cli/main.cpp", "core/fail.h"), "");

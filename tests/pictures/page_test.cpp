@@ -4,9 +4,9 @@
 #include <set>
 
 #include "support/files.h"
+#include "tables/pages/chart.h"
+#include "tables/pages/html.h"
 #include "train/estimator_support.h"
-#include "train/page/chart.h"
-#include "train/page/html.h"
 
 namespace tensorlite::test {
 namespace {

@@ -9,7 +9,7 @@
 #include "estimator_support.h"
 #include "support/files.h"
 #include "support/matchers.h"
-#include "train/dnn/model_guard.h"
+#include "tables/estimator/model_guard.h"
 #include "train/rows_in_all.h"
 
 namespace tensorlite::test {

@@ -6,8 +6,8 @@
 
 #include "estimator_support.h"
 #include "support/matchers.h"
-#include "train/dnn/linear_fit.h"
-#include "train/dnn/metrics.h"
+#include "tables/estimator/linear_fit.h"
+#include "tables/estimator/metrics.h"
 #include "train/rows_in_all.h"
 
 namespace tensorlite::test {

@@ -4,8 +4,8 @@
 
 #include "estimator_support.h"
 #include "support/matchers.h"
-#include "train/dnn/options.h"
-#include "train/dnn/recipe.h"
+#include "tables/estimator/options.h"
+#include "tables/estimator/recipe.h"
 
 namespace tensorlite::test {
 namespace {

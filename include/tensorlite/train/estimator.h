@@ -90,13 +90,6 @@ struct TrainOptions {
   bool keep_stopped_model = true;
 };
 
-/// A point of a loss curve. A regressor's target is standardised.
-struct LossPoint {
-  std::int64_t step = 0;     ///< Of the whole run.
-  std::int64_t network = 0;  ///< A run that chooses its own length trains several in turn.
-  double loss = 0;
-};
-
 struct TrainResult : StepReport {
   std::int64_t rows = 0;   ///< Those with a target and a weight above 0.
   std::int64_t steps = 0;  ///< Those before a resume included; the rest is of this call alone.

@@ -11,6 +11,13 @@ namespace tensorlite {
 /// Where a run's batches come from, which decides what can be done about slow ones.
 enum class InputKind : std::uint8_t { own_loop, dataset, prefetched, table };
 
+/// A point of a loss curve. A regressor's target is standardised.
+struct LossPoint {
+  std::int64_t step = 0;     ///< Of the whole run.
+  std::int64_t network = 0;  ///< A run that chooses its own length trains several in turn.
+  double loss = 0;
+};
+
 /// Shares of a run's time, which sum to 1. Each counts only what the steps waited for.
 struct TimeShares {
   double input = 0;  ///< Waiting for a batch. In a loop of your own, the time between steps.

@@ -47,11 +47,11 @@ function(standin_add_kernels name)
 endfunction()
 
 # The back end's kernels. Linked ahead of the library, they take the place of nvcc's objects.
-get_target_property(kernels tensorlite_local SOURCES)
+get_target_property(kernels tensorlite_core SOURCES)
 list(FILTER kernels INCLUDE REGEX "\\.cu$")
 standin_add_kernels(standin_kernels ${kernels} linked.cpp)
 target_include_directories(standin_kernels PRIVATE
-  $<TARGET_PROPERTY:tensorlite_local,INCLUDE_DIRECTORIES>)
+  $<TARGET_PROPERTY:tensorlite_core,INCLUDE_DIRECTORIES>)
 
 # tensorlite_link_standin(TARGET): the program runs the CUDA back end on the stand-in.
 function(tensorlite_link_standin target)

@@ -11,3 +11,6 @@ endforeach()
 
 add_executable(local_model custom_model.cpp)
 target_link_libraries(local_model PRIVATE tensorlite::local)
+
+add_executable(core_model custom_model.cpp)
+target_link_libraries(core_model PRIVATE tensorlite::core)

@@ -1,4 +1,4 @@
-target_sources(tensorlite_local PRIVATE
+target_sources(tensorlite_core PRIVATE
   blas.cpp
   chain.cpp
   chain.cu
@@ -12,4 +12,4 @@ target_sources(tensorlite_local PRIVATE
   sort.cu
 )
 # Denormal numbers count as zero, as they do on the CPU.
-target_compile_options(tensorlite_local PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--ftz=true>)
+target_compile_options(tensorlite_core PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--ftz=true>)

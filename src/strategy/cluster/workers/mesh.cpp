@@ -15,7 +15,6 @@
 
 #include "core/clock.h"
 #include "core/fail.h"
-#include "data/cells.h"
 
 namespace tensorlite::detail {
 namespace {

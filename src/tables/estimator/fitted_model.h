@@ -1,0 +1,94 @@
+#pragma once
+
+#include <tensorlite/train/estimator.h>
+
+#include <span>
+#include <vector>
+
+#include "tables/estimator/network.h"
+#include "tables/estimator/target.h"
+#include "tables/features/encoder.h"
+
+namespace tensorlite::detail {
+
+/// A weighted sum of the unclipped numbers and the categories. It leaves out the bins.
+struct LinearModel {
+  /// [linear_inputs, outputs]: the slots' inputs in order, and last the bias.
+  std::vector<double> weights{};
+
+  /// Adds its outputs for one encoded row to `sums`.
+  void add_row(const Encoder& encoder, const float* row, std::span<double> sums) const;
+  /// [rows, outputs].
+  [[nodiscard]] std::vector<double> run(const Encoder& encoder, const EncodedRows& encoded,
+                                        RowSpan rows) const;
+};
+
+[[nodiscard]] std::int64_t linear_inputs(const Encoder& encoder);
+
+/// Calls `visit(input, value)` for each input of a LinearModel that may not be 0 in `row`.
+template <class Visit>
+void each_linear_input(const Encoder& encoder, const float* row, Visit visit) {
+  std::int64_t offset = 0;
+  for (const Slot& slot : encoder.slots()) {
+    const float x = *row++;
+    if (slot.kind == Slot::Kind::bins) {
+      break;
+    }
+    if (slot.kind == Slot::Kind::number) {
+      visit(offset, x);
+    } else if (x >= 0) {
+      visit(offset + static_cast<std::int64_t>(x), 1.0F);
+    }
+    offset += slot.width;
+  }
+  visit(offset, 1.0F);
+}
+
+/// All that prediction needs. Its answer is the sum of each part's answer times the part's share.
+struct FittedModel {
+  struct Member {
+    Network network;
+    double share = 1;
+  };
+
+  DNNOptions options{};
+  FittedTarget target{};
+  Encoder encoder{};
+  /// How training read the encoder's columns, the targets and the weights.
+  std::vector<ColumnFormat> formats{};
+  std::string encoding{};  ///< That was given for training's files.
+  std::vector<Member> members{};
+  LinearModel linear{};  ///< Also a baseline, whatever its share.
+  double linear_share = 0;
+  std::vector<double> constant{};  ///< The other baseline's answer.
+
+  /// Throws Error if it is not trained.
+  [[nodiscard]] static const FittedModel& of(const Estimator& model) { return model.model(); }
+
+  /// Those of the encoder's columns alone, in the order of `formats`.
+  [[nodiscard]] std::vector<ColumnFormat> input_formats() const;
+  /// With the model's names for those of its columns that are spelt otherwise.
+  [[nodiscard]] Table with_own_names(const Table& table, const WarningCallback& warn) const;
+
+  [[nodiscard]] Network make_network(bool with_bins) const {
+    return {encoder, {with_bins, options.hidden_units, target.outputs()}};
+  }
+  /// Cuts `rows` rows into runs whose answers take little memory, however many outputs there are.
+  [[nodiscard]] std::vector<RowRange> blocks(std::int64_t rows) const;
+  /// One part's answers as [rows, outputs]: probabilities, or standardised predictions. A
+  /// network's stay within the training range, since it knows nothing beyond.
+  [[nodiscard]] std::vector<double> answers(const Network& network, const EncodedRows& encoded,
+                                            RowSpan rows) const;
+  [[nodiscard]] std::vector<double> answers(const LinearModel& model, const EncodedRows& encoded,
+                                            RowSpan rows) const;
+  /// [rows, outputs]: probabilities, or predictions in the targets' units.
+  [[nodiscard]] std::vector<double> predict(const EncodedRows& encoded, RowRange some) const;
+  [[nodiscard]] std::vector<double> predict(const Table& table) const {
+    return predict(encoder.encode(table), {0, table.rows()});
+  }
+};
+
+/// Turns one row's logits into probabilities.
+void softmax_in_place(std::span<double> logits);
+
+}  // namespace tensorlite::detail

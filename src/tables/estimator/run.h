@@ -1,0 +1,18 @@
+#pragma once
+
+#include <tensorlite/train/estimator.h>
+
+#include "tables/estimator/training_set.h"
+
+namespace tensorlite::detail {
+
+struct RunOutcome {
+  std::optional<FittedModel> model;  ///< None if the run was stopped and was not to keep it.
+  TrainResult result;
+};
+
+/// Trains a model, and keeps its checkpoints and saves it as `options` say.
+[[nodiscard]] RunOutcome train_model(const TrainingRows& table, Task task, const DNNOptions& what,
+                                     const TrainOptions& options);
+
+}  // namespace tensorlite::detail

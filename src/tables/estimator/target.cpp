@@ -1,0 +1,99 @@
+#include "tables/estimator/target.h"
+
+#include <cmath>
+
+namespace tensorlite::detail {
+namespace {
+
+/// One target's values, in order, with the weight of all up to each.
+class Distribution {
+ public:
+  Distribution(const Examples& sample, std::size_t target) {
+    const std::size_t targets = sample.targets.size() / sample.table.rows();
+    for (std::int64_t row = 0; row < sample.table.rows(); ++row) {
+      entries_.emplace_back(sample.targets[row * targets + target], sample.weight(row));
+    }
+    std::ranges::sort(entries_);
+    for (std::size_t i = 1; i < entries_.size(); ++i) {
+      entries_[i].second += entries_[i - 1].second;
+    }
+  }
+
+  [[nodiscard]] double quantile(double share) const {
+    return std::ranges::lower_bound(entries_, share * entries_.back().second, {}, &Entry::second)
+        ->first;
+  }
+
+ private:
+  using Entry = std::pair<double, double>;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace
+
+std::int64_t FittedTarget::central(std::size_t target) const {
+  const auto nearest =
+      std::ranges::min_element(quantiles, {}, [](double q) { return std::abs(q - 0.5); });
+  return static_cast<std::int64_t>(target) * per_target() + (nearest - quantiles.begin());
+}
+
+void FittedTarget::keep_in_range(std::span<double> answers) const {
+  for (std::int64_t k = 0, width = outputs(); k < width; ++k) {
+    const TargetScale& scale = scale_of(k);
+    const double low = scale.standardised(scale.minimum);
+    const double high = scale.standardised(scale.maximum);
+    for (std::size_t i = k; i < answers.size(); i += width) {
+      answers[i] = std::clamp(answers[i], low, high);
+    }
+  }
+}
+
+void FittedTarget::finish(std::span<double> answers) const {
+  if (is_class()) {
+    std::ranges::transform(answers, answers.begin(), [](double p) { return std::min(p, 1.0); });
+    return;
+  }
+  for (std::int64_t k = 0, width = outputs(); k < width; ++k) {
+    const TargetScale& scale = scale_of(k);
+    const bool follows_another = k % per_target() > 0;
+    for (std::size_t i = k; i < answers.size(); i += width) {
+      const double y = scale.centre + scale.scale * answers[i];
+      answers[i] = follows_another ? std::max(y, answers[i - 1]) : y;
+    }
+  }
+}
+
+std::vector<TargetScale> fit_scales(const Examples& sample, const ExampleFacts& facts,
+                                    RegressionLoss loss) {
+  std::vector<TargetScale> scales;
+  for (const Moments& moments : facts.targets) {
+    TargetScale scale{moments.mean, std::sqrt(moments.variance()), moments.minimum,
+                      moments.maximum};
+    if (loss != RegressionLoss::mse) {
+      const Distribution values(sample, scales.size());
+      const double interquartile = values.quantile(0.75) - values.quantile(0.25);
+      scale.centre = values.quantile(0.5);
+      scale.scale = interquartile > 0 ? interquartile : scale.scale;
+    }
+    scales.push_back(scale);
+  }
+  return scales;
+}
+
+std::vector<double> fit_constant(const FittedTarget& target, const Examples& sample,
+                                 const ExampleFacts& facts) {
+  std::vector<double> constant(target.outputs());  // The centre, but for these two cases.
+  if (target.is_class()) {
+    std::ranges::transform(facts.class_weights, constant.begin(),
+                           [&](double weight) { return weight / facts.weight; });
+  }
+  for (std::size_t t = 0; t < target.scales.size() && !target.quantiles.empty(); ++t) {
+    const Distribution values(sample, t);
+    std::ranges::transform(
+        target.quantiles, constant.begin() + static_cast<std::int64_t>(t) * target.per_target(),
+        [&](double share) { return target.scales[t].standardised(values.quantile(share)); });
+  }
+  return constant;
+}
+
+}  // namespace tensorlite::detail

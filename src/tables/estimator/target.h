@@ -1,0 +1,78 @@
+#pragma once
+
+#include <tensorlite/train/estimator.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tables/estimator/examples.h"
+
+namespace tensorlite::detail {
+
+/// How one numeric target is standardised.
+struct TargetScale {
+  double centre = 0;
+  double scale = 0;  ///< 0 if it never varied.
+  double minimum = 0;
+  double maximum = 0;
+
+  [[nodiscard]] double standardised(double y) const { return scale > 0 ? (y - centre) / scale : 0; }
+};
+
+/// What a model's outputs stand for: the classes, or target after target, each with its quantiles.
+struct FittedTarget {
+  FittedTarget() = default;
+  /// With no classes or scales yet.
+  FittedTarget(Task kind, const DNNOptions& options)
+      : task(kind),
+        quantiles(options.loss == RegressionLoss::quantile ? options.quantiles
+                                                           : std::vector<double>()) {}
+
+  [[nodiscard]] bool is_class() const { return task == Task::classification; }
+  [[nodiscard]] std::int64_t per_target() const {
+    return std::max<std::int64_t>(1, std::ssize(quantiles));
+  }
+  [[nodiscard]] std::int64_t outputs() const {
+    return is_class() ? std::ssize(classes) : std::ssize(scales) * per_target();
+  }
+  [[nodiscard]] const TargetScale& scale_of(std::int64_t output) const {
+    return scales[output / per_target()];
+  }
+  /// The output that best stands for a target.
+  [[nodiscard]] std::int64_t central(std::size_t target) const;
+
+  /// What one output of a regressor should be in each row.
+  struct Labels {
+    const double* first;
+    std::int64_t stride;
+    TargetScale scale;
+
+    double operator()(std::int64_t row) const { return scale.standardised(first[row * stride]); }
+  };
+  [[nodiscard]] Labels labels(const std::vector<double>& targets, std::int64_t output) const {
+    return {targets.data() + output / per_target(), std::ssize(scales), scale_of(output)};
+  }
+
+  /// These take [rows, outputs]. The first is for a regressor's networks, which know nothing
+  /// beyond the training range. The second turns the blended answers into predictions.
+  void keep_in_range(std::span<double> answers) const;
+  void finish(std::span<double> answers) const;
+
+  Task task = Task::regression;
+  std::vector<double> quantiles;
+  std::vector<TargetScale> scales;
+  std::vector<std::string> classes;
+};
+
+/// From a sample of the rows and the facts about all: by mean and deviation for the squared error,
+/// and for the others so that outliers play no part.
+[[nodiscard]] std::vector<TargetScale> fit_scales(const Examples& sample, const ExampleFacts& facts,
+                                                  RegressionLoss loss);
+/// The answer that is best without looking at a row.
+[[nodiscard]] std::vector<double> fit_constant(const FittedTarget& target, const Examples& sample,
+                                               const ExampleFacts& facts);
+
+}  // namespace tensorlite::detail
