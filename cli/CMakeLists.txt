@@ -16,6 +16,7 @@ tensorlite_warnings(tensorlite_compare)
 
 tensorlite_add_program(tensorlite_cli
   describe.cpp
+  doubts.cpp
   launch/child.cpp
   launch/guard.cpp
   launch/launch.cpp

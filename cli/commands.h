@@ -3,6 +3,7 @@
 #include <tensorlite/train/estimator.h>
 
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -28,6 +29,8 @@ struct Arguments {
   bool importance = false;
   std::vector<std::string> ids{};
   bool is_exact = false;
+  std::optional<double> interval{};
+  bool explains = false;
   std::string onnx{};
 
   std::vector<std::string> targets{};

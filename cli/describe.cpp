@@ -1,7 +1,8 @@
-// The commands that describe a file and the machine.
+// The commands that describe a file, a model and the machine.
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <iomanip>
 #include <iostream>
 #include <unordered_set>
@@ -11,6 +12,10 @@
 
 namespace tensorlite::cli {
 namespace {
+
+const char* name_of(ColumnKind kind) {
+  return std::array{"numeric", "categorical", "date", "time"}.at(static_cast<std::size_t>(kind));
+}
 
 /// What is shown of a column, added up part by part.
 class Summary {
@@ -73,9 +78,7 @@ class Summary {
   }
 
   [[nodiscard]] const std::string& name() const { return name_; }
-  [[nodiscard]] const char* kind() const {
-    return std::array{"numeric", "categorical", "date", "time"}.at(static_cast<std::size_t>(kind_));
-  }
+  [[nodiscard]] const char* kind() const { return name_of(kind_); }
   [[nodiscard]] std::int64_t missing() const { return missing_ + infinite_; }
   [[nodiscard]] std::int64_t infinite() const { return infinite_; }
 
@@ -122,9 +125,79 @@ void print_columns(const std::vector<Summary>& columns) {
   }
 }
 
+/// "a, b".
+std::string joined(const Json& list) {
+  std::string line;
+  for (const Json& item : list) {
+    line += line.empty() ? "" : ", ";
+    line += item.is_string() ? printable(item.get<std::string>()) : item.dump();
+  }
+  return line;
+}
+
+void print_model(const Json& model) {
+  std::cout << "A " << model["task"].get<std::string>() << " model of " << joined(model["targets"])
+            << ", trained for " << model["loss"].get<std::string>() << '\n';
+  if (!model["classes"].empty()) {
+    std::cout << "Classes: " << joined(model["classes"]) << '\n';
+  }
+  if (!model["threshold"].is_null()) {
+    std::cout << "The second is predicted from a probability of " << rounded(model["threshold"])
+              << '\n';
+  }
+  std::cout << "Networks: " << model["networks"] << ", with hidden layers of "
+            << joined(model["hidden_units"]) << "; the linear model's share is "
+            << rounded(model["linear_share"]) << '\n'
+            << "Weights: " << model["parameters"] << ", with the fingerprint "
+            << model["fingerprint"].get<std::string>() << '\n';
+  if (model["interval_rows"] > 0) {
+    std::cout << "Intervals: calibrated on " << model["interval_rows"] << " held-out rows\n";
+  }
+  std::cout << "It reads " << model["columns"].size() << " columns:\n";
+  for (const Json& column : model["columns"]) {
+    std::cout << "  " << printable(column["name"].get<std::string>()) << ": "
+              << column["kind"].get<std::string>();
+    if (column.contains("minimum")) {
+      std::cout << ", " << rounded(column["minimum"]) << " to " << rounded(column["maximum"]);
+    }
+    std::cout << '\n';
+  }
+}
+
+void inspect_model(const std::string& folder, bool as_json) {
+  const bool is_regressor = saved_task(folder) == Task::regression;
+  const ModelSummary model =
+      is_regressor ? DNNRegressor::load(folder).summary() : DNNClassifier::load(folder).summary();
+  Json json = {{"task", is_regressor ? "regression" : "classification"},
+               {"targets", model.targets},
+               {"classes", model.classes},
+               {"threshold", model.threshold ? Json(*model.threshold) : Json()},
+               {"loss", model.loss},
+               {"networks", model.networks},
+               {"hidden_units", model.hidden_units},
+               {"linear_share", model.linear_share},
+               {"parameters", model.parameters},
+               {"fingerprint", model.fingerprint},
+               {"interval_rows", model.interval_rows},
+               {"columns", Json::array()}};
+  for (const ColumnFormat& input : model.inputs) {
+    Json column = {{"name", input.name}, {"kind", name_of(input.kind)}};
+    if (input.kind == ColumnKind::numeric) {
+      column.update({{"minimum", input.minimum}, {"maximum", input.maximum}});
+    }
+    json["columns"].push_back(column);
+  }
+  as_json ? print_json(json) : print_model(json);
+}
+
 }  // namespace
 
 void inspect(const Arguments& arguments) {
+  if (std::error_code error;
+      arguments.data.size() == 1 && std::filesystem::is_directory(arguments.data[0], error)) {
+    inspect_model(arguments.data[0], arguments.json);
+    return;
+  }
   constexpr std::size_t most_categories = 1'000'000;  // In each column of a table on disk.
   CsvOptions options = arguments.csv;
   options.on_warning = warn;

@@ -73,6 +73,17 @@ void add_importance(CLI::App& app, Arguments& arguments) {
   app.add_flag("--importance", arguments.importance, "Show how much each column matters");
 }
 
+CLI::Validator share() {
+  return number<double>("between 0 and 1", [](double x) { return x > 0 && x < 1; });
+}
+
+void add_threshold(CLI::App& app, Arguments& arguments) {
+  app.add_option("--threshold", arguments.model.threshold,
+                 "The probability from which the second of two classes is predicted")
+      ->check(share())
+      ->type_name("P");
+}
+
 void add_model_dir(CLI::App& app, Arguments& arguments) {
   app.add_option("MODEL_DIR", arguments.model_dir, "A folder that train wrote")
       ->required()
@@ -83,6 +94,7 @@ void add_saved_model(CLI::App& app, Arguments& arguments) {
   add_model_dir(app, arguments);
   add_files(app, arguments);
   add_threads(app, arguments);
+  add_threshold(app, arguments);
 }
 
 void add_splits(CLI::App& app, Arguments& arguments) {
@@ -128,7 +140,7 @@ void add_loss(CLI::App& app, Arguments& arguments) {
       ->check(CLI::IsMember(losses))
       ->type_name("NAME");
   add_list(app, "--quantiles", model.quantiles, "To predict, with that loss (0.1,0.5,0.9)")
-      ->check(number<double>("between 0 and 1", [](double x) { return x > 0 && x < 1; }))
+      ->check(share())
       ->each([choose](const std::string& /*value*/) { choose("quantile"); })
       ->type_name("X,X");
   app.add_option("--huber-delta", model.huber_delta, "Default: the target's interquartile range")
@@ -183,6 +195,7 @@ void add_training(CLI::App& app, Arguments& arguments) {
       ->check(fraction())
       ->type_name("P");
   add_loss(app, arguments);
+  add_threshold(app, arguments);
   const auto add_count = [&](const char* name, auto& value, const char* help) {
     return app.add_option(name, value, help)->transform(whole_number(1))->type_name("N");
   };
@@ -336,6 +349,12 @@ void add_commands(CLI::App& app, Flags& flags) {
 
   CLI::App& predicting = add("predict", predict, "Print a prediction for each row, as CSV");
   add_saved_model(predicting, arguments);
+  predicting
+      .add_option("--interval", arguments.interval,
+                  "Add bounds that hold this share of the targets")
+      ->check(share())
+      ->type_name("LEVEL");
+  predicting.add_flag("--explain", arguments.explains, "Add what each column contributes");
   add_list(predicting, "--id", arguments.ids, "Columns to copy after the predictions")
       ->type_name("A,B");
   predicting.add_flag("--exact", arguments.is_exact,
@@ -349,7 +368,8 @@ void add_commands(CLI::App& app, Flags& flags) {
       ->check(filled())
       ->type_name("FILE");
 
-  CLI::App& inspecting = add("inspect", inspect, "Show how a file is read");
+  CLI::App& inspecting =
+      add("inspect", inspect, "Show how a file is read, or describe a saved model");
   add_files(inspecting, arguments);
   add_column_flags(inspecting, arguments.csv);
   add_json(inspecting, arguments);

@@ -74,12 +74,8 @@ std::vector<std::string> find_targets(const Arguments& arguments, const Table& c
 
 bool has_a_whole_row(const TableStream& table, const std::vector<std::string>& targets) {
   bool has_one = false;
-  table.for_each([&](const Table& part) {
-    for (std::int64_t row = 0; row < part.rows() && !has_one; ++row) {
-      has_one = std::ranges::none_of(
-          targets, [&](const std::string& name) { return part.column(name).text(row).empty(); });
-    }
-  });
+  table.for_each(
+      [&](const Table& part) { has_one = has_one || cli::has_a_whole_row(part, targets); });
   return has_one;
 }
 
@@ -119,6 +115,17 @@ TableStream read_like(const Table& training, const std::string& path, const DNNO
 }
 
 }  // namespace
+
+bool has_a_whole_row(const Table& table, const std::vector<std::string>& targets) {
+  for (std::int64_t row = 0; row < table.rows(); ++row) {
+    if (std::ranges::none_of(targets, [&](const std::string& name) {
+          return table.column(name).text(row).empty();
+        })) {
+      return true;
+    }
+  }
+  return false;
+}
 
 TableStream read_columns(const std::vector<std::string>& paths, CsvOptions columns,
                          const Arguments& arguments) {

@@ -26,6 +26,9 @@ struct Problem {
 /// Reads every file before any training, so that a bad one costs no time.
 [[nodiscard]] Problem read_problem(const Arguments& arguments);
 
+/// Whether some row has all the targets.
+[[nodiscard]] bool has_a_whole_row(const Table& table, const std::vector<std::string>& targets);
+
 /// Reads the columns that `columns` has formats for, and by those unless the flags say otherwise.
 [[nodiscard]] TableStream read_columns(const std::vector<std::string>& paths, CsvOptions columns,
                                        const Arguments& arguments);

@@ -14,11 +14,22 @@ namespace {
 template <class Action>
 void with_saved_model(const Arguments& arguments, const Action& action) {
   const ThreadLimit limit(arguments.threads);
+  const std::optional<double> threshold = arguments.model.threshold;
   if (saved_task(arguments.model_dir) == Task::regression) {
+    if (threshold) {
+      throw UsageError("--threshold is for a classifier, and this is a regressor. Leave it out.");
+    }
     action(DNNRegressor::load(arguments.model_dir));
-  } else {
-    action(DNNClassifier::load(arguments.model_dir));
+    return;
   }
+  if (arguments.interval) {
+    throw UsageError("--interval is for a regressor. A classifier gives probabilities instead.");
+  }
+  DNNClassifier model = DNNClassifier::load(arguments.model_dir);
+  if (threshold) {
+    model.set_threshold(*threshold);
+  }
+  action(model);
 }
 
 std::vector<std::string> headings(const DNNRegressor& model) {
@@ -37,6 +48,43 @@ std::vector<std::string> headings(const DNNClassifier& model) {
   }
   return names;
 }
+
+/// The columns that `--interval` and `--explain` add for some rows.
+struct Additions {
+  template <class Model>
+  Additions(const Model& model, const Table& rows, const Arguments& arguments) {
+    std::vector<std::string> targets{""};
+    const auto suffix = [&](const std::string& target) {
+      return targets.size() > 1 ? '_' + target : std::string();
+    };
+    if constexpr (std::is_same_v<Model, DNNRegressor>) {
+      targets = model.targets();
+      if (arguments.interval) {
+        const Interval interval = model.predict_interval(rows, *arguments.interval);
+        const Shape shape{rows.rows(), std::ssize(targets)};
+        for (std::int64_t t = 0; t < shape[1]; ++t) {
+          add("lower" + suffix(targets[t]), interval.lower.reshape(shape), t);
+          add("upper" + suffix(targets[t]), interval.upper.reshape(shape), t);
+        }
+      }
+    }
+    for (std::size_t t = 0; arguments.explains && t < targets.size(); ++t) {
+      const Explanation explanation = model.explain(rows, {.target = targets[t]});
+      add("base" + suffix(targets[t]), explanation.base.unsqueeze(1), 0);
+      for (std::int64_t c = 0; c < std::ssize(explanation.columns); ++c) {
+        add("because" + suffix(targets[t]) + '_' + explanation.columns[c], explanation.because, c);
+      }
+    }
+  }
+
+  void add(std::string name, const Tensor& matrix, std::int64_t column) {
+    names.push_back(std::move(name));
+    values.push_back(matrix.slice(1, column, column + 1).to_vector<double>());
+  }
+
+  std::vector<std::string> names;
+  std::vector<std::vector<double>> values;
+};
 
 /// Makes cells of the user's text, and warns of the first that it has to change.
 class TextCells {
@@ -64,6 +112,7 @@ void print_rows(const Model& model, const Table& rows, const Arguments& argument
   std::ranges::transform(arguments.ids, std::back_inserter(ids), [&](const std::string& name) {
     return rows.column(name + " (as written)");
   });
+  const Additions additions(model, rows, arguments);
   std::string line;
   const auto print = [&](std::int64_t first, const Tensor& block) {
     const std::int64_t width = block.size(1);
@@ -71,10 +120,13 @@ void print_rows(const Model& model, const Table& rows, const Arguments& argument
       const std::span own(block.data<const double>() + row * width, width);
       line.clear();
       if constexpr (std::is_same_v<Model, DNNClassifier>) {
-        line = cell(model.classes()[std::ranges::max_element(own) - own.begin()]) + ',';
+        line = cell(model.classes()[model.decide(own)]) + ',';
       }
       for (const double number : own) {
         line.append(exact(number)) += ',';
+      }
+      for (const std::vector<double>& column : additions.values) {
+        line.append(exact(column[first + row])) += ',';
       }
       for (const Column& id : ids) {
         line.append(cell(id.text(first + row))) += ',';
@@ -105,6 +157,7 @@ void print_predictions(const Model& model, const Arguments& arguments) {
   columns.as_written = arguments.ids;  // So that "007" stays as it is.
   const TableStream table = read_columns(arguments.data, columns, arguments);
   std::vector<std::string> names = headings(model);
+  std::ranges::copy(Additions(model, table.sample(0), arguments).names, std::back_inserter(names));
   names.insert(names.end(), arguments.ids.begin(), arguments.ids.end());
   TextCells cell(arguments.is_exact);
   for (const std::string& name : names) {

@@ -1,5 +1,6 @@
 #include "scores.h"
 
+#include <cmath>
 #include <iomanip>
 #include <iostream>
 
@@ -22,6 +23,8 @@ Json numbers_of(const ClassificationScores& scores, const std::vector<std::strin
   Json json = {{"accuracy", scores.accuracy}, {"log_loss", scores.log_loss}};
   if (scores.auc) {
     json["auc"] = *scores.auc;
+    json["precision"] = scores.precision.value_or(NAN);
+    json["recall"] = scores.recall.value_or(NAN);
   }
   return json;
 }
@@ -30,6 +33,7 @@ template <class Metrics>
 Json with_baselines(const Metrics& metrics, const std::vector<std::string>& outputs) {
   return {{"rows", metrics.rows},
           {"metrics", numbers_of(metrics, outputs)},
+          {"errors", numbers_of(metrics.errors, outputs)},
           {"baselines",
            {{"constant", numbers_of(metrics.constant, outputs)},
             {"linear", numbers_of(metrics.linear, outputs)}}}};
@@ -43,17 +47,22 @@ Json importance_of(const Estimator& model, const TableStream& table) {
   return list;
 }
 
-/// "rmse 1.5, mae 1.2".
-std::string listed(const Json& numbers) {
+/// "rmse 1.5, mae 1.2", or with `errors`, "rmse 1.5 ± 0.1, mae 1.2 ± 0.08". What the rows leave
+/// undefined is left out.
+std::string listed(const Json& numbers, const Json& errors = Json::object()) {
   std::string line;
   for (const auto& item : numbers.items()) {
-    line += (line.empty() ? "" : ", ") + item.key() + ' ' + rounded(item.value().get<double>());
+    if (const double score = item.value(); !std::isnan(score)) {
+      line += (line.empty() ? "" : ", ") + item.key() + ' ' + rounded(score);
+      const double error = errors.value(item.key(), std::nan(""));
+      line += std::isfinite(error) ? " ± " + rounded(error, 2) : "";
+    }
   }
   return line;
 }
 
 void print_beside_baselines(const Json& scores) {
-  std::cout << listed(scores["metrics"]) << '\n'
+  std::cout << listed(scores["metrics"], scores["errors"]) << '\n'
             << "  A linear model: " << listed(scores["baselines"]["linear"]) << '\n'
             << "  A constant:     " << listed(scores["baselines"]["constant"]) << '\n';
 }
@@ -79,6 +88,9 @@ Json score(const DNNRegressor& model, const TableStream& table, const EvaluateOp
 Json score(const DNNClassifier& model, const TableStream& table, const EvaluateOptions& options,
            bool with_importance) {
   Json json = with_baselines(model.evaluate(table, options), {});
+  if (model.classes().size() == 2) {
+    json["positive_class"] = model.classes()[1];
+  }
   if (with_importance) {
     json["importance"] = importance_of(model, table);
   }
@@ -94,6 +106,10 @@ void print_scores(const Json& scores) {
     }
   } else {
     print_beside_baselines(scores);
+  }
+  if (scores.contains("positive_class")) {
+    std::cout << "  Precision and recall are of '"
+              << printable(scores["positive_class"].get<std::string>()) << "'.\n";
   }
   if (scores.contains("importance")) {
     const Json& metrics = scores["metrics"];

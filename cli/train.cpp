@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "compare/contest.h"
+#include "doubts.h"
 #include "pictures.h"
 #include "problem.h"
 #include "progress.h"
@@ -71,6 +72,10 @@ void print_cluster(const Json& cluster) {
 }
 
 void print_summary(const Json& report, const StepReport& speed, const Arguments& arguments) {
+  if (!report["metrics"].is_null()) {
+    std::cout << "Test, " << report["test_rows"] << " rows: ";
+    print_scores(report);
+  }
   std::cout << "Trained a " << report["task"].get<std::string>() << " model on "
             << report["train_rows"] << " rows: " << report["steps"] << " steps in "
             << rounded(report["seconds"], 3) << " s, " << rounded(report["examples_per_s"], 3)
@@ -80,10 +85,6 @@ void print_summary(const Json& report, const StepReport& speed, const Arguments&
             << to_string(speed);
   if (!report["cluster"].is_null()) {
     print_cluster(report["cluster"]);
-  }
-  if (!report["metrics"].is_null()) {
-    std::cout << "Test, " << report["test_rows"] << " rows: ";
-    print_scores(report);
   }
   std::cout << (arguments.model_dir.empty() ? "The model was not saved; --model-dir keeps it."
                                             : "Saved in " + arguments.model_dir)
@@ -104,7 +105,7 @@ void train_and_test(const Arguments& arguments, const Problem& problem, const ch
   } else if (!options.strategy.is_chief()) {
     return;
   }
-  Json scores = {{"rows", 0}, {"metrics", nullptr}, {"baselines", nullptr}};
+  Json scores = {{"rows", 0}, {"metrics", nullptr}, {"errors", nullptr}, {"baselines", nullptr}};
   if (problem.test) {
     scores =
         score(model, *problem.test, scoring, arguments.importance && options.strategy.is_chief());
@@ -127,6 +128,7 @@ void train_and_test(const Arguments& arguments, const Problem& problem, const ch
   if (!options.strategy.is_chief()) {
     return;
   }
+  warn_of_doubts(model, problem, arguments, scores);
   for (const std::string& note : result.notes) {
     std::cerr << "note: " << note << '\n';
   }

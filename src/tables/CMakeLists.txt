@@ -10,10 +10,12 @@ target_sources(tensorlite_local PRIVATE
   datasets.cpp
   estimator/batch_feed.cpp
   estimator/blend.cpp
+  estimator/calibration.cpp
   estimator/error_loss.cpp
   estimator/estimator.cpp
   estimator/evaluation.cpp
   estimator/examples.cpp
+  estimator/explanation.cpp
   estimator/fitted_model.cpp
   estimator/held_folder.cpp
   estimator/lbfgs.cpp

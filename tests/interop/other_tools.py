@@ -20,7 +20,7 @@ def write_rows(path, count, is_new):
     draw = random.Random(count)
     with path.open("w", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(["x", "gaps", "town", "shop", "prediction", "y", "z", "kind"])
+        writer.writerow(["x", "gaps", "town", "shop", "prediction", "y", "z", "kind", "side"])
         for row in range(count):
             x = draw.uniform(-1, 1) * (5 if is_new else 1)
             gaps = "" if row % 7 == 0 else draw.uniform(-1, 1)
@@ -28,7 +28,8 @@ def write_rows(path, count, is_new):
             shop = draw.randrange(90 if is_new else 80)
             y = 100 + 5 * x + x * x + len(town) + shop % 3 + draw.random()
             kind = "up" if x > 0.3 else "down" if x < -0.3 else "flat"
-            writer.writerow([x, gaps, town, f"s{shop}", 1.7e9 + row / 3, y, y * y, kind])
+            side = "left" if x < 0 else "right"
+            writer.writerow([x, gaps, town, f"s{shop}", 1.7e9 + row / 3, y, y * y, kind, side])
 
 
 class Export(unittest.TestCase):
@@ -78,6 +79,13 @@ class Export(unittest.TestCase):
                 self.train(flags)
                 self.expect_same_numbers("M")
 
+    def test_a_target_that_is_never_negative(self):
+        rows = "".join(f"{row / 100},{row}\n" for row in range(100))
+        (self.folder / "old.csv").write_text("x,y\n" + rows)
+        self.train("--target y")
+        (theirs,), _ = self.both_answers("M")
+        self.assertEqual(theirs.min(), 0)
+
     def test_features_chosen_in_code(self):
         self.run_program("export_features old.csv .")
         for model in range(3):
@@ -85,10 +93,18 @@ class Export(unittest.TestCase):
                 self.expect_same_numbers(model)
 
     def test_classifier(self):
-        self.train("--target kind")
-        (classes, probabilities), ours = self.both_answers("M")
-        np.testing.assert_array_equal(classes, ours[:, 0])
-        np.testing.assert_allclose(probabilities, ours[:, 1:].astype(float), rtol=1e-5, atol=1e-6)
+        for flags in (
+            "--target kind",
+            "--target kind --class-weight flat=9 --steps 20",
+            "--target side --ignore kind --class-weight left=3 --threshold 0.6 --steps 20",
+        ):
+            with self.subTest(flags):
+                self.train(flags)
+                (classes, probabilities), ours = self.both_answers("M")
+                np.testing.assert_array_equal(classes, ours[:, 0])
+                np.testing.assert_allclose(
+                    probabilities, ours[:, 1:].astype(float), rtol=1e-5, atol=1e-6
+                )
 
     def test_safetensors_opens_the_weights(self):
         self.train("--target y --steps 1")

@@ -13,6 +13,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -44,9 +45,13 @@ struct DNNOptions {
   /// In the target's units. Default: its interquartile range.
   std::optional<double> huber_delta{};
 
-  /// For a classifier: how much the rows of a class count in training, if not 1.
+  /// For a classifier: how much the rows of a class count, if not 1, in training and in the choice
+  /// of a row's class. The probabilities remain those of the rows as they are.
   std::map<std::string, double> class_weights{};
   bool balance_classes = false;  ///< Or makes all classes count alike, however many rows they have.
+  /// For two classes: the second is predicted from this probability on. Default: 0.5, or what the
+  /// class weights amount to.
+  std::optional<double> threshold{};
 };
 
 struct TrainProgress {
@@ -135,12 +140,18 @@ struct RegressionMetrics : RegressionScores {
   RegressionScores constant{};
   RegressionScores linear{};
   std::vector<RegressionMetrics> per_target{};  ///< If there are several.
+  /// The standard error of each score: how much it would vary between tests of this many rows.
+  RegressionScores errors{};
 };
 
 struct ClassificationScores {
   double accuracy = 0;
   double log_loss = 0;
   std::optional<double> auc{};  ///< For two classes. NaN unless the rows have both.
+  /// For two classes: the share of the second among the rows that are predicted to have it, and
+  /// the share of its rows that are. NaN if there are no such rows.
+  std::optional<double> precision{};
+  std::optional<double> recall{};
 };
 
 struct ClassificationMetrics : ClassificationScores {
@@ -150,6 +161,8 @@ struct ClassificationMetrics : ClassificationScores {
   ClassificationScores linear{};
   /// Those that training lacked. Their rows count as wrong, with a probability of 1e-15.
   std::vector<std::string> unknown_classes{};
+  /// The standard error of each score: how much it would vary between tests of this many rows.
+  ClassificationScores errors{};
 };
 
 struct ImportanceOptions {
@@ -165,7 +178,41 @@ struct ColumnImportance {
   double increase = 0;
 };
 
+/// Each is float64[rows], or [rows, targets] if there are several.
+struct Interval {
+  Tensor lower{};
+  Tensor upper{};
+};
+
+struct ExplainOptions {
+  std::string target{};  ///< Of a regressor that has several. Default: the first.
+  WarningCallback on_warning{};
+};
+
+/// In each row, `base` and `because` sum to the prediction. For a classifier they sum to the log
+/// odds of the second class or, if there are more than two, of the predicted one.
+struct Explanation {
+  std::vector<std::string> columns{};
+  Tensor base{};     ///< float64[rows]: what the model says, on average, of typical cells.
+  Tensor because{};  ///< float64[rows, columns]: what the row's own cell adds to that.
+};
+
 enum class Task : std::uint8_t { regression, classification };
+
+struct ModelSummary {
+  Task task = Task::regression;
+  std::vector<std::string> targets{};
+  std::vector<std::string> classes{};
+  std::vector<ColumnFormat> inputs{};
+  std::string loss{};
+  std::vector<std::int64_t> hidden_units{};
+  std::int64_t networks = 0;
+  std::int64_t parameters = 0;
+  double linear_share = 0;            ///< Of the answer. The networks have the rest.
+  std::optional<double> threshold{};  ///< For two classes.
+  std::int64_t interval_rows = 0;     ///< On which intervals were calibrated. 0: it gives none.
+  std::string fingerprint{};          ///< As in TrainResult.
+};
 
 /// Classification if the target is text or has just two values.
 [[nodiscard]] Task infer_task(const Table& table, const std::string& target);
@@ -197,10 +244,14 @@ class Estimator {
   void predict_in_blocks(const Table& table,
                          const std::function<void(std::int64_t first, const Tensor& block)>& take,
                          const PredictOptions& options = {}) const;
+  /// Shares each row's prediction out among its columns, by their Shapley values. A row costs as
+  /// much as up to 32 predictions for each column.
+  [[nodiscard]] Explanation explain(const Table& table, const ExplainOptions& options = {}) const;
   /// Gives `predict`'s warnings for all of a stream, which is then predicted a part at a time.
   void warn_of_inputs(const TableStream& table, const PredictOptions& options) const;
 
   [[nodiscard]] bool is_trained() const { return model_ != nullptr; }
+  [[nodiscard]] ModelSummary summary() const;
   /// How to read a file for `predict`, and for `evaluate`: only the columns needed, each as
   /// training read it.
   [[nodiscard]] CsvOptions csv_for_predict() const;
@@ -210,6 +261,7 @@ class Estimator {
   Estimator(Task task, DNNOptions options);
   Estimator(Task task, const std::string& model_dir);
   [[nodiscard]] const detail::FittedModel& model() const;
+  void set_threshold(double threshold);
 
  private:
   friend struct detail::FittedModel;
@@ -243,6 +295,10 @@ class DNNRegressor : public Estimator {
   [[nodiscard]] std::vector<std::string> outputs() const;
   /// float64[rows], or [rows, outputs] if there are several. Quantiles never cross.
   [[nodiscard]] Tensor predict(const Table& table, const PredictOptions& options = {}) const;
+  /// Bounds that hold the target in about `level` of the rows that are like the held-out ones.
+  /// Throws Error if training held out none, or too few for that level.
+  [[nodiscard]] Interval predict_interval(const Table& table, double level = 0.9,
+                                          const PredictOptions& options = {}) const;
 
  private:
   DNNRegressor(Task task, const std::string& model_dir) : Estimator(task, model_dir) {}
@@ -264,7 +320,12 @@ class DNNClassifier : public Estimator {
                                                const EvaluateOptions& options = {}) const;
   [[nodiscard]] ClassificationMetrics evaluate(const TableStream& table,
                                                const EvaluateOptions& options = {}) const;
-  /// int64[rows]: the likeliest class, as a position in `classes()`.
+  /// Changes DNNOptions::threshold in a trained model. Throws Error unless it has two classes.
+  using Estimator::set_threshold;
+  /// The class that is predicted for one row's probabilities, as a position in `classes()`: the
+  /// likeliest, unless there are class weights or a threshold.
+  [[nodiscard]] std::int64_t decide(std::span<const double> probabilities) const;
+  /// int64[rows]: that for each row.
   [[nodiscard]] Tensor predict(const Table& table, const PredictOptions& options = {}) const;
   /// float64[rows, classes].
   [[nodiscard]] Tensor predict_proba(const Table& table, const PredictOptions& options = {}) const;

@@ -1,6 +1,8 @@
 #include "tables/estimator/blend.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 
 #include "tables/estimator/linear_fit.h"
 
@@ -10,15 +12,15 @@ namespace {
 /// Shares are whole parts, so that a model of next to no use gets none and costs nothing.
 constexpr int parts = 20;
 
-double blended_loss(const TrainingSet& set, const std::vector<std::vector<double>>& outcomes,
-                    const std::vector<int>& shares, RowSpan rows) {
+std::vector<double> blend_of(const std::vector<std::vector<double>>& outcomes,
+                             const std::vector<int>& shares) {
   std::vector<double> blended(outcomes[0].size());
   for (std::size_t kind = 0; kind < shares.size(); ++kind) {
     for (std::size_t i = 0; i < blended.size(); ++i) {
       blended[i] += outcomes[kind][i] * shares[kind] / parts;
     }
   }
-  return set.loss(blended, rows);
+  return blended;
 }
 
 /// Moves one part at a time from kind to kind while that lowers the loss, which is convex.
@@ -26,7 +28,7 @@ std::vector<int> best_shares(const TrainingSet& set,
                              const std::vector<std::vector<double>>& outcomes, RowSpan rows) {
   std::vector<int> shares(outcomes.size());
   shares.back() = parts;
-  double loss = blended_loss(set, outcomes, shares, rows);
+  double loss = set.loss(blend_of(outcomes, shares), rows);
   for (bool improved = true; std::exchange(improved, false);) {
     for (std::size_t move = 0; move < shares.size() * shares.size(); ++move) {
       std::vector<int> moved = shares;
@@ -34,7 +36,7 @@ std::vector<int> best_shares(const TrainingSet& set,
       if (--moved[move / shares.size()] < 0 || moved == shares) {
         continue;
       }
-      const double moved_loss = blended_loss(set, outcomes, moved, rows);
+      const double moved_loss = set.loss(blend_of(outcomes, moved), rows);
       if (moved_loss < loss) {
         loss = moved_loss;
         shares = std::move(moved);
@@ -43,6 +45,27 @@ std::vector<int> best_shares(const TrainingSet& set,
     }
   }
   return shares;
+}
+
+/// A row that several folds held out has the mean of their answers, as the model will.
+Calibration calibration_of(const TrainingSet& set, std::size_t target,
+                           std::span<const double> outcomes, RowSpan rows) {
+  const FittedTarget& fitted = set.model.target;
+  const std::int64_t output = fitted.central(target);
+  std::map<std::int64_t, Moments> errors;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    errors[rows[i]].add(outcomes[i * fitted.outputs() + output], 1);
+  }
+  std::vector<HeldOutRow> held_out;
+  held_out.reserve(errors.size());
+  for (const auto& entry : errors) {
+    const std::int64_t row = entry.first;
+    const double actual = set.held.targets[row * fitted.scales.size() + target];
+    const double prediction =
+        fitted.scales[target].predicted(set.label(row, output) + entry.second.mean);
+    held_out.push_back({set.held.encoded.row(row), prediction, std::abs(prediction - actual)});
+  }
+  return calibrate(set.model.encoder, held_out);
 }
 
 }  // namespace
@@ -72,6 +95,10 @@ FittedModel blend(const TrainingSet& set, const std::vector<Fold>& folds,
   }
   model.linear = std::move(linear.model);
   model.linear_share = shares.back() / static_cast<double>(parts);
+  const std::vector<double> blended = blend_of(outcomes, shares);
+  for (std::size_t target = 0; target < model.target.scales.size(); ++target) {
+    model.calibrations.push_back(calibration_of(set, target, blended, held_out));
+  }
   return model;
 }
 

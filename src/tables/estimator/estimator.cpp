@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "tables/cells/cells.h"
 #include "tables/estimator/evaluation.h"
+#include "tables/estimator/explanation.h"
 #include "tables/estimator/model_folder.h"
 #include "tables/estimator/onnx_export.h"
 #include "tables/estimator/options.h"
@@ -118,6 +119,56 @@ void Estimator::predict_in_blocks(const Table& table,
   }
 }
 
+Explanation Estimator::explain(const Table& table, const ExplainOptions& options) const {
+  const detail::FittedModel& fitted = model();
+  const std::vector<std::string>& targets = fitted.options.targets;
+  const auto target =
+      options.target.empty() ? targets.begin() : std::ranges::find(targets, options.target);
+  if (target == targets.end()) {
+    detail::fail("explain: the model does not predict {}. Choose from {}.",
+                 detail::shown(options.target), detail::shown(targets));
+  }
+  return detail::explain(fitted,
+                         fitted.encoder.encode(checked_inputs(fitted, table, {options.on_warning})),
+                         target - targets.begin());
+}
+
+ModelSummary Estimator::summary() const {
+  const detail::FittedModel& fitted = model();
+  const detail::FittedTarget& target = fitted.target;
+  const StateDict weights = detail::weights_of(fitted);
+  ModelSummary summary{
+      .task = task_,
+      .targets = fitted.options.targets,
+      .classes = target.classes,
+      .inputs = fitted.input_formats(),
+      .loss = std::string(target.is_class()
+                              ? "log_loss"
+                              : detail::loss_names[static_cast<std::size_t>(fitted.options.loss)]),
+      .hidden_units = fitted.options.hidden_units,
+      .networks = std::ssize(fitted.members),
+      .linear_share = fitted.linear_share,
+      .interval_rows = fitted.calibrations.empty() ? 0 : fitted.calibrations[0].rows,
+      .fingerprint = fingerprint(weights)};
+  for (const auto& entry : weights) {
+    summary.parameters += entry.second.numel();
+  }
+  if (const std::vector<double>& by_class = target.class_weights; target.classes.size() == 2) {
+    summary.threshold = target.threshold.value_or(
+        by_class.empty() ? 0.5 : by_class[0] / (by_class[0] + by_class[1]));
+  }
+  return summary;
+}
+
+void Estimator::set_threshold(double threshold) {
+  detail::FittedModel changed = model();
+  changed.options.threshold = threshold;
+  changed.options = detail::checked(task_, changed.options);
+  changed.target.set_threshold(threshold);
+  options_ = changed.options;
+  model_ = std::make_shared<const detail::FittedModel>(std::move(changed));
+}
+
 void Estimator::warn_of_inputs(const TableStream& table, const PredictOptions& options) const {
   detail::warn_of_inputs(model().encoder, detail::StreamData::of(table).parts(),
                          options.on_warning);
@@ -165,6 +216,35 @@ Tensor DNNRegressor::predict(const Table& table, const PredictOptions& options) 
   return predicted(model(), table, options).squeeze(1);
 }
 
+Interval DNNRegressor::predict_interval(const Table& table, double level,
+                                        const PredictOptions& options) const {
+  const detail::FittedModel& fitted = model();
+  if (fitted.calibrations.empty()) {
+    detail::fail(
+        "predict_interval: the model has no errors of held-out rows to go by, as its run had a "
+        "fixed length or was of an older version. Train it again without epochs or steps.");
+  }
+  const detail::EncodedRows encoded = fitted.encoder.encode(checked_inputs(fitted, table, options));
+  const std::vector<double> answers = fitted.predict(encoded, {0, table.rows()});
+  const std::int64_t count = std::ssize(fitted.calibrations);
+  std::vector<double> lower(table.rows() * count);
+  std::vector<double> upper(lower.size());
+  for (std::int64_t target = 0; target < count; ++target) {
+    const detail::Calibration& calibration = fitted.calibrations[target];
+    const double multiple = calibration.multiple(level);
+    const std::int64_t output = fitted.target.central(target);
+    for (std::int64_t row = 0; row < table.rows(); ++row) {
+      const double prediction = answers[row * fitted.target.outputs() + output];
+      const double reach = multiple * calibration.spread.at(encoded.row(row), prediction);
+      lower[row * count + target] =
+          std::max(prediction - reach, fitted.target.scales[target].lowest());
+      upper[row * count + target] = prediction + reach;
+    }
+  }
+  return {tensor(lower, {table.rows(), count}).squeeze(1),
+          tensor(upper, {table.rows(), count}).squeeze(1)};
+}
+
 const std::vector<std::string>& DNNClassifier::classes() const { return model().target.classes; }
 
 ClassificationMetrics DNNClassifier::evaluate(const Table& table,
@@ -177,13 +257,24 @@ ClassificationMetrics DNNClassifier::evaluate(const TableStream& table,
   return detail::evaluate(model(), table, options).classification();
 }
 
+std::int64_t DNNClassifier::decide(std::span<const double> probabilities) const {
+  if (probabilities.size() != classes().size()) {
+    detail::fail("decide: there are {} probabilities. Give one for each of the {} classes.",
+                 probabilities.size(), classes().size());
+  }
+  return model().target.decide(probabilities);
+}
+
 Tensor DNNClassifier::predict(const Table& table, const PredictOptions& options) const {
-  std::vector<std::int64_t> likeliest;
+  std::vector<std::int64_t> chosen;
   const auto take = [&](std::int64_t /*first*/, const Tensor& block) {
-    std::ranges::copy(argmax(block, 1).to_vector<std::int64_t>(), std::back_inserter(likeliest));
+    const std::int64_t width = block.size(1);
+    for (std::int64_t row = 0; row < block.size(0); ++row) {
+      chosen.push_back(decide(std::span(block.data<const double>() + row * width, width)));
+    }
   };
   predict_in_blocks(table, take, options);
-  return tensor(likeliest);
+  return tensor(chosen);
 }
 
 Tensor DNNClassifier::predict_proba(const Table& table, const PredictOptions& options) const {

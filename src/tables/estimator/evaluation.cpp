@@ -47,7 +47,9 @@ void score_baselines(const FittedModel& model, const Examples& examples, const E
   for (auto row = answers.begin(); row != answers.end(); row += std::ssize(model.constant)) {
     std::ranges::copy(model.constant, row);
   }
-  model.target.finish(answers);
+  if (!model.target.is_class()) {  // The classes' shares were taken without their weights.
+    model.target.finish(answers);
+  }
   scores.constant.add(examples, answers, some.first);
 }
 
@@ -62,6 +64,31 @@ Table with_read_targets(const FittedModel& model, const Table& table) {
     }
   }
   return TableAccess::make_table(std::move(columns), table.rows(), TableAccess::origin(table));
+}
+
+/// By the loss that the model was trained for, or the nearest score to it.
+void warn_if_beaten(const FittedModel& model, const Scores& scores, const WarningCallback& warn) {
+  constexpr double least_ratio = 1.005;
+  const RegressionLoss loss = model.options.loss;
+  const bool is_robust = loss == RegressionLoss::mae || loss == RegressionLoss::huber;
+  const auto score_of = [&](const Scorer& scorer) {
+    return is_robust ? scorer.regression().mae : scorer.main_score();
+  };
+  const double own = score_of(scores.model);
+  const double constant = score_of(scores.constant);
+  const double best = std::min(constant, score_of(scores.linear));
+  if (own > least_ratio * best) {
+    warn(
+        text("The model loses to {} on these rows: its {} is {:.4g}, against {:.4g}. They may be "
+             "few, or "
+             "unlike training's, or the model may have learnt noise.",
+             best == constant ? "a constant" : "a linear model",
+             model.target.is_class()            ? "log loss"
+             : is_robust                        ? "MAE"
+             : loss == RegressionLoss::quantile ? "pinball loss"
+                                                : "RMSE",
+             own, best));
+  }
 }
 
 Scores score_parts(const FittedModel& model, const EachPart& parts, const WarningCallback& warn,
@@ -89,6 +116,7 @@ Scores score_parts(const FittedModel& model, const EachPart& parts, const Warnin
   selector.conclude(warn);
   if (warn) {
     check.conclude(warn);
+    warn_if_beaten(model, scores, warn);
   }
   scores.facts = selector.facts();
   return scores;
@@ -110,28 +138,33 @@ double main_score(const FittedModel& model, const Examples& examples, const Tabl
   for (const RowRange block : model.blocks(encoded.rows)) {
     scorer.add(examples, model.predict(encoded, block), block.first);
   }
-  if (model.target.is_class()) {
-    return scorer.classification().log_loss;
-  }
-  const RegressionScores scores = scorer.regression();
-  return scores.pinball.value_or(scores.rmse);
+  return scorer.main_score();
 }
 
 }  // namespace
 
 RegressionMetrics Scores::regression() const {
-  RegressionMetrics metrics{model.regression(), facts.examples, constant.regression(),
-                            linear.regression()};
+  RegressionMetrics metrics{model.regression(),
+                            facts.examples,
+                            constant.regression(),
+                            linear.regression(),
+                            {},
+                            model.regression(Scorer::Figure::error)};
   for (std::size_t t = 0; t < facts.targets.size() && facts.targets.size() > 1; ++t) {
-    metrics.per_target.push_back(
-        {model.of_target(t), facts.examples, constant.of_target(t), linear.of_target(t)});
+    metrics.per_target.push_back({model.of_target(t),
+                                  facts.examples,
+                                  constant.of_target(t),
+                                  linear.of_target(t),
+                                  {},
+                                  model.of_target(t, Scorer::Figure::error)});
   }
   return metrics;
 }
 
 ClassificationMetrics Scores::classification() const {
-  return {model.classification(), facts.examples, constant.classification(),
-          linear.classification(), facts.unknown_classes};
+  return {model.classification(),    facts.examples,
+          constant.classification(), linear.classification(),
+          facts.unknown_classes,     model.classification(Scorer::Figure::error)};
 }
 
 Scores evaluate(const FittedModel& model, const Table& table, const EvaluateOptions& options) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "tables/estimator/calibration.h"
 #include "tables/estimator/network.h"
 #include "tables/estimator/target.h"
 #include "tables/features/encoder.h"
@@ -60,7 +61,9 @@ struct FittedModel {
   std::vector<Member> members{};
   LinearModel linear{};  ///< Also a baseline, whatever its share.
   double linear_share = 0;
-  std::vector<double> constant{};  ///< The other baseline's answer.
+  std::vector<double> constant{};           ///< The other baseline's answer.
+  std::vector<Calibration> calibrations{};  ///< By target, if a regressor had held-out rows.
+  EncodedRows typical{};  ///< What explanations set a row against. An old model has no rows.
 
   /// Throws Error if it is not trained.
   [[nodiscard]] static const FittedModel& of(const Estimator& model) { return model.model(); }

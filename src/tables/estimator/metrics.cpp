@@ -18,11 +18,17 @@ double rounded_log_odds(double probability) {
   return std::round(1000 * std::clamp(std::log(probability / (1 - probability)), -40.0, 40.0));
 }
 
+double unit_of(const TargetScale& scale) { return scale.scale > 0 ? scale.scale : 1; }
+
+double figure_of(const Mean& mean, Scorer::Figure figure) {
+  return figure == Scorer::Figure::score ? mean.value() : mean.error();
+}
+
 }  // namespace
 
 Scorer::Scorer(const FittedTarget& target)
     : target_(target),
-      sums_(target.scales.size(), {.covered = std::vector<double>(target.quantiles.size())}) {}
+      sums_(target.scales.size(), {.covered = std::vector<Mean>(target.quantiles.size())}) {}
 
 void Scorer::add(const Examples& examples, std::span<const double> predictions,
                  std::int64_t first) {
@@ -45,21 +51,38 @@ void Scorer::add_numbers(const double* actual, const double* predicted, double w
     const double error = predicted[target_.central(t)] - actual[t];
     sums.actual.add(actual[t], weight);
     sums.squared += weight * error * error;
-    sums.absolute += weight * std::abs(error);
+    sums.absolute.add(std::abs(error), weight);
+    const double unit = unit_of(target_.scales[t]);
+    const double offset = (actual[t] - target_.scales[t].centre) / unit;
+    sums.scatter.add({(error / unit) * (error / unit), offset * offset, offset, 1}, weight);
+    double pinball = 0;
     for (std::size_t q = 0; q < quantiles.size(); ++q) {
       const double above = predicted[t * quantiles.size() + q] - actual[t];
-      sums.pinball += weight * (std::max(above, 0.0) - quantiles[q] * above);
-      sums.covered[q] += above >= 0 ? weight : 0;
+      pinball +=
+          (std::max(above, 0.0) - quantiles[q] * above) / static_cast<double>(quantiles.size());
+      sums.covered[q].add(above >= 0 ? 1 : 0, weight);
     }
+    sums.pinball.add(pinball, weight);
   }
 }
 
 void Scorer::add_class(std::int64_t label, std::span<const double> probabilities, double weight) {
-  correct_ += std::ranges::max_element(probabilities) - probabilities.begin() == label ? weight : 0;
-  log_loss_ -= weight * std::log(std::max(label < 0 ? 0 : probabilities[label], least_probability));
+  const std::int64_t chosen = target_.decide(probabilities);
+  const double is_right = chosen == label ? 1 : 0;
+  correct_.add(is_right, weight);
+  log_loss_.add(-std::log(std::max(label < 0 ? 0 : probabilities[label], least_probability)),
+                weight);
   if (probabilities.size() != 2) {
     return;
   }
+  if (chosen == 1) {
+    precision_.add(is_right, weight);
+  }
+  if (label == 1) {
+    recall_.add(is_right, weight);
+  }
+  squared_weights_.negatives += label == 0 ? weight * weight : 0;
+  squared_weights_.positives += label == 1 ? weight * weight : 0;
   if (ties_.size() == most_ties) {
     for (Tie& tie : ties_) {
       tie.score = rounds_scores_ ? tie.score : rounded_log_odds(tie.score);
@@ -87,23 +110,33 @@ std::vector<Scorer::Tie> Scorer::merged(std::vector<Tie> ties) {
   return ties;
 }
 
-RegressionScores Scorer::of_target(std::size_t index) const {
+RegressionScores Scorer::of_target(std::size_t index, Figure figure) const {
   const Sums& sums = sums_[index];
-  RegressionScores scores{.rmse = std::sqrt(sums.squared / weight_),
-                          .mae = sums.absolute / weight_,
-                          .r2 = 1 - ratio_or_nan(sums.squared / weight_, sums.actual.variance())};
-  for (const double covered : sums.covered) {
-    scores.pinball = sums.pinball / weight_ / static_cast<double>(sums.covered.size());
-    scores.coverage.push_back(covered / weight_);
+  const double rmse = std::sqrt(sums.squared / weight_);
+  const double unexplained = ratio_or_nan(sums.squared / weight_, sums.actual.variance());
+  RegressionScores scores{
+      .rmse = rmse, .mae = figure_of(sums.absolute, figure), .r2 = 1 - unexplained};
+  if (figure == Figure::error) {  // To first order, as the two are no means.
+    const double unit = unit_of(target_.scales[index]);
+    const double size = rmse / unit;
+    const double shift = (sums.actual.mean - target_.scales[index].centre) / unit;
+    scores.rmse = unit * sums.scatter.error({1, 0, 0, -size * size}) / (size > 0 ? 2 * size : 1);
+    scores.r2 = ratio_or_nan(sums.scatter.error({1, -unexplained, 2 * unexplained * shift,
+                                                 -unexplained * shift * shift}),
+                             sums.actual.variance() / unit / unit);
+  }
+  for (const Mean& covered : sums.covered) {
+    scores.pinball = figure_of(sums.pinball, figure);
+    scores.coverage.push_back(figure_of(covered, figure));
   }
   return scores;
 }
 
-RegressionScores Scorer::regression() const {
+RegressionScores Scorer::regression(Figure figure) const {
   const auto count = static_cast<double>(sums_.size());
   RegressionScores mean{.coverage = std::vector<double>(target_.quantiles.size())};
   for (std::size_t t = 0; t < sums_.size(); ++t) {
-    const RegressionScores scores = of_target(t);
+    const RegressionScores scores = of_target(t, figure);
     mean.rmse += scores.rmse / count;
     mean.mae += scores.mae / count;
     mean.r2 += scores.r2 / count;
@@ -117,20 +150,52 @@ RegressionScores Scorer::regression() const {
   return mean;
 }
 
-ClassificationScores Scorer::classification() const {
-  ClassificationScores scores{.accuracy = correct_ / weight_, .log_loss = log_loss_ / weight_};
+/// The chance that a row of the second class outscores one of the first; ties count half. Its error
+/// is DeLong's, from how that chance varies among the rows of each class.
+double Scorer::auc(Figure figure) const {
+  const std::vector<Tie> ties = merged(ties_);
+  Tie all{};
+  double area = 0;
+  for (const Tie& tie : ties) {
+    area += tie.positives * (all.negatives + tie.negatives / 2);
+    all.negatives += tie.negatives;
+    all.positives += tie.positives;
+  }
+  const double chance = ratio_or_nan(area, all.negatives * all.positives);
+  if (figure == Figure::score || std::isnan(chance)) {
+    return chance;
+  }
+  Tie below{};
+  Tie variance{};
+  for (const Tie& tie : ties) {
+    const double of_positive = (below.negatives + tie.negatives / 2) / all.negatives - chance;
+    const double of_negative = 1 - (below.positives + tie.positives / 2) / all.positives - chance;
+    variance.positives += tie.positives / all.positives * of_positive * of_positive;
+    variance.negatives += tie.negatives / all.negatives * of_negative * of_negative;
+    below.negatives += tie.negatives;
+    below.positives += tie.positives;
+  }
+  return std::sqrt(variance.positives * squared_weights_.positives / all.positives / all.positives +
+                   variance.negatives * squared_weights_.negatives / all.negatives / all.negatives);
+}
+
+ClassificationScores Scorer::classification(Figure figure) const {
+  ClassificationScores scores{.accuracy = figure_of(correct_, figure),
+                              .log_loss = figure_of(log_loss_, figure)};
   if (target_.outputs() == 2) {
-    // The chance that a row of the second class outscores one of the first; ties count half.
-    Tie all{};
-    double area = 0;
-    for (const Tie& tie : merged(ties_)) {
-      area += tie.positives * (all.negatives + tie.negatives / 2);
-      all.negatives += tie.negatives;
-      all.positives += tie.positives;
-    }
-    scores.auc = ratio_or_nan(area, all.negatives * all.positives);
+    scores.auc = auc(figure);
+    scores.precision = figure_of(precision_, figure);
+    scores.recall = figure_of(recall_, figure);
   }
   return scores;
+}
+
+double Scorer::main_score() const {
+  if (target_.is_class()) {
+    return log_loss_.value();
+  }
+  const RegressionScores scores = regression();
+  return scores.pinball.value_or(scores.rmse);
 }
 
 }  // namespace tensorlite::detail

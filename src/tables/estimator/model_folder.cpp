@@ -14,6 +14,7 @@
 #include "io/files.h"
 #include "io/limits.h"
 #include "tables/cells/cells.h"
+#include "tables/estimator/explanation.h"
 #include "tables/estimator/model_guard.h"
 #include "tables/estimator/model_json.h"
 
@@ -32,6 +33,7 @@ constexpr std::string_view next_suffix = ".next";
 constexpr std::string_view lock_name = ".run.lock";
 constexpr std::string_view checkpoint_name = "checkpoint.ckpt";
 constexpr const char* linear_name = "linear.weight";
+constexpr const char* typical_name = "typical";
 
 /// Makes writers take turns, and readers wait for them, where the file system has locks.
 class FolderLock {
@@ -145,12 +147,30 @@ void name_next_weights(const fs::path& folder) {
   sync_folder(weights.parent_path());
 }
 
+EncodedRows typical_in(const StateDict& weights, const Encoder& encoder, const fs::path& path) {
+  if (!weights.contains(typical_name)) {
+    return {};
+  }
+  const Shape shape{typical_rows, std::ssize(encoder.slots())};
+  EncodedRows typical{
+      shape[0], shape[1],
+      stored_tensor(weights, typical_name, shape, float32, path).to_vector<float>()};
+  if (!encoder.could_give(typical)) {
+    fail("{}: the tensor '{}' does not fit the model, so the file is damaged. Use another copy.",
+         path.string(), typical_name);
+  }
+  return typical;
+}
+
 /// The caller has the FolderLock.
 void write_model(const FittedModel& model, const fs::path& folder) {
   if (next_weights_are_current(folder)) {
     name_next_weights(folder);
   }
-  const StateDict weights = weights_of(model);
+  StateDict weights = weights_of(model);
+  if (model.typical.rows > 0) {
+    weights[typical_name] = tensor(model.typical.values, {model.typical.rows, model.typical.slots});
+  }
   const std::string description = write_description(model, checksum(weights));
   require_modest(std::ssize(description), folder / description_name);
   require_within_limits(description, folder / description_name);
@@ -261,6 +281,7 @@ FittedModel load_model(const fs::path& folder) {
   }
   const Shape shape{linear_inputs(model.encoder), model.target.outputs()};
   model.linear = {stored_tensor(weights, linear_name, shape, float64, path).to_vector<double>()};
+  model.typical = typical_in(weights, model.encoder, path);
   return std::move(model);
 }
 

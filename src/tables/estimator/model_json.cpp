@@ -206,10 +206,39 @@ std::vector<ColumnFormat> formats_of_version_1(const Json& json, const FittedMod
   return formats;
 }
 
+Json calibration_json(const Calibration& calibration) {
+  Json json = {{"rows", calibration.rows},
+               {"scores", calibration.scores},
+               {"base", calibration.spread.base},
+               {"terms", Json::array()}};
+  for (const Spread::Term& term : calibration.spread.terms) {
+    json["terms"].push_back(
+        {{"slot", term.slot}, {"edges", term.edges}, {"factors", term.factors}});
+  }
+  return json;
+}
+
+Calibration parse_calibration(const Json& json, const Encoder& encoder) {
+  Calibration calibration{{json.at("base")}, json.at("rows"), json.at("scores").get<Numbers>()};
+  require(!calibration.scores.empty() && std::ssize(calibration.scores) <= calibration.rows &&
+              calibration.rows < std::int64_t{1} << 32,
+          "the number of the intervals' scores");
+  for (const Json& each : json.at("terms")) {
+    const Spread::Term& term = calibration.spread.terms.emplace_back(Spread::Term{
+        each.at("slot"), each.at("edges").get<Numbers>(), each.at("factors").get<Numbers>()});
+    require(term.slot >= Spread::Term::of_prediction && term.slot < std::ssize(encoder.slots()) &&
+                term.factors.size() == term.edges.size() + 1,
+            "a term of the intervals");
+  }
+  return calibration;
+}
+
 Json targets_json(const FittedModel& model) {
   const std::vector<std::string>& names = model.options.targets;
   if (model.target.is_class()) {
-    return Json::array({{{"column", names[0]}, {"classes", model.target.classes}}});
+    return Json::array({{{"column", names[0]},
+                         {"classes", model.target.classes},
+                         {"weights", model.target.class_weights}}});
   }
   Json json = Json::array();
   for (std::size_t i = 0; i < names.size(); ++i) {
@@ -218,7 +247,11 @@ Json targets_json(const FittedModel& model) {
                     {"centre", scale.centre},
                     {"scale", scale.scale},
                     {"minimum", scale.minimum},
-                    {"maximum", scale.maximum}});
+                    {"maximum", scale.maximum},
+                    {"never_negative", scale.is_never_negative}});
+    if (!model.calibrations.empty()) {
+      json.back()["intervals"] = calibration_json(model.calibrations[i]);
+    }
   }
   return json;
 }
@@ -228,11 +261,17 @@ FittedTarget parse_target(const Json& json, Task task, const DNNOptions& options
   if (task == Task::classification) {
     target.classes = json.at(0).at("classes").get<Texts>();
     require(target.classes.size() >= 2, "the list of classes");
+    target.class_weights = json.at(0).value("weights", Numbers());
+    require(target.class_weights.empty() || (target.class_weights.size() == target.classes.size() &&
+                                             std::ranges::min(target.class_weights) > 0),
+            "the list of the classes' weights");
+    target.set_threshold(options.threshold);
     return target;
   }
   for (const Json& each : json) {
     const TargetScale& scale = target.scales.emplace_back(
-        TargetScale{each.at("centre"), each.at("scale"), each.at("minimum"), each.at("maximum")});
+        TargetScale{each.at("centre"), each.at("scale"), each.at("minimum"), each.at("maximum"),
+                    each.value("never_negative", false)});
     require(scale.minimum <= scale.maximum && scale.scale >= 0, "the target's range");
   }
   return target;
@@ -250,6 +289,9 @@ DNNOptions parse_options(const Json& json) {
                      .balance_classes = json.at("balance_classes")};
   if (!json.at("huber_delta").is_null()) {
     options.huber_delta = json.at("huber_delta").get<double>();
+  }
+  if (json.contains("threshold")) {
+    options.threshold = json.at("threshold").get<double>();
   }
   for (const Json& target : json.at("targets")) {
     options.targets.push_back(target.at("column"));
@@ -279,6 +321,11 @@ FittedModel parse_model(const Json& json) {
   }
   model.encoder = Encoder(std::move(features), model.formats);
   require(model.input_formats().size() == model.encoder.columns().size(), "the list of columns");
+  if (task == Task::regression && json.at("targets").at(0).contains("intervals")) {
+    for (const Json& target : json.at("targets")) {
+      model.calibrations.push_back(parse_calibration(target.at("intervals"), model.encoder));
+    }
+  }
   double shares = model.linear_share;
   for (const Json& member : json.at("networks")) {
     model.members.push_back({model.make_network(member.at("bins")), member.at("share")});
@@ -330,6 +377,9 @@ std::string write_description(const FittedModel& model, const std::string& check
       {"networks", Json::array()},
       {"linear_share", model.linear_share},
       {"weights_checksum", checksum}};
+  if (model.options.threshold) {
+    json["threshold"] = *model.options.threshold;
+  }
   for (const ColumnFormat& format : model.formats) {
     json["columns"].push_back(format_json(format));
   }

@@ -229,6 +229,7 @@ class Exporter {
     const FittedTarget& target = model_.target;
     Value y = op("Add", {op("Mul", {blend, per_output(&TargetScale::scale)}),
                          per_output(&TargetScale::centre)});
+    y = op("Max", {y, per_output(&TargetScale::lowest)});
     // Each quantile is at least those before it, over a reach that doubles.
     for (std::int64_t reach = 1; reach < target.per_target(); reach *= 2) {
       std::vector<std::int64_t> before = all_rows(target.outputs());
@@ -245,11 +246,22 @@ class Exporter {
   }
 
   void add_classes(const Value& blend) {
-    const Value likeliest = op("ArgMax", {blend}, {{"axis", 1}, {"keepdims", 0}});
-    graph_.add_output("prediction",
-                      op("Gather", {graph_.add_constant(model_.target.classes), likeliest}),
+    const FittedTarget& target = model_.target;
+    Value probabilities = blend;
+    if (!target.class_weights.empty()) {
+      const Value odds = op("Div", {blend, list(target.class_weights)});
+      probabilities = op("Div", {odds, op("ReduceSum", {odds, list<std::int64_t>({1})})});
+    }
+    // The blend is the probabilities times the class weights.
+    Value chosen = op("ArgMax", {blend}, {{"axis", 1}, {"keepdims", 0}});
+    if (target.threshold) {
+      const Value second = op("Gather", {probabilities, list<std::int64_t>({1})}, {{"axis", 1}});
+      const Value is_first = op("Less", {second, number(*target.threshold)});
+      chosen = op("Squeeze", {cast(op("Not", {is_first}), Type::int64), list<std::int64_t>({1})});
+    }
+    graph_.add_output("prediction", op("Gather", {graph_.add_constant(target.classes), chosen}),
                       Type::string);
-    graph_.add_output("probabilities", blend, Type::float64, model_.target.outputs());
+    graph_.add_output("probabilities", probabilities, Type::float64, target.outputs());
   }
 
   const FittedModel& model_;

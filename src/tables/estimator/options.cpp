@@ -47,6 +47,9 @@ void check_regression(const DNNOptions& options) {
   if (options.balance_classes || !options.class_weights.empty()) {
     fail("DNNOptions: a regressor has no classes to weigh. Use a column of weights instead.");
   }
+  if (options.threshold) {
+    fail("DNNOptions: a regressor has no classes to put a threshold between. Leave it unset.");
+  }
   const std::vector<double>& levels = options.quantiles;
   if (levels.empty() || !std::ranges::all_of(levels, [](double q) { return q > 0 && q < 1; }) ||
       std::ranges::adjacent_find(levels, std::greater_equal()) != levels.end()) {
@@ -73,6 +76,10 @@ void check_classification(const DNNOptions& options) {
   }
   if (options.balance_classes && !options.class_weights.empty()) {
     fail("DNNOptions: both class_weights and balance_classes are set. Give one.");
+  }
+  if (const double threshold = options.threshold.value_or(0.5);
+      std::isnan(threshold) || threshold <= 0 || threshold >= 1) {
+    fail("DNNOptions: the threshold is {}. Give a probability between 0 and 1.", threshold);
   }
   for (const auto& entry : options.class_weights) {
     if (!std::isfinite(entry.second) || entry.second <= 0) {

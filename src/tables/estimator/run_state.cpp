@@ -62,7 +62,8 @@ void add_unusual(const TrainingSet& set, const TrainOptions& options, Identity& 
   add_if(what.loss == RegressionLoss::quantile, "the list of quantiles", listed(what.quantiles));
   add_if(what.huber_delta.has_value(), "the Huber delta",
          number_text(what.huber_delta.value_or(0)));
-  add_if(!set.class_weights.empty(), "the list of class weights", listed(set.class_weights));
+  add_if(!set.model.target.class_weights.empty(), "the list of class weights",
+         listed(set.model.target.class_weights));
   const std::string& split = split_column(options.validation_by);
   add_if(!split.empty(), "the column that is split by", shown(split));
   add_if(set.validation_rows > 0, "the number of validation rows",

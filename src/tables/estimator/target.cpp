@@ -2,6 +2,9 @@
 
 #include <cmath>
 
+#include "core/fail.h"
+#include "tables/cells/cells.h"
+
 namespace tensorlite::detail {
 namespace {
 
@@ -29,6 +32,17 @@ class Distribution {
   std::vector<Entry> entries_;
 };
 
+void divide_odds(std::span<double> probabilities, std::span<const double> divisors) {
+  double total = 0;
+  for (std::size_t c = 0; c < probabilities.size(); ++c) {
+    probabilities[c] /= divisors[c];
+    total += probabilities[c];
+  }
+  for (double& probability : probabilities) {
+    probability /= total;
+  }
+}
+
 }  // namespace
 
 std::int64_t FittedTarget::central(std::size_t target) const {
@@ -50,6 +64,10 @@ void FittedTarget::keep_in_range(std::span<double> answers) const {
 
 void FittedTarget::finish(std::span<double> answers) const {
   if (is_class()) {
+    for (std::size_t first = 0; !class_weights.empty() && first < answers.size();
+         first += classes.size()) {
+      divide_odds(answers.subspan(first, classes.size()), class_weights);
+    }
     std::ranges::transform(answers, answers.begin(), [](double p) { return std::min(p, 1.0); });
     return;
   }
@@ -57,18 +75,41 @@ void FittedTarget::finish(std::span<double> answers) const {
     const TargetScale& scale = scale_of(k);
     const bool follows_another = k % per_target() > 0;
     for (std::size_t i = k; i < answers.size(); i += width) {
-      const double y = scale.centre + scale.scale * answers[i];
+      const double y = scale.predicted(answers[i]);
       answers[i] = follows_another ? std::max(y, answers[i - 1]) : y;
     }
   }
+}
+
+std::int64_t FittedTarget::decide(std::span<const double> probabilities) const {
+  if (threshold) {
+    return probabilities[1] >= *threshold ? 1 : 0;
+  }
+  const auto worth = [&](std::int64_t c) {
+    return probabilities[c] * (class_weights.empty() ? 1 : class_weights[c]);
+  };
+  std::int64_t best = 0;
+  for (std::int64_t c = 1; c < std::ssize(probabilities); ++c) {
+    best = worth(c) > worth(best) ? c : best;
+  }
+  return best;
+}
+
+void FittedTarget::set_threshold(std::optional<double> probability) {
+  if (probability && classes.size() != 2) {
+    fail(
+        "a threshold is for two classes, but there are {}: {}. Leave it out, or weigh the classes.",
+        classes.size(), shown(classes));
+  }
+  threshold = probability;
 }
 
 std::vector<TargetScale> fit_scales(const Examples& sample, const ExampleFacts& facts,
                                     RegressionLoss loss) {
   std::vector<TargetScale> scales;
   for (const Moments& moments : facts.targets) {
-    TargetScale scale{moments.mean, std::sqrt(moments.variance()), moments.minimum,
-                      moments.maximum};
+    TargetScale scale{moments.mean, std::sqrt(moments.variance()), moments.minimum, moments.maximum,
+                      moments.minimum >= 0};
     if (loss != RegressionLoss::mse) {
       const Distribution values(sample, scales.size());
       const double interquartile = values.quantile(0.75) - values.quantile(0.25);

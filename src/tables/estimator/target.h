@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,8 +20,15 @@ struct TargetScale {
   double scale = 0;  ///< 0 if it never varied.
   double minimum = 0;
   double maximum = 0;
+  bool is_never_negative = false;
 
   [[nodiscard]] double standardised(double y) const { return scale > 0 ? (y - centre) / scale : 0; }
+  [[nodiscard]] double lowest() const {
+    return is_never_negative ? 0 : -std::numeric_limits<double>::infinity();
+  }
+  [[nodiscard]] double predicted(double output) const {
+    return std::max(centre + scale * output, lowest());
+  }
 };
 
 /// What a model's outputs stand for: the classes, or target after target, each with its quantiles.
@@ -60,11 +69,18 @@ struct FittedTarget {
   /// beyond the training range. The second turns the blended answers into predictions.
   void keep_in_range(std::span<double> answers) const;
   void finish(std::span<double> answers) const;
+  /// The class to predict for one row's finished probabilities.
+  [[nodiscard]] std::int64_t decide(std::span<const double> probabilities) const;
+  /// Throws Error if there is one, unless there are two classes.
+  void set_threshold(std::optional<double> probability);
 
   Task task = Task::regression;
   std::vector<double> quantiles;
   std::vector<TargetScale> scales;
   std::vector<std::string> classes;
+  /// By which training multiplied the classes' odds, and `finish` divides them. Empty for none.
+  std::vector<double> class_weights;
+  std::optional<double> threshold;
 };
 
 /// From a sample of the rows and the facts about all: by mean and deviation for the squared error,

@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "tables/cells/cells.h"
 #include "tables/cells/conformed.h"
+#include "tables/estimator/explanation.h"
 #include "tables/estimator/leaks.h"
 #include "tables/estimator/metrics.h"
 #include "tables/features/feature_choice.h"
@@ -125,6 +126,7 @@ TrainingSet::TrainingSet(const TrainingRows& given, Task task, const DNNOptions&
         whole != nullptr ? as_one_part(*whole)
                          : StreamData::of(std::get<TableStream>(table)).parts(what.targets),
         std::visit([](const auto& each) { return each.rows(); }, table), what.targets[0], warn);
+    model.target.set_threshold(what.threshold);
   }
   ExampleSelector selector(model.options, model.target.classes);
   std::optional<Table> validation = options.validation;
@@ -141,6 +143,7 @@ TrainingSet::TrainingSet(const TrainingRows& given, Task task, const DNNOptions&
     split_keys = detail::split_keys(examples.table, options.validation_by, options.seed);
   }
   held = learning_rows(std::move(examples));
+  model.typical = typical_cells(model.encoder, held.encoded);
   if (warn && model.encoder.slots().empty()) {
     warn("No column varies in the training rows, so every prediction will be the same.");
   } else if (warn) {
@@ -224,6 +227,7 @@ void TrainingSet::fit_encoder(const Table& sample, const TrainOptions& options,
 void TrainingSet::fit_weights(const ExampleFacts& facts) {
   const DNNOptions& what = model.options;
   const std::vector<std::string>& classes = model.target.classes;
+  std::vector<double>& class_weights = model.target.class_weights;
   mean_weight_ = facts.weight / static_cast<double>(facts.examples);
   if (!what.balance_classes && what.class_weights.empty()) {
     return;
@@ -277,6 +281,7 @@ LearningRows TrainingSet::learning_rows(const Table& part) const {
 LearningRows TrainingSet::learning_rows(Examples examples) const {
   LearningRows rows{model.encoder.encode(examples.table), std::move(examples.targets),
                     std::move(examples.weights)};
+  const std::vector<double>& class_weights = model.target.class_weights;
   if (!class_weights.empty()) {
     rows.weights.resize(rows.encoded.rows, 1);
   }

@@ -49,7 +49,6 @@ class TrainingSet {
   std::int64_t validation_rows = 0;
   std::optional<TableStream> stream;  ///< The training rows, if they do not fit in memory.
   std::vector<double> split_keys;     ///< For the held rows, unless they are split at random.
-  std::vector<double> class_weights;  ///< Empty if all count alike.
 
   /// The number of training rows, and of those among them that are held.
   [[nodiscard]] std::int64_t rows() const { return stream ? stream->rows() : own_rows(); }

@@ -347,6 +347,20 @@ EncodedRows Encoder::encode(const Table& table) const {
   return encoded;
 }
 
+bool Encoder::could_give(const EncodedRows& encoded) const {
+  for (std::size_t index = 0; index < encoded.values.size(); ++index) {
+    const Slot& slot = slots_[index % slots_.size()];
+    const double value = encoded.values[index];
+    const double lowest = slot.kind == Slot::Kind::category ? -1 : 0;
+    const auto highest = static_cast<double>(slot.width - (slot.kind == Slot::Kind::bins ? 0 : 1));
+    if (!std::isfinite(value) ||
+        (slot.kind != Slot::Kind::number && (value < lowest || value > highest))) {
+      return false;
+    }
+  }
+  return true;
+}
+
 void Encoder::expand(const EncodedRows& encoded, std::span<const std::int64_t> rows, bool with_bins,
                      float* inputs, std::span<std::int64_t* const> ids) const {
   constexpr std::size_t rows_ahead = 8;

@@ -92,6 +92,8 @@ class Encoder {
   /// The same for one row, with a cell for each of `columns()`. It does not allocate, but
   /// works in `row` and in `clocks`, which is as long.
   void encode(std::span<Cell> row, std::span<double> clocks, float* values) const;
+  /// Whether each value is one that its slot can have.
+  [[nodiscard]] bool could_give(const EncodedRows& encoded) const;
   /// Writes `rows` as [rows, width] `inputs`, and each embedded slot's row numbers to its `ids`.
   void expand(const EncodedRows& encoded, std::span<const std::int64_t> rows, bool with_bins,
               float* inputs, std::span<std::int64_t* const> ids) const;

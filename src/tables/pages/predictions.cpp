@@ -93,7 +93,7 @@ std::string regression(const FittedModel& model, const Examples& examples,
                                    : html;
 }
 
-/// For each row, the likeliest class and one probability: with two classes the second's, and with
+/// For each row, the predicted class and one probability: with two classes the second's, and with
 /// more that class's.
 struct Choices {
   std::vector<std::int64_t> classes{};
@@ -107,7 +107,7 @@ Choices choose(const FittedModel& model, const Table& table) {
   for (const RowRange block : model.blocks(encoded.rows)) {
     const std::vector<double> answers = model.predict(encoded, block);
     for (auto row = answers.begin(); row != answers.end(); row += classes) {
-      choices.classes.push_back(std::max_element(row, row + classes) - row);
+      choices.classes.push_back(model.target.decide({row, row + classes}));
       choices.probabilities.push_back(row[classes == 2 ? 1 : choices.classes.back()]);
     }
   }

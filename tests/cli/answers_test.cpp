@@ -1,0 +1,95 @@
+// What the command says beside a prediction and a score.
+
+#include "command_fixture.h"
+
+namespace tensorlite::test {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::StartsWith;
+
+TEST_F(Cli, PredictsIntervalsAndExplanations) {
+  json(train_price + "--model-dir M");
+  const std::string out = run("predict M houses.csv --interval 0.9 --explain --id town").out;
+  EXPECT_THAT(out, StartsWith("prediction,lower,upper,base,because_age,because_size,because_town,"
+                              "town\n"));
+  const Table table = parse_csv(out);
+  const auto cell = [&](const char* name, int row) { return table.column(name).numbers()[row]; };
+  const Table actual = houses(400);
+  int covered = 0;
+  for (int row = 0; row < 400; ++row) {
+    const double price = actual.column("price").numbers()[row];
+    covered += cell("lower", row) <= price && price <= cell("upper", row) ? 1 : 0;
+    EXPECT_NEAR(cell("base", row) + cell("because_age", row) + cell("because_size", row) +
+                    cell("because_town", row),
+                cell("prediction", row), 1e-5);
+  }
+  EXPECT_NEAR(covered, 370, 25);
+  EXPECT_THAT(refusal("predict M houses.csv --interval 0.9999"), HasSubstr("too few"));
+  EXPECT_THAT(refusal("predict M houses.csv --interval 90", 2), HasSubstr("between 0 and 1"));
+  EXPECT_THAT(refusal("predict M houses.csv --threshold 0.3", 2), HasSubstr("regressor"));
+}
+
+TEST_F(Cli, NamesTheTargetInTheAdditionsOfSeveral) {
+  json("train houses.csv --target price,size --ignore dear,age --hidden 4 --model-dir M");
+  EXPECT_THAT(run("predict M houses.csv --interval 0.5 --explain").out,
+              StartsWith("prediction_price,prediction_size,lower_price,upper_price,lower_size,"
+                         "upper_size,base_price,because_price_town,base_size,because_size_town\n"));
+}
+
+TEST_F(Cli, PrintsTheScoreFirstWithItsErrorAndTakesAThreshold) {
+  const Outcome trained =
+      run("train houses.csv --target dear --ignore price --steps 40 --model-dir M");
+  EXPECT_THAT(trained.out, ContainsRegex("^Test, 80 rows: accuracy [0-9.]+ ± [0-9.]+, log_loss"));
+  const Json low = json("evaluate M houses.csv --threshold 0.2");
+  const Json high = json("evaluate M houses.csv --threshold 0.8");
+  EXPECT_GT(low["metrics"]["recall"], high["metrics"]["recall"]);
+  EXPECT_LT(low["metrics"]["precision"], high["metrics"]["precision"]);
+  EXPECT_GT(low["errors"]["precision"], 0);
+  EXPECT_EQ(low["positive_class"], "yes");
+  EXPECT_NE(run("predict M houses.csv --threshold 0.2").out, run("predict M houses.csv").out);
+  EXPECT_THAT(refusal("predict M houses.csv --interval 0.9", 2), HasSubstr("classifier"));
+}
+
+TEST_F(Cli, DescribesASavedModel) {
+  const Json trained = json(train_price + "--steps 5 --model-dir M");
+  const Json model = json("inspect M");
+  EXPECT_EQ(model["fingerprint"], trained["fingerprint"]);
+  EXPECT_EQ(model["hidden_units"], Json::array({16, 16}));
+  EXPECT_EQ(model["columns"][2], Json({{"name", "town"}, {"kind", "categorical"}}));
+  EXPECT_THAT(run("inspect M").out, StartsWith("A regression model of price, trained for mse\n"));
+  EXPECT_THAT(refusal("inspect ."), HasSubstr("no model.json"));
+}
+
+TEST_F(Cli, WarnsOfTestRowsThatRepeatTrainingRowsUnlessTheyMust) {
+  const std::string repeat = "repeat a training row";
+  EXPECT_THAT(run(train_price + "--steps 5").err, Not(HasSubstr(repeat)));
+  EXPECT_THAT(run(train_price + "houses.csv --steps 5").err, HasSubstr(repeat));
+  EXPECT_THAT(run(train_price + "--test houses.csv --steps 5").err, HasSubstr("100% of the test"));
+  EXPECT_THAT(run("train houses.csv --target dear --ignore price,size,age --steps 5").err,
+              Not(HasSubstr(repeat)));
+}
+
+TEST_F(Cli, WarnsOfDatedRowsThatAreSplitAtRandom) {
+  const Numbers days = column_of(100, [](int row) { return 1.7e9 + 86'400.0 * row; });
+  const Numbers y = column_of(100, [](int row) { return noise(1, row); });
+  folder.write("days.csv", csv_text({Column::of_dates("day", days), {"y", y}}));
+  const std::string command = "train days.csv --target y --steps 5";
+  EXPECT_THAT(run(command).err, HasSubstr("dated by 'day', but were split at random"));
+  EXPECT_THAT(run(command + " --split-by-time day").err, Not(HasSubstr("at random")));
+}
+
+TEST_F(Cli, WarnsOfAFixedLengthThatHasOverfitted) {
+  std::vector<Column> columns;
+  for (const char* name : {"a", "b", "c", "d", "y"}) {
+    columns.emplace_back(name, column_of(150, [&](int row) { return noise(*name, row); }));
+  }
+  folder.write("noise.csv", csv_text(Table(columns)));
+  EXPECT_THAT(run("train noise.csv --target y --epochs 200").err, HasSubstr("has overfitted"));
+  EXPECT_THAT(run(train_price + "--epochs 200").err, Not(HasSubstr("overfitted")));
+}
+
+}  // namespace
+}  // namespace tensorlite::test
