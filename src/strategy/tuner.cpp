@@ -1,6 +1,7 @@
 #include "strategy/tuner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace tensorlite::detail {
@@ -15,6 +16,8 @@ constexpr double hopeless_seconds = 0.004;
 /// The share of a run that trials may lose: to have a first look, and to look again.
 constexpr double first_budget = 0.03;
 constexpr double later_budget = 0.005;
+/// One that has led may have lost to a passing disturbance. It has this, halved at each defeat.
+constexpr double comeback_budget = 0.08;
 /// Noise should not move a run to more cores.
 constexpr double margin = 0.97;
 
@@ -39,8 +42,10 @@ double Tuner::due_time(const Candidate& candidate) const {
       excess * best +
       (ratio > hopeless_ratio ? std::max(hopeless_seconds, excess * best) : excess * window);
   const auto rivals = static_cast<double>(candidates_.size() - 1);
+  const double budget = std::max(
+      later_budget, candidate.has_led ? std::ldexp(comeback_budget, -candidate.defeats) : 0);
   return candidate.tried_at +
-         (is_new ? (loss + build_seconds_) / first_budget : rivals * loss / later_budget);
+         (is_new ? (loss + build_seconds_) / first_budget : rivals * loss / budget);
 }
 
 void Tuner::begin_window(std::size_t candidate) {
@@ -64,6 +69,7 @@ void Tuner::end_trial(double mean) {
   best.ratio = 1;
   best.tried_at = clock_;
   best.defeats = 0;
+  best.has_led = true;
   for (Candidate& each : candidates_) {
     each.ratio /= ratio;
   }

@@ -30,6 +30,7 @@ class Tuner {
     double seconds = 0;  // For a run, as last seen. 0: never.
     double tried_at = 0;
     int defeats = 0;
+    bool has_led = false;
   };
 
   [[nodiscard]] double due_time(const Candidate& candidate) const;

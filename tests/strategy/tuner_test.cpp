@@ -46,5 +46,12 @@ TEST(Tuner, FollowsAMachineThatBecomesBusyAndFreeAgain) {
   EXPECT_LT(run_for(tuner, {30e-6, 50e-6}, 30), 1.06);
 }
 
+TEST(Tuner, SoonComesBackAfterAPassingDisturbance) {
+  Tuner tuner(two_then_one, 1e-3);
+  run_for(tuner, {3e-3, 5e-3}, 10);
+  ASSERT_LT(run_for(tuner, {6e-3, 5e-3}, 0.15), 1.15);  // It has changed over.
+  EXPECT_LT(run_for(tuner, {3e-3, 5e-3}, 1), 1.15);
+}
+
 }  // namespace
 }  // namespace tensorlite::test

@@ -84,19 +84,19 @@ TEST(Losses, QuantilesAreNamedScoredAndNeverCross) {
   EXPECT_ERROR(DNNRegressor({.target = "y", .quantiles = {0.5}}), "no effect");
 }
 
-TEST(ClassWeights, MoveTheProbabilities) {
+TEST(ClassWeights, LeaveTheProbabilitiesAsTheRowsHaveThem) {
   const Table table{{"x", column_of(800, [](int i) { return i / 4 % 2; })},
                     {"y", column_of(800, [](int i) { return i % 4 == 0; })}};
   const auto chance = [&](DNNOptions options) {
     options.target = "y";
     DNNClassifier model(options);
     model.train(table, {.steps = 200, .batch_size = 800});
-    EXPECT_DOUBLE_EQ(model.evaluate(table).constant.accuracy, 0.75);
+    EXPECT_NEAR(model.evaluate(table).constant.log_loss, 0.5623, 1e-4);
     return model.predict_proba(table)[0][1].item();
   };
   EXPECT_NEAR(chance({}), 0.25, 0.01);
-  EXPECT_NEAR(chance({.balance_classes = true}), 0.5, 0.01);
-  EXPECT_NEAR(chance({.class_weights = {{"1", 2}}}), 0.4, 0.01);
+  EXPECT_NEAR(chance({.balance_classes = true}), 0.25, 0.01);
+  EXPECT_NEAR(chance({.class_weights = {{"1", 2}}}), 0.25, 0.01);
   EXPECT_ERROR(chance({.class_weights = {{"yes", 2}}}), "'yes'", "'0', '1'");
 }
 

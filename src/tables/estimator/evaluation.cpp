@@ -69,6 +69,7 @@ Table with_read_targets(const FittedModel& model, const Table& table) {
 /// By the loss that the model was trained for, or the nearest score to it.
 void warn_if_beaten(const FittedModel& model, const Scores& scores, const WarningCallback& warn) {
   constexpr double least_ratio = 1.005;
+  constexpr std::int64_t least_rows = 20;
   const RegressionLoss loss = model.options.loss;
   const bool is_robust = loss == RegressionLoss::mae || loss == RegressionLoss::huber;
   const auto score_of = [&](const Scorer& scorer) {
@@ -77,7 +78,7 @@ void warn_if_beaten(const FittedModel& model, const Scores& scores, const Warnin
   const double own = score_of(scores.model);
   const double constant = score_of(scores.constant);
   const double best = std::min(constant, score_of(scores.linear));
-  if (own > least_ratio * best) {
+  if (own > least_ratio * best && scores.facts.examples >= least_rows) {
     warn(
         text("The model loses to {} on these rows: its {} is {:.4g}, against {:.4g}. They may be "
              "few, or "

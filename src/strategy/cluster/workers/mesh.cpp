@@ -116,7 +116,7 @@ class Store final : public gloo::rendezvous::Store {
       fail("worker {} did not give its address", key.substr(key.find('_') + 1));
     }
     std::vector<char> data(value->begin(), value->end());
-    if (!addresses_.empty() && data.size() == addresses_.size() && is_digit(key[0])) {
+    if (!addresses_.empty() && data.size() == addresses_.size() && key[0] >= '0' && key[0] <= '9') {
       const int own = control_.job().task;
       const int other = std::stoi(key);
       const GlooAddress own_end = address_in(addresses_, own, other);
