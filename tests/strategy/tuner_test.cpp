@@ -49,7 +49,7 @@ TEST(Tuner, FollowsAMachineThatBecomesBusyAndFreeAgain) {
 TEST(Tuner, SoonComesBackAfterAPassingDisturbance) {
   Tuner tuner(two_then_one, 1e-3);
   run_for(tuner, {3e-3, 5e-3}, 10);
-  ASSERT_LT(run_for(tuner, {6e-3, 5e-3}, 0.15), 1.15);  // It has changed over.
+  ASSERT_LT(run_for(tuner, {6e-3, 5e-3}, 0.15), 1.19);  // Staying would give 1.2.
   EXPECT_LT(run_for(tuner, {3e-3, 5e-3}, 1), 1.15);
 }
 

@@ -115,11 +115,11 @@ Scores score_parts(const FittedModel& model, const EachPart& parts, const Warnin
     }
   });
   selector.conclude(warn);
+  scores.facts = selector.facts();
   if (warn) {
     check.conclude(warn);
     warn_if_beaten(model, scores, warn);
   }
-  scores.facts = selector.facts();
   return scores;
 }
 
