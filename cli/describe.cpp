@@ -138,9 +138,14 @@ std::string joined(const Json& list) {
 void print_model(const Json& model) {
   std::cout << "A " << model["task"].get<std::string>() << " model of " << joined(model["targets"])
             << ", trained for " << model["loss"].get<std::string>() << '\n';
-  if (!model["classes"].empty()) {
-    std::cout << "Classes: " << joined(model["classes"]) << '\n';
-  }
+  const auto print_list = [&](const char* title, const char* key) {
+    if (!model[key].empty()) {
+      std::cout << title << ": " << joined(model[key]) << '\n';
+    }
+  };
+  print_list("Quantiles", "quantiles");
+  print_list("Classes", "classes");
+  print_list("Their weights", "class_weights");
   if (!model["threshold"].is_null()) {
     std::cout << "The second is predicted from a probability of " << rounded(model["threshold"])
               << '\n';
@@ -171,8 +176,10 @@ void inspect_model(const std::string& folder, bool as_json) {
   Json json = {{"task", is_regressor ? "regression" : "classification"},
                {"targets", model.targets},
                {"classes", model.classes},
+               {"class_weights", model.class_weights},
                {"threshold", model.threshold ? Json(*model.threshold) : Json()},
                {"loss", model.loss},
+               {"quantiles", model.quantiles},
                {"networks", model.networks},
                {"hidden_units", model.hidden_units},
                {"linear_share", model.linear_share},

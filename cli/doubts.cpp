@@ -59,24 +59,59 @@ double chance_of_agreeing(const Table& table, const std::vector<ColumnFormat>& c
   return chance;
 }
 
-/// A few columns of a few values repeat by themselves, which is no fault of the test.
+/// Some test rows with the same inputs, and the training rows that have those too.
+struct Twins {
+  std::unordered_map<std::size_t, double> tested{};   ///< By the hash of their targets.
+  std::unordered_map<std::size_t, double> trained{};  ///< Only for those targets.
+  double all_trained = 0;
+};
+
+/// Inputs of a few values repeat by themselves, which is no fault of the test. Such rows disagree
+/// on the target about as often as any two do, where copies of a row do not.
 void warn_of_repeats(const Estimator& model, const TableStream& training, const Table& test) {
   constexpr double least_share = 0.05;
   constexpr double least_rows = 5;
-  const std::vector<ColumnFormat> columns = model.csv_for_evaluate().formats;
-  std::unordered_map<std::size_t, double> unseen = counts_of(hashes_of(test, columns));
-  double repeats = 0;
+  const std::vector<ColumnFormat> inputs = model.csv_for_predict().formats;
+  std::vector<ColumnFormat> targets;
+  for (const std::string& name : model.summary().targets) {
+    targets.push_back({.name = name});
+  }
+  std::unordered_map<std::size_t, Twins> by_inputs;
+  const Hashes test_targets = hashes_of(test, targets);
+  const Hashes test_inputs = hashes_of(test, inputs);
+  for (std::size_t row = 0; row < test_inputs.size(); ++row) {
+    ++by_inputs[test_inputs[row]].tested[test_targets[row]];
+  }
   training.for_each([&](const Table& part) {
-    for (const std::size_t hash : hashes_of(part, columns)) {
-      if (const auto found = unseen.find(hash); found != unseen.end()) {
-        repeats += std::exchange(found->second, 0);
+    const Hashes own_targets = hashes_of(part, targets);
+    const Hashes own_inputs = hashes_of(part, inputs);
+    for (std::size_t row = 0; row < own_inputs.size(); ++row) {
+      if (const auto found = by_inputs.find(own_inputs[row]); found != by_inputs.end()) {
+        Twins& twins = found->second;
+        ++twins.all_trained;
+        if (twins.tested.contains(own_targets[row])) {
+          ++twins.trained[own_targets[row]];
+        }
       }
     }
   });
+  double with_twins = 0;
+  double repeats = 0;
+  double agreeing = 0;
+  for (const auto& entry : by_inputs) {
+    const Twins& twins = entry.second;
+    for (const auto& target : twins.tested) {
+      with_twins += twins.all_trained > 0 ? target.second : 0;
+    }
+    for (const auto& target : twins.trained) {
+      repeats += twins.tested.at(target.first);
+      agreeing += twins.tested.at(target.first) * target.second / twins.all_trained;
+    }
+  }
   const double share = repeats / static_cast<double>(test.rows());
   if (repeats >= least_rows && share >= least_share &&
-      share > 2 * static_cast<double>(training.rows()) *
-                  chance_of_agreeing(test, model.csv_for_predict().formats)) {
+      1 - agreeing / with_twins < (1 - chance_of_agreeing(test, targets)) / 2 &&
+      share > 2 * static_cast<double>(training.rows()) * chance_of_agreeing(test, inputs)) {
     warn(rounded(100 * share, 2) +
          "% of the test rows repeat a training row, so the scores may be too good. Remove the "
          "duplicates, or keep rows that belong together on one side (--split-by-group).");

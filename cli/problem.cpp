@@ -161,6 +161,9 @@ Problem read_problem(const Arguments& arguments) {
   if (task == Task::regression && !wants_regression(arguments) && model.targets.size() == 1) {
     mention_classes(columns.column(model.targets[0]));
   }
+  if (task == Task::regression && model.threshold) {
+    throw UsageError("--threshold is for a classifier, and this is a regression. Leave it out.");
+  }
   Problem problem{all, std::nullopt, task, model, arguments.training};
   if (!arguments.validation.empty()) {
     problem.training.validation =

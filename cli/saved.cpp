@@ -157,7 +157,13 @@ void print_predictions(const Model& model, const Arguments& arguments) {
   columns.as_written = arguments.ids;  // So that "007" stays as it is.
   const TableStream table = read_columns(arguments.data, columns, arguments);
   std::vector<std::string> names = headings(model);
-  std::ranges::copy(Additions(model, table.sample(0), arguments).names, std::back_inserter(names));
+  for (const std::string& name : Additions(model, table.sample(0), arguments).names) {
+    if (std::ranges::count(arguments.ids, name) > 0) {
+      throw UsageError("two columns would be named '" + printable(name) +
+                       "'. Leave it out of --id, or rename it in the file.");
+    }
+    names.push_back(name);
+  }
   names.insert(names.end(), arguments.ids.begin(), arguments.ids.end());
   TextCells cell(arguments.is_exact);
   for (const std::string& name : names) {

@@ -28,6 +28,8 @@ TEST_F(Cli, PredictsIntervalsAndExplanations) {
   }
   EXPECT_NEAR(covered, 370, 25);
   EXPECT_THAT(refusal("predict M houses.csv --interval 0.9999"), HasSubstr("too few"));
+  folder.write("based.csv", "size,age,town,base\n1,1,west,a\n");
+  EXPECT_THAT(refusal("predict M based.csv --explain --id base", 2), HasSubstr("two columns"));
   EXPECT_THAT(refusal("predict M houses.csv --interval 90", 2), HasSubstr("between 0 and 1"));
   EXPECT_THAT(refusal("predict M houses.csv --threshold 0.3", 2), HasSubstr("regressor"));
 }
@@ -60,6 +62,10 @@ TEST_F(Cli, DescribesASavedModel) {
   EXPECT_EQ(model["hidden_units"], Json::array({16, 16}));
   EXPECT_EQ(model["columns"][2], Json({{"name", "town"}, {"kind", "categorical"}}));
   EXPECT_THAT(run("inspect M").out, StartsWith("A regression model of price, trained for mse\n"));
+  json(train_price + "--steps 5 --quantiles 0.2,0.5 --model-dir Q");
+  EXPECT_THAT(run("inspect Q").out, HasSubstr("Quantiles: 0.2, 0.5\n"));
+  json("train houses.csv --target town --steps 5 --class-weight west=4 --model-dir C");
+  EXPECT_EQ(json("inspect C")["class_weights"], Json::array({1, 1, 4}));
   EXPECT_THAT(refusal("inspect ."), HasSubstr("no model.json"));
 }
 
@@ -70,6 +76,15 @@ TEST_F(Cli, WarnsOfTestRowsThatRepeatTrainingRowsUnlessTheyMust) {
   EXPECT_THAT(run(train_price + "--test houses.csv --steps 5").err, HasSubstr("100% of the test"));
   EXPECT_THAT(run("train houses.csv --target dear --ignore price,size,age --steps 5").err,
               Not(HasSubstr(repeat)));
+
+  std::string joined = "city,region,people,churn\n";  // The city decides the next two.
+  for (int row = 0; row < 600; ++row) {
+    const int city = row % 40;
+    joined += "c" + std::to_string(city) + ",r" + std::to_string(city / 2) + ',' +
+              std::to_string(city * 7) + (noise(1, row) > 0.5 ? ",yes\n" : ",no\n");
+  }
+  folder.write("joined.csv", joined);
+  EXPECT_THAT(run("train joined.csv --target churn --steps 5").err, Not(HasSubstr(repeat)));
 }
 
 TEST_F(Cli, WarnsOfDatedRowsThatAreSplitAtRandom) {

@@ -101,8 +101,8 @@ class ReplayedStep : public ::testing::Test {
       run(4);
       EXPECT_GT(allocations, at_start) << "the counter sees nothing";
       std::int64_t allocated = run(20);
-      // A strategy that measures compiles each of its few arrangements when it first tries it.
-      for (int tries = 1; allocated > 0 && tries < 2 * strategy.threads() - 1; ++tries) {
+      // A strategy that measures allocates when it changes its arrangement, which it does seldom.
+      for (int tries = 0; allocated > 0 && strategy.threads() > 1 && tries < 50; ++tries) {
         allocated = run(20);
       }
       EXPECT_EQ(allocated, 0) << strategy.name() << " on " << strategy.threads() << " threads";

@@ -203,8 +203,10 @@ struct ModelSummary {
   Task task = Task::regression;
   std::vector<std::string> targets{};
   std::vector<std::string> classes{};
+  std::vector<double> class_weights{};  ///< By class. Empty if all count alike.
   std::vector<ColumnFormat> inputs{};
   std::string loss{};
+  std::vector<double> quantiles{};  ///< With that loss.
   std::vector<std::int64_t> hidden_units{};
   std::int64_t networks = 0;
   std::int64_t parameters = 0;

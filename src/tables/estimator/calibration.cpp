@@ -155,14 +155,14 @@ double Spread::at(const float* row, double prediction) const {
 
 double Calibration::multiple(double level) const {
   if (std::isnan(level) || level <= 0 || level >= 1) {
-    fail("predict_interval: the level is {}. Give a share between 0 and 1, such as 0.9.", level);
+    fail("The level of an interval is {}. Give a share between 0 and 1, such as 0.9.", level);
   }
   const auto count = static_cast<double>(rows);
   const double rank = std::max(std::ceil((count + 1) * level - 1e-9), 1.0);
   if (rank > count) {
     fail(
-        "predict_interval: training held out {} rows, too few for a level of {}. Ask for {:.4} or "
-        "less, or train on more rows.",
+        "Training held out {} rows, too few for an interval of level {}. Ask for {:.4} or "
+        "less, or train with more rows to hold out.",
         rows, level, std::floor(1e4 * count / (count + 1)) / 1e4);
   }
   const double position = std::ceil(rank * static_cast<double>(scores.size()) / count);

@@ -141,10 +141,12 @@ ModelSummary Estimator::summary() const {
       .task = task_,
       .targets = fitted.options.targets,
       .classes = target.classes,
+      .class_weights = target.class_weights,
       .inputs = fitted.input_formats(),
       .loss = std::string(target.is_class()
                               ? "log_loss"
                               : detail::loss_names[static_cast<std::size_t>(fitted.options.loss)]),
+      .quantiles = target.quantiles,
       .hidden_units = fitted.options.hidden_units,
       .networks = std::ssize(fitted.members),
       .linear_share = fitted.linear_share,
@@ -221,7 +223,8 @@ Interval DNNRegressor::predict_interval(const Table& table, double level,
   const detail::FittedModel& fitted = model();
   if (fitted.calibrations.empty()) {
     detail::fail(
-        "predict_interval: the model has no errors of held-out rows to go by, as its run had a "
+        "The model gives no intervals: it has no errors of held-out rows to go by, as its run had "
+        "a "
         "fixed length or was of an older version. Train it again without epochs or steps.");
   }
   const detail::EncodedRows encoded = fitted.encoder.encode(checked_inputs(fitted, table, options));
