@@ -51,6 +51,7 @@ void measure(const std::string& name) {
   const tl::Strategy automatic = tl::Strategy();
   tl::Trainer together = trainer_on(automatic);
   std::vector<tl::Trainer> apart;
+  apart.reserve(automatic.threads());
   for (std::int64_t core = 0; core < automatic.threads(); ++core) {
     apart.push_back(trainer_on(tl::OneDeviceStrategy({.threads = 1})));
   }

@@ -88,12 +88,12 @@ Multiplier<T>::Multiplier(std::int64_t m, std::int64_t n, std::int64_t k, RowTre
         m, n, k, tree.is_block(tree.all()) ? k : sum_order::longest_chain_of(terms));
     spare_ =
         std::max(simd::dense_scratch(m, n, k), break_even_ > 0 ? simd::sparse_scratch(m, n, k) : 0);
+    if (k > 0 && k <= sum_order::run_terms && !terms.is_chain()) {
+      chains_.resize(k);
+      chains_.resize(chains_of(terms, chains_.data()).size());
+    }
   } else {
     spare_ = std::min(k, sum_order::longest_chain) * simd::doubles_per_term;
-  }
-  if (k > 0 && k <= terms_at_once<T> && !terms.is_chain()) {
-    chains_.resize(k);
-    chains_.resize(chains_of(terms, chains_.data()).size());
   }
   spare_ = round_up(spare_, cache_line);
   const int spares = sum_order::spare_sums(terms, terms_at_once<T>);
