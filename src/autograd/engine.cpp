@@ -2,6 +2,7 @@
 
 #include <tensorlite/core/ops.h>
 
+#include <numeric>
 #include <unordered_map>
 
 #include "autograd/tape.h"
@@ -144,6 +145,19 @@ class Walk {
   std::vector<Tensor> leaves_;
 };
 
+/// The rows of two sparse gradients take turns, so that those from one row of a batch stay together
+/// and a worker can list its own without the others'.
+Gradient interleaved(const Gradient& one, const Gradient& other) {
+  const std::int64_t turns =
+      std::max<std::int64_t>(std::gcd(one.rows.numel(), other.rows.numel()), 1);
+  const auto by_turns = [turns](const Tensor& part) {
+    return part.reshape({turns, part.numel() / turns});
+  };
+  const Tensor rows = cat({by_turns(one.rows), by_turns(other.rows)}, 1).flatten();
+  const Tensor values = cat({by_turns(one.values), by_turns(other.values)}, 1);
+  return {values.reshape({rows.numel(), one.values.size(1)}), rows};
+}
+
 }  // namespace
 
 std::vector<Gradient> gradients_of(const Tensor& output, const Tensor& seed,
@@ -184,7 +198,7 @@ void accumulate(Gradient& total, const Gradient& more, const Shape& shape) {
   if (!total.values.defined()) {
     total = more;
   } else if (total.rows.defined() && more.rows.defined()) {
-    total = {cat({total.values, more.values}), cat({total.rows, more.rows})};
+    total = interleaved(total, more);
   } else if (more.values.defined()) {
     total = {as_whole(total, shape) + as_whole(more, shape), {}};
   }

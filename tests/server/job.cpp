@@ -62,6 +62,9 @@ void train_table(const Strategy& strategy) {
     return static_cast<double>(bytes);
   };
   const double small_table = bytes_per_step(100'000, 1024);
+  // A worker pulls and pushes two of the table's rows for each of its own 512, and little else.
+  constexpr std::int64_t own_bytes = width * 4 * 2 * 2 * 512;
+  EXPECT_LT(small_table, 2 * own_bytes);
   EXPECT_NEAR(bytes_per_step(many, 1024) / small_table, 1, 0.05);
   EXPECT_GT(bytes_per_step(100'000, 2048) / small_table, 1.7);
   std::cout << "peak memory " << peak_memory_bytes() << " bytes\n";

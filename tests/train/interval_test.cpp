@@ -70,6 +70,20 @@ TEST(Intervals, AreRefusedWithoutEnoughHeldOutRows) {
   EXPECT_ERROR(trained(table, {.steps = 5}).predict_interval(table), "without epochs or steps");
 }
 
+/// The expected values are what `predict --interval 0.9 --explain` gave when the model was saved.
+TEST(Intervals, OfAModelOfVersion2AreAsTheyWereAndSoAreItsExplanations) {
+  const DNNRegressor model = DNNRegressor::load(source_path("tests/train/golden/intervals-v2"));
+  const Table rows{{"size", Numbers{-3, -1, 1}}};
+  const auto are = [](const Numbers& values) {
+    return ::testing::Pointwise(::testing::DoubleNear(1e-5), values);
+  };
+  const Interval interval = model.predict_interval(rows);
+  EXPECT_THAT(interval.lower.to_vector<double>(), are({0, 0.949097, 2.491216}));
+  EXPECT_THAT(interval.upper.to_vector<double>(), are({0.052539, 1.053855, 3.50061}));
+  EXPECT_THAT(model.explain(rows).because.to_vector<double>(),
+              are({-1.97875, -0.977274, 1.017163}));
+}
+
 TEST(NeverNegativeTarget, IsNeverPredictedSoNorBoundedSo) {
   const Numbers x = column_of(200, [](int row) { return row; });
   const auto model_of = [&](double start) {

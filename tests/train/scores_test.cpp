@@ -114,6 +114,13 @@ TEST(ClassWeights, ChangeTheChoiceButNotTheProbabilities) {
   EXPECT_LT(metrics.linear.log_loss, metrics.constant.log_loss);
 }
 
+TEST(ClassWeights, AndTheThresholdOfAModelOfVersion2AreAsTheyWere) {
+  const DNNClassifier model = DNNClassifier::load(source_path("tests/train/golden/weighted-v2"));
+  const Table row{{"size", Numbers{-1}}};
+  EXPECT_NEAR(model.predict_proba(row)[0][1].item(), 0.118517, 1e-5);
+  EXPECT_EQ(model.predict(row).item(), 1);
+}
+
 TEST(Baselines, AreNamedWhenTheyBeatTheModel) {
   DNNRegressor model(price_options());
   std::vector<std::string> warnings;
