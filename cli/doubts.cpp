@@ -68,12 +68,14 @@ struct Twins {
 
 /// Inputs of a few values repeat by themselves, which is no fault of the test. Such rows disagree
 /// on the target about as often as any two do, where copies of a row do not.
-void warn_of_repeats(const Estimator& model, const TableStream& training, const Table& test) {
+void warn_of_repeats(const Estimator& model, const Problem& problem, const Table& test) {
+  const TableStream& training = problem.train;
   constexpr double least_share = 0.05;
   constexpr double least_rows = 5;
   const std::vector<ColumnFormat> inputs = model.csv_for_predict().formats;
   std::vector<ColumnFormat> targets;
-  for (const std::string& name : model.summary().targets) {
+  targets.reserve(problem.model.targets.size());
+  for (const std::string& name : problem.model.targets) {
     targets.push_back({.name = name});
   }
   std::unordered_map<std::size_t, Twins> by_inputs;
@@ -130,9 +132,9 @@ void warn_of_dates(const Estimator& model, const Arguments& arguments) {
 }
 
 template <class Model>
-void warn_of_overfitting(const Model& model, const TableStream& training, const Json& scores) {
-  const Table sample = training.sample(sample_rows(training));
-  if (!has_a_whole_row(sample, model.summary().targets)) {
+void warn_of_overfitting(const Model& model, const Problem& problem, const Json& scores) {
+  const Table sample = problem.train.sample(sample_rows(problem.train));
+  if (!has_a_whole_row(sample, problem.model.targets)) {
     return;
   }
   const auto own = model.evaluate(sample);
@@ -161,10 +163,10 @@ void warn_of_all(const Model& model, const Problem& problem, const Arguments& ar
   if (!problem.test) {
     return;
   }
-  warn_of_repeats(model, problem.train, problem.test->sample(sample_rows(*problem.test)));
+  warn_of_repeats(model, problem, problem.test->sample(sample_rows(*problem.test)));
   warn_of_dates(model, arguments);
   if (problem.training.epochs || problem.training.steps) {
-    warn_of_overfitting(model, problem.train, scores);
+    warn_of_overfitting(model, problem, scores);
   }
 }
 

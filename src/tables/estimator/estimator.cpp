@@ -224,8 +224,7 @@ Interval DNNRegressor::predict_interval(const Table& table, double level,
   if (fitted.calibrations.empty()) {
     detail::fail(
         "The model gives no intervals: it has no errors of held-out rows to go by, as its run had "
-        "a "
-        "fixed length or was of an older version. Train it again without epochs or steps.");
+        "a fixed length or was of an older version. Train it again without epochs or steps.");
   }
   const detail::EncodedRows encoded = fitted.encoder.encode(checked_inputs(fitted, table, options));
   const std::vector<double> answers = fitted.predict(encoded, {0, table.rows()});

@@ -81,8 +81,7 @@ void warn_if_beaten(const FittedModel& model, const Scores& scores, const Warnin
   if (own > least_ratio * best && scores.facts.examples >= least_rows) {
     warn(
         text("The model loses to {} on these rows: its {} is {:.4g}, against {:.4g}. They may be "
-             "few, or "
-             "unlike training's, or the model may have learnt noise.",
+             "few, or unlike training's, or the model may have learnt noise.",
              best == constant ? "a constant" : "a linear model",
              model.target.is_class()            ? "log loss"
              : is_robust                        ? "MAE"
