@@ -26,7 +26,12 @@ target_sources(tensorlite_local PRIVATE
   estimator/model_guard.cpp
   estimator/model_json.cpp
   estimator/network.cpp
+  estimator/onnx_categories.cpp
+  estimator/onnx_dates.cpp
   estimator/onnx_export.cpp
+  estimator/onnx_features.cpp
+  estimator/onnx_model.cpp
+  estimator/onnx_text.cpp
   estimator/options.cpp
   estimator/recipe.cpp
   estimator/row_predictor.cpp

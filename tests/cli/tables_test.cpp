@@ -102,14 +102,11 @@ TEST_F(Cli, LongCodesStayApartAndAreWarnedOfAsNumbers) {
   EXPECT_EQ(json("train t.csv --skip-lines 1 --test u.csv --target y --steps 1")["test_rows"], 1);
 }
 
-TEST_F(Cli, DatesAreInspectedAndRefusedByNameInOnnx) {
+TEST_F(Cli, DatesAreInspected) {
   folder.write("days.csv", "day,y\n13.01.2024,1\n14.01.2024,2\n,3\n");
   EXPECT_EQ(json("inspect days.csv")["columns"][0],
             Json::parse(R"({"name": "day", "kind": "date", "missing": 1, "first": "2024-01-13",
                             "last": "2024-01-14"})"));
-  json("train days.csv --target y --test-fraction 0 --steps 1 --model-dir M");
-  EXPECT_THAT(refusal("export M --onnx m.onnx"), HasSubstr("'day' holds dates"));
-  EXPECT_FALSE(std::filesystem::exists(folder / "m.onnx"));
 }
 
 TEST_F(Cli, ATableOnDiskGivesWorkersTheSameModel) {

@@ -16,7 +16,9 @@ int main(int argc, char** argv) try {
   const std::vector<std::vector<tl::Feature>> lists = {
       {feature::piecewise_linear("x")},
       {feature::embedding(ranges, 2)},
-      {ranges, feature::bucketized("x", {0}), feature::vocabulary("town", {"a", "b"})}};
+      {ranges, feature::bucketized("x", {0}), feature::vocabulary("town", {"a", "b"})},
+      {feature::numeric("id"), feature::embedding(feature::vocabulary("id"), 2)},
+      {feature::numeric("x"), feature::hashed("shop", 8)}};
   const tl::Table table = tl::read_csv(argv[1]);
   for (std::size_t index = 0; index < lists.size(); ++index) {
     tl::DNNRegressor model({.target = "y", .features = lists[index], .hidden_units = {8}});

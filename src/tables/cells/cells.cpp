@@ -24,13 +24,7 @@ constexpr double exact_integers = 9007199254740992.0;  // 2^53
 char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
 bool means_missing(std::string_view cell) {
-  // The last are statistical offices' signs, and a spreadsheet's errors in some languages.
-  static constexpr auto spellings = std::to_array<std::string_view>(
-      {"",       "na",      "n/a",    "n.a.", "<na>", "nat",     "null",    "(null)", "none",
-       "nil",    "missing", "\\n",    "?",    "-",    "--",      ".",       "\u2013", "\u2014",
-       "..",     "...",     "\u2026", ":",    "#n/a", "#div/0!", "#value!", "#ref!",  "#num!",
-       "#null!", "#name?",  "#nv",    "#n/d", "#n/b", "#wert!",  "#valor!"});
-  return cell.size() <= 7 && std::ranges::find(spellings, lowercase(cell)) != spellings.end();
+  return cell.size() <= 7 && std::ranges::count(usual_missing, lowercase(cell)) > 0;
 }
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {

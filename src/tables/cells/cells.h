@@ -17,6 +17,14 @@ namespace tensorlite::detail {
 /// Changes ASCII letters alone, whatever the locale.
 [[nodiscard]] std::string lowercase(std::string_view text);
 
+/// In lower case. The last are statistical offices' signs, and a spreadsheet's errors in some
+/// languages.
+inline constexpr auto usual_missing = std::to_array<std::string_view>(
+    {"",       "na",      "n/a",    "n.a.", "<na>", "nat",     "null",    "(null)", "none",
+     "nil",    "missing", "\\n",    "?",    "-",    "--",      ".",       "\u2013", "\u2014",
+     "..",     "...",     "\u2026", ":",    "#n/a", "#div/0!", "#value!", "#ref!",  "#num!",
+     "#null!", "#name?",  "#nv",    "#n/d", "#n/b", "#wert!",  "#valor!"});
+
 /// The cell's number, NaN for a spelling of missing, and nothing for any other text.
 [[nodiscard]] std::optional<double> parse_number(std::string_view cell);
 [[nodiscard]] bool is_missing(std::string_view cell);

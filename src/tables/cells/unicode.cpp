@@ -71,6 +71,10 @@ std::string_view composed(std::string_view text, TextRoom& room) {
   return is_ascii(text) ? text : normalised(icu::Normalizer2::getNFCInstance, text, room);
 }
 
+std::string_view decomposed(std::string_view text, TextRoom& room) {
+  return is_ascii(text) ? text : normalised(icu::Normalizer2::getNFDInstance, text, room);
+}
+
 void sort_texts(std::vector<std::string>& texts) {
   TextRoom first;
   TextRoom second;
@@ -98,6 +102,25 @@ std::string_view with_plain_digits(std::string_view text, TextRoom& room) {
     }
   }
   return {room.small.data(), end};
+}
+
+const std::vector<Folding>& foldings() {
+  static const auto* const all = [] {
+    auto* const found = new std::vector<Folding>();
+    TextRoom room;
+    for (UChar32 character = 0; character < 0x30000; ++character) {
+      if (u_hasBinaryProperty(character, UCHAR_CHANGES_WHEN_NFKC_CASEFOLDED) != 0) {
+        Folding& each = found->emplace_back();
+        icu::UnicodeString(character).toUTF8String(each.from);
+        each.to = without_case(each.from, room);
+        each.is_letter_case =
+            u_hasBinaryProperty(character, UCHAR_CASED) != 0 &&
+            u_getIntPropertyValue(character, UCHAR_DECOMPOSITION_TYPE) <= U_DT_CANONICAL;
+      }
+    }
+    return found;
+  }();
+  return *all;
 }
 
 UnitForm unit_form(std::string_view text) {

@@ -1,0 +1,103 @@
+#include "tables/estimator/onnx_model.h"
+
+#include <tensorlite/core/ops.h>
+
+#include "core/fail.h"
+#include "io/onnx_ops.h"
+
+namespace tensorlite::detail::onnx {
+namespace {
+
+/// The rows of `table` that an embedded slot names.
+Value rows_of(const Tensor& table, const Value& slot) {
+  return op("Gather", {slot.graph->add_constant(table), cast(slot, Type::int64)});
+}
+
+Value outputs_of(const Network& network, const Encoder& encoder, const Features& features) {
+  Values dense;
+  Values embedded;
+  bool has_unbinned = false;
+  for (std::size_t s = 0; s < encoder.slots().size(); ++s) {
+    const Slot::Kind kind = encoder.slots()[s].kind;
+    if (kind == Slot::Kind::embedded) {
+      embedded.push_back(rows_of(network.embeddings()[embedded.size()], features.slots()[s]));
+    } else if (kind != Slot::Kind::bins || network.with_bins()) {
+      dense.push_back(features.expanded(s));
+      has_unbinned = has_unbinned || kind != Slot::Kind::bins;
+    }
+  }
+  Values inputs;
+  std::vector<Tensor> first;
+  if (!dense.empty()) {
+    inputs.push_back(cast(joined(dense), Type::float32));
+    // A network without numbers or categories has a first input that is always 0.
+    first.push_back(network.weights()[0].slice(1, has_unbinned ? 0 : 1));
+  }
+  if (!embedded.empty()) {
+    inputs.push_back(joined(embedded));
+    first.push_back(network.embedded_weight());
+  }
+  if (first.empty()) {
+    fail("export_onnx: one of the model's networks has no input. Train the model again.");
+  }
+  Value x = joined(inputs);
+  for (std::size_t i = 0; i < network.weights().size(); ++i) {
+    x = op("Gemm",
+           {i == 0 ? x : op("Relu", {x}),
+            x.graph->add_constant(i == 0 ? cat(first, 1) : network.weights()[i]),
+            x.graph->add_constant(network.biases()[i])},
+           {{"transB", 1}});
+  }
+  return cast(x, Type::float64);
+}
+
+Value outputs_of(const LinearModel& linear, const Encoder& encoder, const Features& features) {
+  const Tensor weights = tensor(linear.weights, {linear_inputs(encoder), -1});
+  const Value& any_slot = features.slots()[0];
+  // The bias alone would not have a row for each row.
+  Value sum = as_column(any_slot * 0) + any_slot.graph->add_constant(weights.slice(0, -1));
+  Values dense;
+  std::int64_t next = 0;
+  std::int64_t dense_width = 0;
+  for (std::size_t s = 0; s < encoder.slots().size(); ++s) {
+    const Slot& slot = encoder.slots()[s];
+    const Value& value = features.slots()[s];
+    if (slot.kind == Slot::Kind::embedded) {
+      sum = sum + rows_of(weights.slice(0, next, next + slot.width), value);
+    } else if (slot.kind != Slot::Kind::bins) {
+      dense.push_back(slot.kind == Slot::Kind::number ? as_column(value) : features.expanded(s));
+      dense_width += slot.width;
+    }
+    next += slot.width;
+  }
+  if (!dense.empty()) {
+    sum = sum +
+          op("MatMul", {joined(dense), sum.graph->add_constant(weights.slice(0, 0, dense_width))});
+  }
+  return sum;
+}
+
+Value kept_in_range(const Value& x, const FittedTarget& target) {
+  const auto lowest = [](const TargetScale& s) { return s.standardised(s.minimum); };
+  const auto highest = [](const TargetScale& s) { return s.standardised(s.maximum); };
+  return clipped(x, list(x, per_output(target, lowest)), list(x, per_output(target, highest)));
+}
+
+}  // namespace
+
+Value blended_answers(const FittedModel& model, const Features& features) {
+  const bool is_class = model.target.is_class();
+  Values parts;
+  for (const FittedModel::Member& member : model.members) {
+    const Value x = outputs_of(member.network, model.encoder, features);
+    parts.push_back((is_class ? op("Softmax", {x}) : kept_in_range(x, model.target)) *
+                    member.share);
+  }
+  if (model.linear_share > 0) {
+    const Value x = outputs_of(model.linear, model.encoder, features);
+    parts.push_back((is_class ? op("Softmax", {x}) : x) * model.linear_share);
+  }
+  return op("Sum", parts);
+}
+
+}  // namespace tensorlite::detail::onnx
