@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cmath>
 #include <iostream>
+#include <mutex>
 
 namespace tensorlite::cli {
 namespace {
@@ -17,6 +18,9 @@ std::string number_text(double number, Format... format) {
   return {text.data(),
           std::to_chars(text.data(), text.data() + text.size(), number, format...).ptr};
 }
+
+std::mutex warnings_mutex;
+std::vector<std::string> warnings;
 
 constexpr std::string_view blanks = " \t\r\n";
 
@@ -41,7 +45,16 @@ void print_json(const Json& json) {
   std::cout << json.dump(-1, ' ', true, Json::error_handler_t::replace) << '\n';
 }
 
-void warn(const std::string& warning) { std::cerr << "warning: " << printable(warning) << '\n'; }
+void warn(const std::string& warning) {
+  const std::scoped_lock lock(warnings_mutex);
+  std::cerr << "warning: " << printable(warning) << '\n';
+  warnings.push_back(warning);
+}
+
+std::vector<std::string> printed_warnings() {
+  const std::scoped_lock lock(warnings_mutex);
+  return warnings;
+}
 
 void require_written() {
   if (!std::cout.flush()) {

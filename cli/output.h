@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tensorlite::cli {
 
@@ -12,6 +13,8 @@ using Json = nlohmann::ordered_json;
 /// On one line of standard output, in ASCII. A number that is not finite becomes null.
 void print_json(const Json& json);
 void warn(const std::string& warning);
+/// All that `warn` has printed, in order.
+[[nodiscard]] std::vector<std::string> printed_warnings();
 /// Throws Error if standard output has not taken all that was printed.
 void require_written();
 

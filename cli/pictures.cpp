@@ -82,16 +82,18 @@ void Pictures::finish(const Estimator& model, const TrainResult& result,
   if (arguments_->profile && !arguments_->json) {
     std::cout << '\n' << profiler().table();
   }
-  if (result.training_losses.empty() && fs::exists(arguments_->report)) {
-    warn("no step was taken, so " + arguments_->report + " is left as it was.");
-  } else if (!arguments_->report.empty()) {
-    save_report(arguments_->report, model, result,
-                {.test = test ? &*test : nullptr, .profiler = profiles() ? &profiler() : nullptr});
-  }
   if (!arguments_->trace.empty() && profiler().steps() == 0) {
     warn("no step was replayed, so " + arguments_->trace + " was not written.");
   } else if (!arguments_->trace.empty()) {
     profiler().save_trace(arguments_->trace);
+  }
+  if (result.training_losses.empty() && fs::exists(arguments_->report)) {
+    warn("no step was taken, so " + arguments_->report + " is left as it was.");
+  } else if (!arguments_->report.empty()) {
+    save_report(arguments_->report, model, result,
+                {.test = test ? &*test : nullptr,
+                 .profiler = profiles() ? &profiler() : nullptr,
+                 .warnings = printed_warnings()});
   }
 }
 
@@ -110,7 +112,9 @@ void ComparisonPage::save(const Arguments& arguments, const Comparison& comparis
                       comparison.candidates[comparison.best].examples_per_s);
     };
     save_report(arguments.report, model_.value(), *std::ranges::min_element(runs_, {}, from_best),
-                {.test = test ? &*test : nullptr, .comparison = &comparison});
+                {.test = test ? &*test : nullptr,
+                 .comparison = &comparison,
+                 .warnings = printed_warnings()});
   }
 }
 

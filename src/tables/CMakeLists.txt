@@ -63,9 +63,14 @@ target_sources(tensorlite_local PRIVATE
   files/verdict.cpp
   pages/chart.cpp
   pages/comparison_page.cpp
+  pages/coverage.cpp
+  pages/effects.cpp
   pages/html.cpp
+  pages/importance.cpp
   pages/predictions.cpp
   pages/run_page.cpp
+  pages/scores.cpp
+  pages/test_rows.cpp
   pages/time.cpp
   split.cpp
   table.cpp

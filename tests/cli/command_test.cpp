@@ -29,6 +29,14 @@ TEST_F(Cli, PicturesLeaveTheModelAsItIs) {
   EXPECT_THAT(run(train_price + "--steps 9 --profile").out, HasSubstr("GFLOP/s  op"));
 }
 
+TEST_F(Cli, ThePageHasTheWarningsThatWerePrinted) {
+  folder.write("gaps.csv", "x,y\n1,2\n2,\n3,6\n4,9\n");
+  const std::string warning = "skipped 1 row that had no target";
+  EXPECT_THAT(run("train gaps.csv --target y --test-fraction 0 --steps 1 --report p.html").err,
+              HasSubstr(warning));
+  EXPECT_THAT(read_file(folder / "p.html"), AllOf(HasSubstr(warning), HasSubstr("has no score")));
+}
+
 TEST_F(Cli, ResumingAFinishedRunKeepsItsPictures) {
   const std::string command =
       train_price +

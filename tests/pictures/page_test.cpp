@@ -23,9 +23,9 @@ const std::string as_text = R"(&#60;script&#62;&#34;&#39;&#38;\x1b)";
 /// Requires known elements that nest, and nothing that could be fetched or is not plain text.
 void expect_sound(const std::string& html) {
   const std::set<std::string> known{
-      "html", "head", "title", "style", "body",    "h1",     "h2",         "p",        "div",
-      "b",    "i",    "span",  "code",  "section", "figure", "figcaption", "table",    "tr",
-      "th",   "td",   "svg",   "g",     "path",    "text",   "circle",     "polyline", "rect"};
+      "html", "head", "title", "style", "body",    "h1",     "h2",         "h3",    "p",  "div",
+      "b",    "i",    "span",  "code",  "section", "figure", "figcaption", "table", "tr", "th",
+      "td",   "svg",  "g",     "path",  "text",    "circle", "polyline",   "rect"};
   std::vector<std::string> open;
   for (std::size_t at = html.find("<html"); at != std::string::npos; at = html.find('<', at + 1)) {
     const std::string tag = html.substr(at + 1, html.find('>', at) - at - 1);
@@ -56,10 +56,11 @@ std::string page_of(const Arguments&... arguments) {
   return html;
 }
 
-/// The text of the first table, with "|" after each cell and a line for each row.
-std::string cells(const std::string& html) {
+/// The text of the first table after `heading`, with "|" after each cell and a line for each row.
+std::string cells(const std::string& html, const std::string& heading) {
   std::string text;
-  for (std::size_t at = html.find("<table"); html.compare(at, 7, "</table") != 0;) {
+  for (std::size_t at = html.find("<table", html.find(heading));
+       html.compare(at, 7, "</table") != 0;) {
     const std::size_t end = html.find('>', at) + 1;
     const std::string tag = html.substr(at, end - at);
     at = html.find('<', end);
@@ -87,7 +88,8 @@ TEST(Page, OfARegressorHasItsScoresAndSentencesAndStaysSmall) {
       AllOf(HasSubstr("<h1>Predicting " + as_text), HasSubstr("actual " + as_text),
             HasSubstr(as_text + "\\xff note"), HasSubstr("Wait &#60; less."),
             HasSubstr("input 12.5%"), HasSubstr("A sample of 1,500 rows"), HasSubstr("linear+relu"),
-            HasSubstr(detail::page::number(model.evaluate(test).rmse, 4) + "</b>RMSE")));
+            HasSubstr(detail::page::number(model.evaluate(test).rmse, 4) + " <span>\u00b1"),
+            HasSubstr("gives no intervals")));
   const Table one = rows(1);
   EXPECT_THAT(page_of(model, TrainResult(), ReportOptions{&one}), HasSubstr("took no steps"));
   EXPECT_THAT(page_of(model, result), Not(HasSubstr("Predicted against")));
@@ -96,6 +98,77 @@ TEST(Page, OfARegressorHasItsScoresAndSentencesAndStaysSmall) {
 }
 
 using Texts = std::vector<std::string>;
+
+/// The number in a table's line that starts with `name`, in the cell `index` after that.
+double number_in(const std::string& table, const std::string& name, int index) {
+  std::size_t at = table.find('\n' + name + '|');
+  for (int skipped = 0; skipped <= index; ++skipped) {
+    at = table.find('|', at) + 1;
+  }
+  EXPECT_THAT(table, HasSubstr('\n' + name + '|'));
+  return std::stod(table.substr(at));
+}
+
+/// y = 100 + 20 if the town is not Leeds + 10 a year + noise.
+Table sales(int rows, int seed) {
+  Texts towns;
+  std::vector<double> days;
+  std::vector<double> y;
+  for (int row = 0; row < rows; ++row) {
+    const double years = row % 97 / 48.0;
+    towns.push_back(row % 2 == 0 ? "Leeds" : hostile);
+    days.push_back(1'672'531'200 + years * 365 * 86'400);
+    y.push_back(100 + row % 2 * 20 + 10 * years + noise(seed, row));
+  }
+  return Table{{"town", towns}, Column::of_dates("day", days), {"y", y}};
+}
+
+TEST(Page, LeadsWithTheScoreAndShowsWhatTheModelHasLearnt) {
+  DNNRegressor model({.target = "y",
+                      .features = {feature::vocabulary("town"), feature::numeric("day")},
+                      .hidden_units = {4}});
+  const TrainResult result = model.train(sales(200, 1));
+  const Table test = sales(400, 2);
+  const std::string html =
+      page_of(Estimator(model), result, ReportOptions{.test = &test, .warnings = {hostile}});
+  std::size_t at = 0;
+  for (const std::string& next :
+       Texts{"</b>RMSE", "<h2>Warnings", as_text, "<h2>Which columns", "<h2>What the leading",
+             ">2024-01<", "<h2>Intervals", "<h2>Predicted", "examples a second"}) {
+    at = html.find(next, at);
+    ASSERT_NE(at, std::string::npos) << next;
+  }
+  const RegressionMetrics metrics = model.evaluate(test);
+  EXPECT_THAT(html, HasSubstr(detail::page::number(metrics.errors.rmse, 2) + "</span></b>RMSE"));
+  EXPECT_NEAR(number_in(cells(html, "<h1>"), "RMSE", 2), metrics.constant.rmse, 0.01);
+  EXPECT_NEAR(number_in(cells(html, "<h2>Which"), "town", 1), model.importance(test)[0].increase,
+              0.1);
+  const std::string effects = cells(html, "<h2>What the leading");
+  EXPECT_NEAR(number_in(effects, "Leeds", 1), 110, 1.5);
+  EXPECT_NEAR(number_in(effects, as_text, 1), 130, 1.5);
+  const Interval interval = model.predict_interval(test, 0.8);
+  const Tensor y = test.to_tensor({"y"}, float64).squeeze(1);
+  EXPECT_NEAR(number_in(cells(html, "<h2>Intervals"), "80%", 0),
+              100 * mean(((interval.lower <= y) & (y <= interval.upper)).to(float64)).item(), 0.06);
+}
+
+TEST(Page, ShowsOnlyAFewTextsOfAColumnThatHardlyRepeats) {
+  Texts notes;
+  Texts classes;
+  for (int row = 0; row < 300; ++row) {
+    notes.push_back(hostile + std::to_string(row) + std::string(2000, 'x'));
+    classes.push_back(hostile + std::to_string(row % 3));
+  }
+  const Table table{{"note", notes}, {"y", classes}};
+  DNNClassifier model(
+      {.target = "y", .features = {feature::vocabulary("note")}, .hidden_units = {8}});
+  const TrainResult result = model.train(table, {.steps = 100});
+  const std::string html = page_of(model, result, ReportOptions{&table});
+  EXPECT_THAT(html, HasSubstr("hardly repeat"));
+  const std::string text = cells(html, "<h2>What the leading");
+  EXPECT_EQ(std::count(text.begin(), text.end(), '\n'), 12);
+  EXPECT_LT(text.size(), 1500);
+}
 
 TEST(Page, OfAClassifierCountsEachRowUnderItsClasses) {
   Texts signs;
@@ -109,9 +182,10 @@ TEST(Page, OfAClassifierCountsEachRowUnderItsClasses) {
   const Table test{{"x", Texts{"a", "a", "a", "b", "b", "a"}},
                    {"y", Texts{"A", "A", "A", "A", hostile, "new"}}};
   const std::string html = page_of(model, result, ReportOptions{&test});
-  EXPECT_EQ(cells(html), "\n|Predicted|Actual|" + as_text + "|A|Correct|\n" + as_text +
-                             "|1|0|100.0%|\nA|1|3|75.0%|\nothers|0|1|0.0%|\n");
-  EXPECT_THAT(html, AllOf(HasSubstr("66.7%</b>accuracy"), HasSubstr("probability of A")));
+  EXPECT_EQ(cells(html, "Predicted against"), "\n|Predicted|Actual|" + as_text + "|A|Correct|\n" +
+                                                  as_text +
+                                                  "|1|0|100.0%|\nA|1|3|75.0%|\nothers|0|1|0.0%|\n");
+  EXPECT_THAT(html, AllOf(HasSubstr("<b>66.7% <span>"), HasSubstr("probability of A")));
 }
 
 TEST(Page, OfManyClassesListsTheCommonest) {
@@ -122,7 +196,8 @@ TEST(Page, OfManyClassesListsTheCommonest) {
   const Table table{{"x", classes}, {"y", classes}};
   DNNClassifier model({.target = "y", .hidden_units = {8}});
   const TrainResult result = model.train(table, {.steps = 2});
-  const std::string text = cells(page_of(model, result, ReportOptions{&table}));
+  const std::string text =
+      cells(page_of(model, result, ReportOptions{&table}), "Predicted against");
   EXPECT_EQ(std::count(text.begin(), text.end(), '\n'), 15);
   EXPECT_THAT(text, AllOf(HasSubstr("\nusual (12)|"), HasSubstr("|others|Correct")));
 }
@@ -171,6 +246,10 @@ TEST(Axis, HoldsAnyValuesUnderAFewDistinctLabels) {
     EXPECT_NEAR(axis.position(values[0]), 0.5, 0.5);
   }
   EXPECT_THAT(Axis("", std::array{0.0, 100.0}).ticks, ElementsAre(0, 20, 40, 60, 80, 100));
+  const Axis times = Axis::of_times("", std::array{0.0, 86'000.0});
+  EXPECT_EQ(times.label(times.ticks[1]), "06:00");
+  const Axis week = Axis::of_dates("", std::array{0.0, 7 * 86'400.0});
+  EXPECT_EQ(week.label(week.ticks[1]), "1970-01-03");
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <tensorlite/train/estimator.h>
 
 #include <filesystem>
+#include <string>
+#include <vector>
 
 namespace tensorlite {
 
@@ -10,9 +12,12 @@ class Profiler;
 struct Comparison;
 
 struct ReportOptions {
-  const Table* test = nullptr;  ///< Rows on which to show the predictions against the targets.
+  /// Rows to score the model on. A sample of them gives the columns' importance and effects, the
+  /// intervals' coverage, and the predictions against the targets.
+  const Table* test = nullptr;
   const Profiler* profiler = nullptr;
   const Comparison* comparison = nullptr;  ///< Other ways to train the same model.
+  std::vector<std::string> warnings{};     ///< Shown below the score.
 };
 
 /// Writes one HTML page that needs no other file, no network and no script: the loss curves, where

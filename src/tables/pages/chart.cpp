@@ -1,9 +1,11 @@
 #include "tables/pages/chart.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 
 #include "core/fail.h"
+#include "tables/cells/dates.h"
 #include "tables/pages/html.h"
 
 namespace tensorlite::detail::page {
@@ -57,6 +59,57 @@ Axis Axis::at(std::string title, std::vector<double> values) {
   return axis;
 }
 
+Axis Axis::of_dates(std::string title, std::span<const double> seconds) {
+  namespace chrono = std::chrono;
+  Axis axis(std::move(title), seconds);
+  if (!is_in_calendar(axis.low) || !is_in_calendar(axis.high)) {
+    return axis;
+  }
+  const double days = (axis.high - axis.low) / seconds_per_day;
+  if (days < 90) {
+    axis.mark_clock();
+    axis.label_ = [days](double tick) { return date_text(tick).substr(0, days < 3 ? 16 : 10); };
+    return axis;
+  }
+  const int months = days < 180    ? 1
+                     : days < 550  ? 3
+                     : days < 1100 ? 6
+                                   : 12 * static_cast<int>(1 + days / 2200);
+  axis.ticks.clear();
+  for (int month = 0; month < 12 * 10'000; month += months) {
+    const chrono::sys_days first(chrono::year(month / 12) / (month % 12 + 1) / 1);
+    const double tick = static_cast<double>(first.time_since_epoch().count()) * seconds_per_day;
+    if (tick >= axis.low && tick <= axis.high) {
+      axis.ticks.push_back(tick);
+    }
+  }
+  axis.label_ = [months](double tick) { return date_text(tick).substr(0, months < 12 ? 7 : 4); };
+  return axis;
+}
+
+Axis Axis::of_times(std::string title, std::span<const double> seconds) {
+  Axis axis(std::move(title), seconds);
+  axis.mark_clock();
+  std::erase_if(axis.ticks, [](double tick) { return tick < 0; });
+  axis.label_ = [](double tick) {
+    const std::string time = time_text(tick);
+    return time.substr(0, time.size() - (time.ends_with(":00") ? 3 : 0));
+  };
+  return axis;
+}
+
+void Axis::mark_clock() {
+  const double least_step = (high - low) / 6;
+  double step = std::ceil(least_step / seconds_per_day) * seconds_per_day;
+  for (const double shorter : {43'200, 21'600, 10'800, 3600, 1800, 600, 300, 60, 10, 1}) {
+    step = shorter >= least_step ? shorter : step;
+  }
+  ticks.clear();
+  for (double index = std::ceil(low / step); index * step <= high; ++index) {
+    ticks.push_back(index * step);
+  }
+}
+
 void Axis::mark_evenly() {
   const double margin = (high - low) / 50;
   const double least_step = (high - low) / 6;
@@ -93,6 +146,12 @@ double Axis::position(double value) const {
 }
 
 std::string Axis::label(double tick) const {
+  if (label_) {
+    return label_(tick);
+  }
+  if (low > 1000 && high < 2200 && tick == std::round(tick)) {  // These may be years.
+    return text("{:.0f}", tick);
+  }
   const double size = std::max(std::abs(low), std::abs(high));
   const int digits = 4 + static_cast<int>(std::max(0.0, std::log10(size / (high - low))));
   return size < 2e4 || digits > 4 ? number(tick, digits) : compact(tick, digits);
@@ -199,8 +258,8 @@ std::string Chart::axes() const {
 
 std::string Chart::figure(std::string_view caption_words) const {
   return text(R"(<figure>
-<svg class="{}" viewBox="0 0 {} {}" role="img" aria-label="{} against {}">
-{}{}</svg><figcaption>{}</figcaption></figure>
+<div class="scroll"><svg class="{}" viewBox="0 0 {} {}" role="img" aria-label="{} against {}">
+{}{}</svg></div><figcaption>{}</figcaption></figure>
 )",
               is_wide_ ? "wide" : "", width_, height, escape(y_.title), escape(x_.title), axes(),
               shapes_, escape(caption_words));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,6 +20,9 @@ class Axis {
   Axis(std::string name, std::span<const double> values, bool may_be_logarithmic = false);
   /// Marks only the given values, which are positive, on a logarithmic scale.
   [[nodiscard]] static Axis at(std::string title, std::vector<double> values);
+  /// For seconds since 1970, and since midnight.
+  [[nodiscard]] static Axis of_dates(std::string title, std::span<const double> seconds);
+  [[nodiscard]] static Axis of_times(std::string title, std::span<const double> seconds);
 
   /// From 0 to 1.
   [[nodiscard]] double position(double value) const;
@@ -32,8 +36,11 @@ class Axis {
  private:
   void mark_evenly();
   void mark_decades();
+  /// At multiples of a round number of seconds, minutes, hours or days.
+  void mark_clock();
 
   bool is_logarithmic_ = false;
+  std::function<std::string(double)> label_;  // Empty for numbers.
 };
 
 /// An SVG drawing with two axes. Points that are not finite are left out.

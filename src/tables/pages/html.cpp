@@ -25,7 +25,7 @@ constexpr std::string_view style_sheet = R"(
 body{margin:0 auto;padding:28px 20px;max-width:940px;background:var(--page);color:var(--ink);
 font:15px/1.5 system-ui,-apple-system,"Segoe UI","Liberation Sans",sans-serif}
 h1{font-size:26px;margin:0 0 4px}h2{font-size:18px;margin:34px 0 8px;break-after:avoid}
-h1,p,li{overflow-wrap:anywhere}p{margin:8px 0}.soft,figcaption{color:var(--soft);font-size:14px}
+h1,p,li,figcaption{overflow-wrap:anywhere}p{margin:8px 0}.soft,figcaption{color:var(--soft);font-size:14px}
 code{font:13px ui-monospace,"DejaVu Sans Mono",monospace;color:var(--soft)}
 .tiles{display:flex;flex-wrap:wrap;gap:10px;margin:16px 0}
 .tiles div{flex:1 1 110px;background:var(--card);border-radius:8px;padding:10px 14px;
@@ -33,7 +33,7 @@ color:var(--soft);font-size:13px}.tiles b{display:block;font-size:22px;color:var
 .advice{background:var(--card);border-left:4px solid #e69f00;padding:10px 14px}
 .pair{display:grid;grid-template-columns:repeat(auto-fill,minmax(300px,1fr));gap:12px 28px}
 @media (min-width:700px){.pair{grid-template-columns:1fr 1fr}}
-figure{margin:8px 0}figcaption{margin-top:6px}figure,tr,.tiles,.advice{break-inside:avoid}
+figure{margin:8px 0;min-width:0}figcaption{margin-top:6px}figure,tr,.tiles,.advice{break-inside:avoid}
 .scroll{overflow-x:auto}svg{display:block;width:100%;height:auto}
 svg text{fill:var(--soft);font-size:13px}svg .grid{stroke:var(--line)}
 svg .guide{stroke:var(--soft);stroke-dasharray:4 4;fill:none}
@@ -48,10 +48,22 @@ td .bar{height:12px;min-width:90px;border-radius:3px}
 table{border-collapse:collapse;width:100%;font-size:14px;font-variant-numeric:tabular-nums}
 th,td{padding:5px 10px;border-bottom:1px solid var(--line);text-align:right}
 th{color:var(--soft);font-weight:600}.left{text-align:left}.best{font-weight:700}
+.score b{font-size:30px;line-height:1.25}
+.score span{font-size:16px;font-weight:400;color:var(--soft)}
+h3{font-size:16px;margin:18px 0 0;overflow-wrap:anywhere}
+.bars td{white-space:nowrap}.bars .fill{width:60%}.bars .bar{min-width:60px}
+.bars .name{width:30%;max-width:0;overflow:hidden;text-overflow:ellipsis;white-space:nowrap}
+.pair .bars .name{width:52%}.pair .bars .fill{width:36%}
+.prose{grid-column:1/-1}.prose table.bars .name{width:72%}.prose table.bars .fill{width:22%}
+td span{color:var(--soft)}
+.centred{background:linear-gradient(var(--soft),var(--soft)) center/1px 100% no-repeat}
+.gauge{position:relative;background:var(--card)}
+.gauge b{position:absolute;top:-4px;bottom:-4px;border-left:2px solid var(--ink)}
 .matrix{width:auto}.matrix th{overflow-wrap:anywhere;min-width:44px}
 .matrix th:last-child{white-space:nowrap}.matrix .none{color:var(--line)}
 .hit{background:rgba(var(--good),var(--a))}.miss{background:rgba(var(--bad),var(--a))}
-@media (max-width:600px){.wide text{font-size:16px}.tiles div{flex-basis:40%}}
+@media (max-width:600px){.tiles div{flex-basis:40%}th,td{padding:5px}table{font-size:13px}
+.score b{font-size:24px}.score span{display:block;font-size:14px}.bars .name{width:50%}.bars .fill{width:40%}.wide{min-width:700px}}
 @media print{body{padding:0;font-size:13px}table{font-size:11px}.scroll{overflow:visible}
 th,td{padding:3px 6px}.matrix th{min-width:0}.pair{grid-template-columns:1fr 1fr}}
 )";
@@ -129,6 +141,11 @@ std::string section(std::string_view heading_words, std::string_view html) {
 
 std::string table(std::string_view rows_html, std::string_view style) {
   return text("<div class=\"scroll\"><table class=\"{}\">\n{}</table></div>\n", style, rows_html);
+}
+
+std::string name_cell(std::string_view words) {
+  return text(R"(<td class="left name" title="{}">{}</td>)", escape(words, 300),
+              words.empty() ? "<i>empty</i>" : escape(words, 100));
 }
 
 std::string meter(double share) {

@@ -28,6 +28,8 @@ namespace tensorlite::detail::page {
 [[nodiscard]] std::string paragraph(std::string_view words, std::string_view style = "");
 [[nodiscard]] std::string section(std::string_view heading_words, std::string_view html);
 [[nodiscard]] std::string table(std::string_view rows_html, std::string_view style = "");
+/// A cell of a table of `bars`, cut short to fit. An empty name is shown as such.
+[[nodiscard]] std::string name_cell(std::string_view words);
 /// A bar that fills `share` of its cell.
 [[nodiscard]] std::string meter(double share);
 

@@ -3,8 +3,6 @@
 #include <cmath>
 
 #include "core/fail.h"
-#include "core/random_bits.h"
-#include "tables/estimator/evaluation.h"
 #include "tables/pages/chart.h"
 #include "tables/pages/html.h"
 #include "tables/pages/sections.h"
@@ -12,17 +10,16 @@
 namespace tensorlite::detail::page {
 namespace {
 
+constexpr std::string_view section_name = "Predicted against actual";
+
 std::string scatter(const std::string& target, const Examples& examples,
                     std::span<const double> predictions) {
-  constexpr std::size_t most_points = 1500;
-  const std::size_t rows = predictions.size();
-  const std::size_t count = std::min(rows, most_points);
+  constexpr std::int64_t most_points = 1500;
+  const std::int64_t rows = std::ssize(predictions);
+  const std::int64_t count = std::min(rows, most_points);
   std::vector<Point> points;
   std::vector<double> values;
-  for (std::size_t index = 0; index < count; ++index) {
-    // One from each stretch of the rows, and not at a fixed place, which a period would bias.
-    const std::size_t first = index * rows / count;
-    const std::size_t row = first + mix64(index) % ((index + 1) * rows / count - first);
+  for (const std::int64_t row : spread_rows(rows, count)) {
     points.push_back({examples.targets[row], predictions[row]});
     values.insert(values.end(), {examples.targets[row], predictions[row]});
   }
@@ -34,7 +31,8 @@ std::string scatter(const std::string& target, const Examples& examples,
                            count < rows ? text("A sample of {} rows. ", number(count)) : ""));
 }
 
-std::string error_histogram(const Examples& examples, std::span<const double> predictions) {
+std::string error_histogram(const Examples& examples, std::span<const double> predictions,
+                            std::string_view rows_words) {
   std::vector<double> errors;
   for (std::size_t row = 0; row < predictions.size(); ++row) {
     if (const double error = predictions[row] - examples.targets[row]; std::isfinite(error)) {
@@ -62,73 +60,9 @@ std::string error_histogram(const Examples& examples, std::span<const double> pr
     chart.column(bin * width - reach, (bin + 1) * width - reach, counts[bin]);
   }
   return chart.figure(
-      text("The errors run from {} to {}.{}", number(errors.front()), number(errors.back()),
+      text("In {}, the errors run from {} to {}.{}", rows_words, number(errors.front()),
+           number(errors.back()),
            beyond > 0 ? text(" The {} largest are not drawn.", number(beyond)) : ""));
-}
-
-std::string regression(const FittedModel& model, const Examples& examples,
-                       std::span<const double> predictions, const RegressionMetrics& metrics) {
-  constexpr std::size_t most_shown = 8;
-  const std::vector<std::string>& names = model.options.targets;
-  std::string html;
-  for (std::size_t t = 0; t < std::min(names.size(), most_shown); ++t) {
-    const RegressionMetrics& scores = names.size() > 1 ? metrics.per_target[t] : metrics;
-    Examples actual;
-    std::vector<double> predicted;
-    for (std::int64_t row = 0; row < metrics.rows; ++row) {
-      actual.targets.push_back(examples.targets[row * names.size() + t]);
-      predicted.push_back(predictions[row * model.target.outputs() + model.target.central(t)]);
-    }
-    html += tiles({{number(scores.rmse, 4), "RMSE"},
-                   {number(scores.mae, 4), "mean absolute error"},
-                   {number(scores.r2, 4), "R\u00b2"},
-                   {number(scores.rows), "test rows"}}) +
-            paragraph(text("For {}, a linear model has an RMSE of {}, and a constant {}.", names[t],
-                           number(scores.linear.rmse, 4), number(scores.constant.rmse, 4)),
-                      "soft") +
-            text("<div class=\"pair\">{}{}</div>\n", scatter(names[t], actual, predicted),
-                 error_histogram(actual, predicted));
-  }
-  return names.size() > most_shown ? html + paragraph("The other targets are not drawn.", "soft")
-                                   : html;
-}
-
-/// For each row, the predicted class and one probability: with two classes the second's, and with
-/// more that class's.
-struct Choices {
-  std::vector<std::int64_t> classes{};
-  std::vector<double> probabilities{};
-};
-
-Choices choose(const FittedModel& model, const Table& table) {
-  const std::int64_t classes = model.target.outputs();
-  const EncodedRows encoded = model.encoder.encode(table);
-  Choices choices;
-  for (const RowRange block : model.blocks(encoded.rows)) {
-    const std::vector<double> answers = model.predict(encoded, block);
-    for (auto row = answers.begin(); row != answers.end(); row += classes) {
-      choices.classes.push_back(model.target.decide({row, row + classes}));
-      choices.probabilities.push_back(row[classes == 2 ? 1 : choices.classes.back()]);
-    }
-  }
-  return choices;
-}
-
-/// The classes that get a line of their own: the commonest, in their usual order.
-std::vector<std::int64_t> listed_classes(const Examples& examples, std::int64_t classes) {
-  constexpr std::int64_t most_listed = 12;
-  std::vector<std::int64_t> rows(classes);
-  for (const double target : examples.targets) {
-    if (target >= 0) {
-      ++rows[static_cast<std::size_t>(target)];
-    }
-  }
-  std::vector<std::int64_t> listed = all_rows(classes);
-  std::stable_sort(listed.begin(), listed.end(),
-                   [&rows](std::int64_t a, std::int64_t b) { return rows[a] > rows[b]; });
-  listed.resize(std::min(classes, most_listed));
-  std::sort(listed.begin(), listed.end());
-  return listed;
 }
 
 /// No name stands for the other classes. Many columns have room only for numbers.
@@ -143,9 +77,9 @@ std::string class_heading(std::string_view name, std::size_t line, bool of_colum
   return text(R"(<th title="{}">{}</th>)", escape(name, 200), label);
 }
 
-std::string confusion(const std::vector<std::string>& classes, const Examples& examples,
+std::string confusion(const std::vector<std::string>& classes, const TestRows& examples,
                       std::span<const std::int64_t> choices) {
-  const std::vector<std::int64_t> listed = listed_classes(examples, std::ssize(classes));
+  const std::vector<std::int64_t> listed = commonest_classes(examples, std::ssize(classes), 12);
   const std::size_t others = listed.size();
   const std::size_t columns = others + (others < classes.size() ? 1 : 0);
   const auto line_of = [&](std::int64_t label) {
@@ -187,9 +121,9 @@ std::string confusion(const std::vector<std::string>& classes, const Examples& e
     rows += text("<td>{}</td></tr>\n", percent(hits[line] / totals[line]));
   }
   return text(
-      "<figure>{}<figcaption>Test rows by their actual and predicted class.{}</figcaption>"
+      "<figure>{}<figcaption>The actual and predicted classes of {}.{}</figcaption>"
       "</figure>\n",
-      table(rows, "matrix"),
+      table(rows, "matrix"), examples.words(std::ssize(choices)),
       totals[others] > 0 || columns > others
           ? " Others are the rarer classes, and any that training lacked."
           : "");
@@ -232,37 +166,41 @@ std::string calibration(const std::vector<std::string>& classes, const Examples&
   return chart.figure("Calibration. On the dashed line, a probability means what it says.");
 }
 
-std::string classification(const FittedModel& model, const Examples& examples,
-                           const ClassificationMetrics& scores) {
-  const std::vector<std::string>& classes = model.target.classes;
-  std::vector<std::pair<std::string, std::string>> figures{{percent(scores.accuracy), "accuracy"},
-                                                           {number(scores.log_loss), "log loss"}};
-  if (scores.auc) {
-    figures.emplace_back(number(*scores.auc), "AUC");
-  }
-  figures.emplace_back(number(scores.rows), "test rows");
-  const auto [choices, probabilities] = choose(model, examples.table);
-  const std::string baselines =
-      text("A linear model has an accuracy of {} and a log loss of {}, and a constant {} and {}.",
-           percent(scores.linear.accuracy), number(scores.linear.log_loss),
-           percent(scores.constant.accuracy), number(scores.constant.log_loss));
-  return tiles(figures) + paragraph(baselines, "soft") +
-         text("{}<div class=\"pair\">{}{}</div>\n",
-              classes.size() > 3 ? confusion(classes, examples, choices) : "",
-              classes.size() > 3 ? "" : confusion(classes, examples, choices),
-              calibration(classes, examples, probabilities, choices));
-}
-
 }  // namespace
 
-std::string predictions_section(const FittedModel& model, const Table& test) {
-  const Scores scores = evaluate(model, test, {});
-  const Examples examples = ExampleSelector(model.options, model.target.classes).select(test);
-  return section(
-      "Predicted against actual",
-      model.target.is_class()
-          ? classification(model, examples, scores.classification())
-          : regression(model, examples, model.predict(examples.table), scores.regression()));
+std::string predictions_section(const DNNRegressor& model, const TestRows& rows) {
+  const ModelSummary summary = model.summary();
+  const std::vector<std::string>& names = summary.targets;
+  const std::size_t shown = std::min(names.size(), most_targets);
+  std::vector<Examples> actual(shown);
+  std::vector<std::vector<double>> predicted(shown);
+  each_prediction(model, rows.table, [&](std::int64_t row, std::span<const double> outputs) {
+    for (std::size_t t = 0; t < shown; ++t) {
+      actual[t].targets.push_back(rows.targets[row * names.size() + t]);
+      predicted[t].push_back(outputs[central_output(summary, t)]);
+    }
+  });
+  std::string html;
+  for (std::size_t t = 0; t < shown; ++t) {
+    html += text("<div class=\"pair\">{}{}</div>\n", scatter(names[t], actual[t], predicted[t]),
+                 error_histogram(actual[t], predicted[t], rows.words(rows.table.rows())));
+  }
+  return section(section_name, html);
+}
+
+std::string predictions_section(const DNNClassifier& model, const TestRows& rows) {
+  const std::vector<std::string>& classes = model.classes();
+  std::vector<std::int64_t> choices;
+  std::vector<double> probabilities;
+  each_prediction(model, rows.table, [&](std::int64_t /*row*/, std::span<const double> all) {
+    choices.push_back(model.decide(all));
+    probabilities.push_back(all[classes.size() == 2 ? 1 : choices.back()]);
+  });
+  const std::string matrix = confusion(classes, rows, choices);
+  const bool is_wide = classes.size() > 3;
+  return section(section_name,
+                 text("{}<div class=\"pair\">{}{}</div>\n", is_wide ? matrix : "",
+                      is_wide ? "" : matrix, calibration(classes, rows, probabilities, choices)));
 }
 
 }  // namespace tensorlite::detail::page

@@ -1,12 +1,12 @@
 #include <tensorlite/train/report_page.h>
 
+#include <algorithm>
 #include <map>
 
 #include "core/fail.h"
 #include "tables/pages/chart.h"
 #include "tables/pages/html.h"
 #include "tables/pages/sections.h"
-#include "train/loss_log.h"
 
 namespace tensorlite {
 namespace detail::page {
@@ -14,20 +14,23 @@ namespace {
 
 using Curves = std::map<std::int64_t, std::vector<Point>>;  // By network.
 
-Curves curves_of(std::vector<LossPoint> points) {
-  constexpr std::size_t most_points = 700;
-  for (std::size_t before = SIZE_MAX; points.size() > most_points && points.size() < before;) {
-    before = points.size();
-    points = halved(points);
-  }
+/// About 700 points in all, each the mean of some neighbours.
+Curves curves_of(const std::vector<LossPoint>& points) {
+  const std::size_t per_point = 1 + points.size() / 700;
   Curves curves;
-  for (const LossPoint& point : points) {
-    curves[point.network].push_back({static_cast<double>(point.step), point.loss});
+  for (std::size_t first = 0, end = 0; first < points.size(); first = end) {
+    double sum = 0;
+    while (end < std::min(points.size(), first + per_point) &&
+           points[end].network == points[first].network) {
+      sum += points[end++].loss;
+    }
+    curves[points[first].network].push_back(
+        {static_cast<double>(points[end - 1].step), sum / static_cast<double>(end - first)});
   }
   return curves;
 }
 
-std::string loss_section(const FittedModel& model, const TrainResult& result) {
+std::string loss_section(const ModelSummary& model, const TrainResult& result) {
   if (result.training_losses.empty()) {
     return section("Loss", paragraph("This run took no steps."));
   }
@@ -49,8 +52,9 @@ std::string loss_section(const FittedModel& model, const TrainResult& result) {
       chart.line(curve.second, index);
     }
   }
-  std::string caption =
-      model.target.is_class() ? "Cross-entropy." : "Squared error of the standardised target.";
+  std::string caption = model.task == Task::classification
+                            ? "Cross-entropy."
+                            : "Squared error of the standardised target.";
   if (series[0].size() > 1) {
     caption += text(" The run trained {} networks, one after another.", series[0].size());
   }
@@ -61,10 +65,10 @@ std::string loss_section(const FittedModel& model, const TrainResult& result) {
   return section("Loss", legend({"training", "validation"}) + chart.figure(caption));
 }
 
-std::string summary(const FittedModel& model, const TrainResult& result) {
+std::string training_section(const ModelSummary& model, const TrainResult& result) {
   std::string words =
       text("{} with the strategy {}, on {} {}",
-           model.target.is_class() ? "A classifier, trained" : "A regressor, trained",
+           model.task == Task::classification ? "A classifier, trained" : "A regressor, trained",
            result.strategy, result.replicas, result.replicas == 1 ? "replica" : "replicas");
   if (result.cluster) {
     words += text(" (workers {}, servers {})", result.cluster->workers, result.cluster->servers);
@@ -73,10 +77,30 @@ std::string summary(const FittedModel& model, const TrainResult& result) {
   if (!result.fingerprint.empty()) {
     words += text(" The fingerprint of its weights is {}.", result.fingerprint);
   }
-  return paragraph(words, "soft") + tiles({{number(result.rows), "training rows"},
-                                           {number(result.steps), "steps"},
-                                           {number(result.seconds), "seconds"},
-                                           {compact(result.examples_per_s), "examples a second"}});
+  return section("Training", tiles({{number(result.rows), "training rows"},
+                                    {number(result.steps), "steps"},
+                                    {number(result.seconds), "seconds"},
+                                    {compact(result.examples_per_s), "examples a second"}}) +
+                                 paragraph(words, "soft"));
+}
+
+std::string warnings_section(const std::vector<std::string>& warnings) {
+  std::string html;
+  for (const std::string& warning : warnings) {
+    html += paragraph(warning, "advice");
+  }
+  return warnings.empty() ? "" : section("Warnings", html);
+}
+
+template <class Model>
+std::string test_sections(const Model& model, const ReportOptions& options) {
+  std::string html = scores_section(model, *options.test) + warnings_section(options.warnings);
+  const TestRows rows(model, *options.test);
+  html += columns_sections(model, rows);
+  if constexpr (std::is_same_v<Model, DNNRegressor>) {
+    html += coverage_section(model, rows);
+  }
+  return html + predictions_section(model, rows);
 }
 
 }  // namespace
@@ -85,11 +109,17 @@ std::string summary(const FittedModel& model, const TrainResult& result) {
 void save_report(const std::filesystem::path& path, const Estimator& model,
                  const TrainResult& result, const ReportOptions& options) {
   namespace page = detail::page;
-  const detail::FittedModel& fitted = detail::FittedModel::of(model);
-  std::string html = page::summary(fitted, result) + page::loss_section(fitted, result);
-  if (options.test != nullptr) {
-    html += page::predictions_section(fitted, *options.test);
+  const ModelSummary summary = model.summary();
+  std::string html;
+  if (options.test == nullptr) {
+    html = page::paragraph("There were no test rows, so the model has no score.") +
+           page::warnings_section(options.warnings);
+  } else if (summary.task == Task::regression) {
+    html = page::test_sections(page::as_kind<DNNRegressor>(model), options);
+  } else {
+    html = page::test_sections(page::as_kind<DNNClassifier>(model), options);
   }
+  html += page::training_section(summary, result) + page::loss_section(summary, result);
   html += page::time_section(result, result.notes);
   if (options.profiler != nullptr) {
     html += page::profile_section(*options.profiler);
@@ -97,10 +127,9 @@ void save_report(const std::filesystem::path& path, const Estimator& model,
   if (options.comparison != nullptr) {
     html += page::comparison_sections(*options.comparison);
   }
-  page::save_page(path,
-                  "Predicting " + fitted.options.targets[0] +
-                      (fitted.options.targets.size() > 1 ? " and more" : ""),
-                  html);
+  page::save_page(
+      path, "Predicting " + summary.targets[0] + (summary.targets.size() > 1 ? " and more" : ""),
+      html);
 }
 
 }  // namespace tensorlite

@@ -8,12 +8,24 @@
 
 #include <string>
 
-#include "tables/estimator/fitted_model.h"
+#include "tables/pages/test_rows.h"
 
 namespace tensorlite::detail::page {
 
-/// The scores on `test`, and the predictions against the targets.
-[[nodiscard]] std::string predictions_section(const FittedModel& model, const Table& test);
+/// Of a regressor's targets, so many are shown.
+inline constexpr std::size_t most_targets = 8;
+
+/// The scores on all of `test`, with their standard errors and the baselines.
+[[nodiscard]] std::string scores_section(const DNNRegressor& model, const Table& test);
+[[nodiscard]] std::string scores_section(const DNNClassifier& model, const Table& test);
+/// The columns' importance, and then the effects of the leading ones.
+[[nodiscard]] std::string columns_sections(const Estimator& model, const TestRows& rows);
+[[nodiscard]] std::string effects_section(const Estimator& model, const TestRows& rows,
+                                          const std::vector<std::string>& columns);
+[[nodiscard]] std::string coverage_section(const DNNRegressor& model, const TestRows& rows);
+/// The predictions against the targets.
+[[nodiscard]] std::string predictions_section(const DNNRegressor& model, const TestRows& rows);
+[[nodiscard]] std::string predictions_section(const DNNClassifier& model, const TestRows& rows);
 
 [[nodiscard]] std::string time_bar(const TimeShares& time);
 /// What a bar's colours mean, with its shares; or without `time`, those of bars of steps alone.
