@@ -100,7 +100,9 @@ class Export(unittest.TestCase):
         runtime = self.exported("M")
         for cell in cells:
             with self.subTest(cell), self.assertRaisesRegex(Exception, f"Column 'x': {message}"):
-                runtime.run(None, {"x": np.array([cell], object if isinstance(cell, str) else float)})
+                runtime.run(
+                    None, {"x": np.array([cell], object if isinstance(cell, str) else float)}
+                )
 
     def test_padded_text(self):
         shutil.copy(CASES / "padded-town.csv", self.folder / "old.csv")
