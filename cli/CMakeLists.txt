@@ -24,6 +24,7 @@ tensorlite_add_program(tensorlite_cli
   launch/sockets.cpp
   main.cpp
   pictures.cpp
+  prediction_output.cpp
   problem.cpp
   progress.cpp
   saved.cpp
@@ -38,6 +39,9 @@ else()
   target_sources(tensorlite_cli PRIVATE launch/no_proof.cpp)
 endif()
 set_target_properties(tensorlite_cli PROPERTIES OUTPUT_NAME tensorlite)
+if(TENSORLITE_WITH_PARQUET)
+  set_property(TARGET tensorlite_cli APPEND PROPERTY BUILD_RPATH $<TARGET_FILE_DIR:tensorlite_parquet>)
+endif()
 tensorlite_use_headers(tensorlite_cli CLI/CLI.hpp libcli11-dev)
 tensorlite_use_headers(tensorlite_cli nlohmann/json.hpp nlohmann-json3-dev)
 target_compile_definitions(tensorlite_cli PRIVATE TENSORLITE_VERSION="${PROJECT_VERSION}")

@@ -31,6 +31,7 @@ struct Arguments {
   bool is_exact = false;
   std::optional<double> interval{};
   bool explains = false;
+  std::string output{};
   std::string onnx{};
 
   std::vector<std::string> targets{};

@@ -357,6 +357,10 @@ void add_commands(CLI::App& app, Flags& flags) {
   predicting.add_flag("--explain", arguments.explains, "Add what each column contributes");
   add_list(predicting, "--id", arguments.ids, "Columns to copy after the predictions")
       ->type_name("A,B");
+  predicting
+      .add_option("--output", arguments.output, "Write them to a file: Parquet if NAME.parquet")
+      ->check(filled())
+      ->type_name("FILE");
   predicting.add_flag("--exact", arguments.is_exact,
                       "Print ids and classes as they are, even what a spreadsheet would run");
 

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <iostream>
+#include <numeric>
 
+#include "prediction_output.h"
 #include "problem.h"
 #include "scores.h"
 
@@ -49,34 +51,8 @@ std::vector<std::string> headings(const DNNClassifier& model) {
   return names;
 }
 
-/// The columns that `--interval` and `--explain` add for some rows.
-struct Additions {
-  template <class Model>
-  Additions(const Model& model, const Table& rows, const Arguments& arguments) {
-    std::vector<std::string> targets{""};
-    const auto suffix = [&](const std::string& target) {
-      return targets.size() > 1 ? '_' + target : std::string();
-    };
-    if constexpr (std::is_same_v<Model, DNNRegressor>) {
-      targets = model.targets();
-      if (arguments.interval) {
-        const Interval interval = model.predict_interval(rows, *arguments.interval);
-        const Shape shape{rows.rows(), std::ssize(targets)};
-        for (std::int64_t t = 0; t < shape[1]; ++t) {
-          add("lower" + suffix(targets[t]), interval.lower.reshape(shape), t);
-          add("upper" + suffix(targets[t]), interval.upper.reshape(shape), t);
-        }
-      }
-    }
-    for (std::size_t t = 0; arguments.explains && t < targets.size(); ++t) {
-      const Explanation explanation = model.explain(rows, {.target = targets[t]});
-      add("base" + suffix(targets[t]), explanation.base.unsqueeze(1), 0);
-      for (std::int64_t c = 0; c < std::ssize(explanation.columns); ++c) {
-        add("because" + suffix(targets[t]) + '_' + explanation.columns[c], explanation.because, c);
-      }
-    }
-  }
-
+/// Named columns of numbers.
+struct Numbers {
   void add(std::string name, const Tensor& matrix, std::int64_t column) {
     names.push_back(std::move(name));
     values.push_back(matrix.slice(1, column, column + 1).to_vector<double>());
@@ -86,78 +62,100 @@ struct Additions {
   std::vector<std::vector<double>> values;
 };
 
-/// Makes cells of the user's text, and warns of the first that it has to change.
-class TextCells {
- public:
-  explicit TextCells(bool is_exact) : is_exact_(is_exact) {}
-
-  std::string operator()(const std::string& text) {
-    const std::string safe = is_exact_ ? text : harmless(text);
-    if (safe != text && !std::exchange(has_warned_, true)) {
-      warn("Text that a spreadsheet or a terminal would act on is changed, first to " +
-           safe.substr(0, 40) + ". For a join, --exact prints it as it is.");
-    }
-    return csv_cell(safe);
-  }
-
- private:
-  bool is_exact_;
-  bool has_warned_ = false;
-};
-
+/// The columns that `--interval` and `--explain` add for some rows.
 template <class Model>
-void print_rows(const Model& model, const Table& rows, const Arguments& arguments,
-                const PredictOptions& options, TextCells& cell) {
-  std::vector<Column> ids;
-  std::ranges::transform(arguments.ids, std::back_inserter(ids), [&](const std::string& name) {
-    return rows.column(name + " (as written)");
-  });
-  const Additions additions(model, rows, arguments);
-  std::string line;
-  const auto print = [&](std::int64_t first, const Tensor& block) {
-    const std::int64_t width = block.size(1);
-    for (std::int64_t row = 0; row < block.size(0); ++row) {
-      const std::span own(block.data<const double>() + row * width, width);
-      line.clear();
-      if constexpr (std::is_same_v<Model, DNNClassifier>) {
-        line = cell(model.classes()[model.decide(own)]) + ',';
-      }
-      for (const double number : own) {
-        line.append(exact(number)) += ',';
-      }
-      for (const std::vector<double>& column : additions.values) {
-        line.append(exact(column[first + row])) += ',';
-      }
-      for (const Column& id : ids) {
-        line.append(cell(id.text(first + row))) += ',';
-      }
-      line.back() = '\n';
-      std::cout << line;
-    }
-    require_written();
+Numbers additions(const Model& model, const Table& rows, const Arguments& arguments) {
+  Numbers added;
+  std::vector<std::string> targets{""};
+  const auto suffix = [&](const std::string& target) {
+    return targets.size() > 1 ? '_' + target : std::string();
   };
-  model.predict_in_blocks(rows, print, options);
-}
-
-/// As `>> FILE` would.
-void refuse_appending_to_data(const Arguments& arguments) {
-  std::error_code error;
-  for (const std::string& file : arguments.data) {
-    const std::string path = file == "-" ? "/dev/stdin" : file;
-    if (std::filesystem::is_regular_file(path, error) &&
-        std::filesystem::equivalent(path, "/dev/stdout", error)) {
-      throw UsageError("the output goes to the data's own file, " + file + ". Give it another.");
+  if constexpr (std::is_same_v<Model, DNNRegressor>) {
+    targets = model.targets();
+    if (arguments.interval) {
+      const Interval interval = model.predict_interval(rows, *arguments.interval);
+      const Shape shape{rows.rows(), std::ssize(targets)};
+      const Tensor lower = interval.lower.reshape(shape);
+      const Tensor upper = interval.upper.reshape(shape);
+      for (std::int64_t t = 0; t < shape[1]; ++t) {
+        added.add("lower" + suffix(targets[t]), lower, t);
+        added.add("upper" + suffix(targets[t]), upper, t);
+      }
     }
   }
+  for (std::size_t t = 0; arguments.explains && t < targets.size(); ++t) {
+    const Explanation explanation = model.explain(rows, {.target = targets[t]});
+    added.add("base" + suffix(targets[t]), explanation.base.unsqueeze(1), 0);
+    for (std::int64_t c = 0; c < std::ssize(explanation.columns); ++c) {
+      added.add("because" + suffix(targets[t]) + '_' + explanation.columns[c], explanation.because,
+                c);
+    }
+  }
+  return added;
+}
+
+/// The output for some rows, each of which has `width` answers. Its columns are yet to be named.
+template <class Model>
+Table output_for(const Model& model, const Table& rows, std::span<const double> answers,
+                 std::int64_t width, const Arguments& arguments) {
+  const std::int64_t count = rows.rows();
+  std::vector<Column> columns;
+  const auto add = [&](auto values) {
+    columns.emplace_back(std::to_string(columns.size()), std::move(values));
+  };
+  if constexpr (std::is_same_v<Model, DNNClassifier>) {
+    std::vector<std::string> classes(count);
+    for (std::int64_t row = 0; row < count; ++row) {
+      classes[row] = model.classes()[model.decide(answers.subspan(row * width, width))];
+    }
+    add(std::move(classes));
+  }
+  for (std::int64_t c = 0; c < width; ++c) {
+    std::vector<double> values(count);
+    for (std::int64_t row = 0; row < count; ++row) {
+      values[row] = answers[row * width + c];
+    }
+    add(std::move(values));
+  }
+  for (std::vector<double>& values : additions(model, rows, arguments).values) {
+    add(std::move(values));
+  }
+  for (const std::string& id : arguments.ids) {
+    columns.push_back(rows.column(id + " (as written)"));
+  }
+  return Table(std::move(columns));
+}
+
+/// In pieces of a bounded size, as a row may have thousands of classes.
+template <class Model>
+void predict_rows(const Model& model, const Table& rows, const Arguments& arguments,
+                  const PredictOptions& options, const TakeRows& take) {
+  constexpr std::size_t most_answers = 1 << 18;
+  std::vector<double> answers;
+  const auto gather = [&](std::int64_t first, const Tensor& block) {
+    const std::span more(block.data<const double>(), block.numel());
+    answers.insert(answers.end(), more.begin(), more.end());
+    const std::int64_t end = first + block.size(0);
+    if (answers.size() >= most_answers || end == rows.rows()) {
+      std::vector<std::int64_t> own(std::ssize(answers) / block.size(1));
+      std::iota(own.begin(), own.end(), end - std::ssize(own));
+      const Table piece = std::ssize(own) == rows.rows() ? rows : rows.take(own);
+      take(output_for(model, piece, answers, block.size(1), arguments));
+      answers.clear();
+    }
+  };
+  model.predict_in_blocks(rows, gather, options);
 }
 
 template <class Model>
-void print_predictions(const Model& model, const Arguments& arguments) {
+void predict_with(const Model& model, const Arguments& arguments) {
   CsvOptions columns = model.csv_for_predict();
   columns.as_written = arguments.ids;  // So that "007" stays as it is.
   const TableStream table = read_columns(arguments.data, columns, arguments);
+  const Table none = table.sample(0);
   std::vector<std::string> names = headings(model);
-  for (const std::string& name : Additions(model, table.sample(0), arguments).names) {
+  const std::int64_t width = std::ssize(names) - (std::is_same_v<Model, DNNClassifier> ? 1 : 0);
+  for (const std::string& name : additions(model, none, arguments).names) {
     if (std::ranges::count(arguments.ids, name) > 0) {
       throw UsageError("two columns would be named '" + printable(name) +
                        "'. Leave it out of --id, or rename it in the file.");
@@ -165,16 +163,15 @@ void print_predictions(const Model& model, const Arguments& arguments) {
     names.push_back(name);
   }
   names.insert(names.end(), arguments.ids.begin(), arguments.ids.end());
-  TextCells cell(arguments.is_exact);
-  for (const std::string& name : names) {
-    std::cout << cell(name) << (&name == &names.back() ? '\n' : ',');
-  }
-  if (table.fits_in_memory() && table.rows() > 0) {
-    print_rows(model, table.load(), arguments, {.on_warning = warn}, cell);
-    return;
-  }
-  model.warn_of_inputs(table, {.on_warning = warn});
-  table.for_each([&](const Table& part) { print_rows(model, part, arguments, {}, cell); });
+  write_predictions(arguments, names, [&](const TakeRows& take) {
+    if (table.fits_in_memory() && table.rows() > 0) {
+      predict_rows(model, table.load(), arguments, {.on_warning = warn}, take);
+      return;
+    }
+    take(output_for(model, none, {}, width, arguments));
+    model.warn_of_inputs(table, {.on_warning = warn});
+    table.for_each([&](const Table& part) { predict_rows(model, part, arguments, {}, take); });
+  });
 }
 
 }  // namespace
@@ -193,8 +190,13 @@ void evaluate(const Arguments& arguments) {
 }
 
 void predict(const Arguments& arguments) {
-  refuse_appending_to_data(arguments);
-  with_saved_model(arguments, [&](const auto& model) { print_predictions(model, arguments); });
+  for (const std::string& id : arguments.ids) {
+    if (std::ranges::count(arguments.ids, id) > 1) {
+      throw UsageError("--id names '" + printable(id) + "' twice. Name it once.");
+    }
+  }
+  check_prediction_output(arguments);
+  with_saved_model(arguments, [&](const auto& model) { predict_with(model, arguments); });
 }
 
 void export_model(const Arguments& arguments) {

@@ -17,7 +17,7 @@ CLI::Option* add_list(CLI::App& app, const char* name, std::vector<T>& values, c
 inline void add_files(CLI::App& app, Arguments& arguments) {
   CsvOptions& csv = arguments.csv;
   app.add_option("DATA", arguments.data,
-                 "CSV, TFRecord or .npy files, gzip too; - for standard input")
+                 "CSV, Parquet, TFRecord or .npy files, gzip too; - for standard input")
       ->required()
       ->type_name("");
   const std::string group = app.option_defaults()->get_group();

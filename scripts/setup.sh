@@ -45,10 +45,28 @@ install_for_library() {
     libprotobuf-dev protobuf-compiler-grpc zlib1g-dev libicu-dev "$@"
 }
 
+# Debian has no libparquet, so it comes with Arrow's own Python package, which the tests also write
+# their files with. It sets parquet_flags for CMake.
+parquet_flags=()
+install_parquet() {
+  local home=$PWD/build-arrow
+  if [[ ! -e $home/installed ]]; then
+    echo "Installing pyarrow, for its libparquet, in build-arrow" >&2
+    python3 -m venv "$home" || return
+    "$home/bin/pip" install --quiet --disable-pip-version-check --no-compile \
+      --only-binary :all: 'pyarrow>=21,<28' || return
+    touch "$home/installed"
+  fi
+  local package=("$home"/lib/python*/site-packages/pyarrow)
+  # shellcheck disable=SC2034 # The scripts that source this one use it.
+  parquet_flags=(-DTENSORLITE_WITH_PARQUET=ON -DTENSORLITE_PYARROW_DIR="${package[0]}")
+}
+
 install_for_everything() {
   install_for_library libgtest-dev libgmock-dev libbenchmark-dev locales python3 \
     pkgconf libsndfile1-dev libkissfft-dev openmpi-bin openssl libdlpack-dev librapidcheck-dev \
     liblzma-dev libeigen3-dev python3-venv
+  install_parquet || echo "Going on without it: Parquet needs another libparquet." >&2
   # One test runs under a locale with a decimal comma.
   if command -v apt-get >/dev/null && [[ $(locale -a) != *de_DE.utf8* ]]; then
     echo "Installing the locale de_DE.UTF-8" >&2

@@ -93,6 +93,11 @@ bool starts_as_zlib(std::string_view start) {
   return (method & 0x8FU) == 8 && (flags & 0x20U) == 0 && (method * 256 + flags) % 31 == 0;
 }
 
+/// "PARE" marks an encrypted file. Text may start with either word, but has no control codes.
+bool starts_as_parquet(std::string_view start) {
+  return (start.starts_with("PAR1") || start.starts_with("PARE")) && !is_plain_text(start);
+}
+
 bool is_packed(const std::function<ByteStream()>& open) {
   const std::string start = read_up_to(open(), record_header_bytes);
   if (starts_with_record(start) || !starts_as_zlib(start)) {
@@ -151,6 +156,7 @@ Input::Input(std::string name, std::function<ByteStream()> open, std::optional<s
   }
   format_ = starts_with_record(start)        ? Format::tfrecord
             : start.starts_with("\x93NUMPY") ? Format::npy
+            : starts_as_parquet(start)       ? Format::parquet
                                              : Format::text;
 }
 

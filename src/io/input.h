@@ -29,7 +29,7 @@ std::size_t read_fully(const ByteStream& stream, std::span<char> into);
 /// Bytes that can be read from their start any number of times, by one thread at a time.
 class Input {
  public:
-  enum class Format : std::uint8_t { text, tfrecord, npy };
+  enum class Format : std::uint8_t { text, tfrecord, npy, parquet };
 
   /// "-" is standard input, from where it stands. What has come out of a pipe is kept in a Scratch
   /// in `folder`.
@@ -39,6 +39,8 @@ class Input {
 
   /// For messages.
   [[nodiscard]] const std::string& name() const { return name_; }
+  /// For any Scratch that reading it needs.
+  [[nodiscard]] const std::string& folder() const { return folder_; }
   /// Judged by the first bytes.
   [[nodiscard]] Format format() const { return format_; }
   /// Unpacked, if they are packed.

@@ -23,11 +23,12 @@ struct Kind {
 };
 
 /// In the order of Output.
-constexpr std::array<Kind, 4> kinds{{
+constexpr std::array<Kind, 5> kinds{{
     {"safetensors file", {".safetensors", ".ckpt", ".next"}, 4, "\0\0\0\0{"sv},
     {"ONNX model", {".onnx"}, 2, "\x12\x0Atensorlite"},
     {"page", {".html", ".htm"}, 0, "<!DOCTYPE html>"},
     {"trace", {".trace"}, 0, R"({"displayTimeUnit")"},
+    {"table of predictions", {".csv", ".parquet", ".PARQUET"}, 0, "prediction"},
 }};
 
 }  // namespace
@@ -52,6 +53,12 @@ void require_replaceable(const fs::path& path, Output output) {
 void require_writable(const fs::path& path, Output output) {
   require_replaceable(path, output);
   const DurableFile never_committed(path);
+}
+
+void replace_file(const fs::path& path, const std::function<void(const WriteText&)>& fill) {
+  DurableFile file(path);
+  fill([&](std::string_view text) { file.write(text); });
+  file.commit();
 }
 
 }  // namespace tensorlite::detail

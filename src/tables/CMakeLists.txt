@@ -1,4 +1,8 @@
 target_sources(tensorlite_local PRIVATE
+  arrow/arrow_rows.cpp
+  arrow/arrow_stream.cpp
+  arrow/arrow_type.cpp
+  arrow/arrow_values.cpp
   cells/cell_reader.cpp
   cells/cells.cpp
   cells/conformed.cpp
@@ -80,3 +84,4 @@ target_sources(tensorlite_local PRIVATE
 tensorlite_use_headers(tensorlite_local fast_float/fast_float.h libfast-float-dev)
 tensorlite_use_headers(tensorlite_local nlohmann/json.hpp nlohmann-json3-dev)
 target_link_libraries(tensorlite_local PRIVATE ICU::i18n ICU::uc ICU::data)
+add_subdirectory(parquet)

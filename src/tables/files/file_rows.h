@@ -16,5 +16,8 @@ std::int64_t read_csv_rows(const Input& input, const CsvLayout& layout, std::int
 void read_tfrecord_rows(const Input& input, std::int64_t limit, RawBlocks& blocks);
 /// Each element of a row is a column.
 void read_npy_rows(const Input& input, std::int64_t limit, RawBlocks& blocks);
+/// Reads only the columns that the blocks want. `folder` is for a Scratch.
+void read_parquet_rows(const Input::Places& bytes, const std::string& folder, std::int64_t limit,
+                       RawBlocks& blocks);
 
 }  // namespace tensorlite::detail

@@ -19,6 +19,8 @@ struct Signature {
 
 constexpr std::string_view unpack = "Unpack it, or pipe it in as -";
 
+constexpr std::string_view as_parquet = "Save the table as Parquet or CSV";
+
 constexpr auto signatures = std::to_array<Signature>({
     {"\x1F\x8B", "packed with gzip twice", "Unpack it once"},
     {"\xFD\x37zXZ", "packed with xz", unpack},
@@ -28,10 +30,9 @@ constexpr auto signatures = std::to_array<Signature>({
     {"Rar!\x1A\x07", "a RAR archive", unpack},
     {"PK\x03\x04", "a zip archive, a .npz or a spreadsheet"},
     {"\xD0\xCF\x11\xE0", "a spreadsheet"},
-    {"PAR1\x15", "in Parquet format"},
-    {"ARROW1\0"sv, "in Feather or Arrow format"},
-    {"FEA1\0"sv, "in Feather format"},
-    {"\xFF\xFF\xFF\xFF", "an Arrow stream"},
+    {"ARROW1\0"sv, "in Feather or Arrow format", as_parquet},
+    {"FEA1\0"sv, "in Feather format", as_parquet},
+    {"\xFF\xFF\xFF\xFF", "an Arrow stream", as_parquet},
     {"Obj\x01", "in Avro format"},
     {"\x89HDF", "in HDF5 format"},
     {"SQLite format 3\0"sv, "an SQLite database"},

@@ -239,6 +239,21 @@ void RawBlocks::require_named_columns() const {
   }
 }
 
+void RawBlocks::set_type(std::int32_t index, std::optional<ColumnKind> kind,
+                         std::string_view stored_type) {
+  RawColumn& column = columns_[index];
+  column.stored_types.resize(files_->list.size());
+  column.stored_types[file_] = stored_type;
+  if (kind && !column.wanted) {
+    column.wanted = kind;
+    column.is_wanted_by_file = true;
+    column.date_credit = 0;
+    if (kind != ColumnKind::numeric) {
+      turn_to_text(column);
+    }
+  }
+}
+
 void RawBlocks::note_spelling(RawColumn& column, std::string_view cell) const {
   if (std::isnan(column.numbers.back()) || column.missing.has(cell)) {
     return;

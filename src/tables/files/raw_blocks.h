@@ -21,6 +21,9 @@
 
 namespace tensorlite::detail {
 
+/// The stored type of any text.
+inline constexpr std::string_view stored_text = "u";
+
 /// What is known of a column, and its cells in the block that is being filled.
 struct RawColumn {
   /// The points in one file's plain numbers.
@@ -53,6 +56,9 @@ struct RawColumn {
   std::vector<Points> points{};
   bool gathers_labels = false;  ///< A target does, while its values are few enough for classes.
   Dictionary labels{};
+  bool is_wanted_by_file = false;
+  /// For each file, its type there as a format of Arrow's C data interface, or nothing.
+  std::vector<std::string> stored_types{};
 
   /// A spreadsheet's padding.
   [[nodiscard]] bool is_void() const { return is_unnamed && !is_text && !has_number && !wanted; }
@@ -91,6 +97,9 @@ class RawBlocks {
   void add_absent_columns();
   /// Throws Error for a column that the options name and no file has had.
   void require_named_columns() const;
+
+  /// For a file that has types, before its rows. The options and earlier files come first.
+  void set_type(std::int32_t index, std::optional<ColumnKind> kind, std::string_view stored_type);
 
   void add_cell(std::int32_t index, std::string_view cell) {
     RawColumn& column = columns_[index];

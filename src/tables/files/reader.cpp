@@ -34,31 +34,49 @@ void check_options(const CsvOptions& options) {
   }
 }
 
-Origin::Files sources_of(const std::vector<Input>& inputs, const CsvOptions& options) {
-  std::vector<Origin::File> files;
-  for (const Input& input : inputs) {
-    const Input::Format format = input.format();
-    files.push_back({input.name(), format == Input::Format::text  ? "line"
-                                   : format == Input::Format::npy ? "row"
-                                                                  : "record"});
+/// It refers to `input`.
+RowSource source_of(const Input& input, const CsvOptions& options) {
+  const auto binary = [&](std::string_view unit, auto read) {
+    return RowSource{{input.name(), unit}, [&input, read](std::int64_t limit, RawBlocks& blocks) {
+                       read(input, limit, blocks);
+                       return std::int64_t{0};
+                     }};
+  };
+  switch (input.format()) {
+    case Input::Format::npy:
+      return binary("row", read_npy_rows);
+    case Input::Format::tfrecord:
+      return binary("record", read_tfrecord_rows);
+    case Input::Format::parquet:
+      return binary("row", [bytes = input.at_any_place()](const Input& own, std::int64_t limit,
+                                                          RawBlocks& blocks) {
+        read_parquet_rows(bytes, own.folder(), limit, blocks);
+      });
+    default:
+      const auto layout = std::make_shared<const CsvLayout>(input, options);
+      const auto totals = std::make_shared<std::optional<FoundTotals>>();
+      const auto read = [&input, layout, totals](std::int64_t limit, RawBlocks& blocks) {
+        return read_csv_rows(input, *layout, limit, *totals, blocks);
+      };
+      return {{input.name(), "line"}, read, layout->delimiter, input.size()};
   }
+}
+
+Origin::Files files_of(const std::vector<RowSource>& sources, const CsvOptions& options) {
+  std::vector<Origin::File> files(sources.size());
+  std::ranges::transform(sources, files.begin(), &RowSource::file);
   return std::make_shared<Origin::Sources>(Origin::Sources{std::move(files), options.encoding});
 }
 
 class Reader {
  public:
-  Reader(const std::vector<Input>& inputs, const CsvOptions& options,
+  Reader(const std::vector<RowSource>& sources, const CsvOptions& options,
          std::optional<std::int64_t> block_bytes)
-      : inputs_(inputs),
+      : sources_(sources),
         options_(options),
-        blocks_(options, sources_of(inputs, options), block_bytes),
-        totals_(inputs.size()) {
-    for (const Input& input : inputs) {
-      layouts_.push_back(input.format() == Input::Format::text
-                             ? std::optional(CsvLayout(input, options))
-                             : std::nullopt);
-      delimiters_.push_back(layouts_.back() ? layouts_.back()->delimiter : '\0');
-    }
+        blocks_(options, files_of(sources, options), block_bytes),
+        delimiters_(sources.size()) {
+    std::ranges::transform(sources, delimiters_.begin(), &RowSource::delimiter);
   }
 
   /// Whether the sink got all the rows up to `limit`, with nothing left to change.
@@ -70,15 +88,9 @@ class Reader {
           sink(block);
         },
         expected_rows);
-    for (std::size_t i = 0; i < inputs_.size() && blocks_.rows() < limit; ++i) {
+    for (std::size_t i = 0; i < sources_.size() && blocks_.rows() < limit; ++i) {
       blocks_.begin_file(static_cast<std::int64_t>(i));
-      if (layouts_[i]) {
-        bytes_read_ = read_csv_rows(inputs_[i], *layouts_[i], limit, totals_[i], blocks_);
-      } else if (inputs_[i].format() == Input::Format::npy) {
-        read_npy_rows(inputs_[i], limit, blocks_);
-      } else {
-        read_tfrecord_rows(inputs_[i], limit, blocks_);
-      }
+      bytes_read_ = sources_[i].read(limit, blocks_);
     }
     if (limit == INT64_MAX) {
       blocks_.add_absent_columns();
@@ -100,8 +112,8 @@ class Reader {
   /// After a pass over the first rows.
   [[nodiscard]] std::int64_t expected_rows() const {
     const double share = static_cast<double>(bytes_read_ + 1) /
-                         static_cast<double>(inputs_[0].size().value_or(0) + 1);
-    return inputs_.size() == 1 && layouts_[0]
+                         static_cast<double>(sources_[0].bytes.value_or(0) + 1);
+    return sources_.size() == 1 && sources_[0].bytes
                ? std::llround(static_cast<double>(blocks_.rows()) / share * 1.1)
                : 0;
   }
@@ -117,19 +129,53 @@ class Reader {
   }
 
  private:
-  const std::vector<Input>& inputs_;
+  const std::vector<RowSource>& sources_;
   const CsvOptions& options_;
   RawBlocks blocks_;
-  std::vector<std::optional<CsvLayout>> layouts_;
   std::vector<char> delimiters_;
-  std::vector<std::optional<FoundTotals>> totals_;
   Census census_;
   std::int64_t bytes_read_ = 0;
 };
 
-Table read_whole(const std::vector<Input>& inputs, const CsvOptions& options) {
+Readings read_sources(const std::vector<RowSource>& sources, const CsvOptions& options,
+                      std::optional<std::int64_t> block_bytes,
+                      const std::function<RawBlocks::Sink()>& begin) {
+  Reader reader(sources, options, block_bytes);
+  while (!reader.pass([](const Table& /*block*/) {}, sample_rows, 0)) {
+  }
+  const std::int64_t expected_rows = block_bytes ? 0 : reader.expected_rows();
+  while (!reader.pass(begin(), INT64_MAX, expected_rows)) {
+  }
+  return reader.conclude();
+}
+
+/// Calls `read` with the inputs' sources. If it fails, damage to a packed file is the cause to name.
+template <class Read>
+auto with_sources(const std::vector<Input>& inputs, const CsvOptions& options,
+                  const Read& read) try {
+  check_options(options);
+  std::vector<RowSource> sources;
+  sources.reserve(inputs.size());
+  for (const Input& input : inputs) {
+    sources.push_back(source_of(input, options));
+  }
+  return read(sources);
+} catch (const Error&) {
+  std::ranges::for_each(inputs, &Input::require_intact);
+  throw;
+}
+
+Table read_inputs(const std::vector<Input>& inputs, const CsvOptions& options) {
+  return with_sources(inputs, options,
+                      [&](const auto& sources) { return read_whole(sources, options); });
+}
+
+}  // namespace
+
+Table read_whole(const std::vector<RowSource>& sources, const CsvOptions& options) {
+  check_options(options);
   std::vector<Table> raw;  // One for each file.
-  const Readings readings = read_blocks(inputs, options, std::nullopt, [&] {
+  const Readings readings = read_sources(sources, options, std::nullopt, [&] {
     raw.clear();
     return [&](const Table& block) { raw.push_back(block); };
   });
@@ -144,8 +190,6 @@ Table read_whole(const std::vector<Input>& inputs, const CsvOptions& options) {
   require_finite(table, options);
   return table;
 }
-
-}  // namespace
 
 std::vector<Input> open_inputs(const std::vector<std::string>& paths, const std::string& folder) {
   if (paths.empty() || std::ranges::count(paths, "-") > 1) {
@@ -165,18 +209,10 @@ std::vector<Input> open_inputs(const std::vector<std::string>& paths, const std:
 
 Readings read_blocks(const std::vector<Input>& inputs, const CsvOptions& options,
                      std::optional<std::int64_t> block_bytes,
-                     const std::function<RawBlocks::Sink()>& begin) try {
-  check_options(options);
-  Reader reader(inputs, options, block_bytes);
-  while (!reader.pass([](const Table& /*block*/) {}, sample_rows, 0)) {
-  }
-  const std::int64_t expected_rows = block_bytes ? 0 : reader.expected_rows();
-  while (!reader.pass(begin(), INT64_MAX, expected_rows)) {
-  }
-  return reader.conclude();
-} catch (const Error&) {
-  std::ranges::for_each(inputs, &Input::require_intact);
-  throw;
+                     const std::function<RawBlocks::Sink()>& begin) {
+  return with_sources(inputs, options, [&](const auto& sources) {
+    return read_sources(sources, options, block_bytes, begin);
+  });
 }
 
 void require_finite(const Table& table, const CsvOptions& options) {
@@ -191,7 +227,7 @@ void require_finite(const Table& table, const CsvOptions& options) {
 }  // namespace detail
 
 Table read_table(const std::vector<std::string>& paths, const CsvOptions& options) {
-  return detail::read_whole(detail::open_inputs(paths), options);
+  return detail::read_inputs(detail::open_inputs(paths), options);
 }
 
 Table read_csv(const std::string& path, const CsvOptions& options) {
@@ -199,7 +235,7 @@ Table read_csv(const std::string& path, const CsvOptions& options) {
 }
 
 Table parse_csv(std::string_view text, const CsvOptions& options) {
-  return detail::read_whole({detail::Input::of_bytes(text, "CSV text")}, options);
+  return detail::read_inputs({detail::Input::of_bytes(text, "CSV text")}, options);
 }
 
 }  // namespace tensorlite

@@ -10,6 +10,17 @@
 
 namespace tensorlite::detail {
 
+/// Rows that can be read any number of times.
+struct RowSource {
+  Origin::File file;
+  /// Gives rows to the blocks until they have `limit`. Returns the bytes read, or 0 if unknown.
+  std::function<std::int64_t(std::int64_t limit, RawBlocks& blocks)> read;
+  char delimiter = '\0';  ///< Of CSV.
+  std::optional<std::int64_t> bytes{};  ///< Of CSV that is not packed.
+};
+
+[[nodiscard]] Table read_whole(const std::vector<RowSource>& sources, const CsvOptions& options);
+
 [[nodiscard]] std::vector<Input> open_inputs(const std::vector<std::string>& paths,
                                              const std::string& folder = {});
 

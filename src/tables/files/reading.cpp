@@ -72,6 +72,15 @@ Column interpreted(const Column& raw, std::int64_t file,
                                                          : from_text(raw, file, missing, reading);
 }
 
+Column written_copy(const Column& raw, const Reading& reading) {
+  Column copy = renamed(raw, raw.name() + " (as written)");
+  if (reading.stored_type.empty()) {
+    return copy;
+  }
+  const Reading typed{.format = {.kind = copy.kind()}, .stored_type = reading.stored_type, .is_written_copy = true};
+  return TableAccess::with_reading(copy, std::make_shared<const Reading>(typed));
+}
+
 }  // namespace
 
 Table interpreted(const Table& raw, const Readings& readings) {
@@ -83,7 +92,7 @@ Table interpreted(const Table& raw, const Readings& readings) {
       columns.push_back(interpreted(column, origin.first_file(), readings[c]));
     }
     if (readings[c]->is_also_text) {
-      columns.push_back(renamed(column, column.name() + " (as written)"));
+      columns.push_back(written_copy(column, *readings[c]));
     }
   }
   return TableAccess::make_table(std::move(columns), raw.rows(), origin);

@@ -35,6 +35,9 @@ struct Reading {
   std::unordered_map<std::string, std::string> respelled{};
   /// For a numeric target with few values: each as the files write it.
   std::vector<std::string> labels{};
+  /// As in RawColumn, if all the files agree.
+  std::string stored_type{};
+  bool is_written_copy = false;  ///< Its texts are values of that type.
 };
 
 using Readings = std::vector<std::shared_ptr<const Reading>>;

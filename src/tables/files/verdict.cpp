@@ -184,7 +184,9 @@ bool Verdict::doubts_points(std::size_t column) const {
 
 /// 0 if the file shows none and needs none.
 char Verdict::decimal(std::size_t column, std::size_t file, const MarkSorts& own) const {
-  if (delimiters_[file] == 0 && own.with_comma.cells == 0) {
+  const std::vector<std::string>& types = columns_[column].stored_types;
+  const bool has_strings = !types.empty() && types[file] == stored_text;
+  if (delimiters_[file] == 0 && own.with_comma.cells == 0 && !has_strings) {
     return '\0';  // Its numbers were not written as text.
   }
   if (!options_.decimal.empty()) {
@@ -379,6 +381,7 @@ Readings Verdict::readings(std::vector<std::string>& warnings) const {
       doubt = census_.sorts(c).late_short_year.cells > 0 ? doubt : "";
     }
     reading.format.missing = column.missing.spellings();
+    reading.stored_type = unanimous({column.stored_types.begin(), column.stored_types.end()});
     if (!column.is_text && column.gathers_labels) {
       reading.labels = column.labels.texts();
     }
