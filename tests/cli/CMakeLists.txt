@@ -2,7 +2,7 @@ if(NOT TARGET tensorlite_cli)
   return()
 endif()
 tensorlite_add_tests(cli answers_test.cpp cases_test.cpp command_test.cpp kept_work_test.cpp
-  launch_test.cpp process.cpp tables_test.cpp)
+  launch_test.cpp output_test.cpp process.cpp tables_test.cpp)
 target_link_libraries(cli_tests PRIVATE tensorlite_launch_rules)
 add_dependencies(cli_tests tensorlite_cli)
 tensorlite_use_headers(cli_tests nlohmann/json.hpp nlohmann-json3-dev)

@@ -50,6 +50,7 @@ def every_type():
         "f32": column("float32", draw.random),
         "f64": column("float64", lambda: draw.gauss(0, 1e5)),
         "cents": column(pa.decimal128(9, 2), lambda: Decimal(draw.randrange(-(10**8), 10**8)) / 100),
+        "small": column(pa.decimal32(4, 1), lambda: Decimal(draw.randrange(-999, 999)) / 10),
         "wide": column(pa.decimal256(50, 3), lambda: Decimal(draw.randrange(10**25)) / 1000),
         "flag": column("bool", lambda: draw.random() < 0.5),
         "text": column("string", word),
@@ -157,10 +158,11 @@ class Reading(Case):
 
     def test_columns_too_many_to_hold_open_keep_their_rows(self):
         rows = 140_000  # Of 8 bytes: over the size at which a column counts in full.
-        numbers = pa.array(range(rows + 40), "float64")
+        numbers = pa.array([row * row % 1009 / 7 for row in range(rows + 40)])
         table = pa.table({f"c{c}": numbers[c : c + rows] for c in range(40)})
         self.write(table, use_dictionary=False, compression="none")
-        self.output("train t.parquet --target c0 --hidden 2 --steps 1 --model-dir W")
+        self.write(table[:100], "few.parquet")
+        self.output("train few.parquet --target c0 --hidden 2 --steps 1 --model-dir W")
         self.output("predict W t.parquet --id c1,c39 --table-memory 1 --output out.parquet")
         ids = pq.read_table(self.folder / "out.parquet", columns=["c1", "c39"])
         self.assertTrue(ids.equals(table.select(["c1", "c39"])))

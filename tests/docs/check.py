@@ -10,6 +10,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # What the fragments take as given. Each becomes the body of a function.
 GIVEN = """
+#include <tensorlite/interop/arrow.h>
 #include <tensorlite/interop/dlpack.h>
 #include <tensorlite/interop/eigen.h>
 #include <tensorlite/tensorlite.h>

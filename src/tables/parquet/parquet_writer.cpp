@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "io/files.h"
+#include "io/utf8.h"
 #include "tables/cells/dates.h"
 #include "tables/files/reading.h"
 #include "tables/parquet/module.h"

@@ -1,10 +1,12 @@
 #include <arrow/array/builder_base.h>
 #include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_decimal.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/c/bridge.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
 #include <arrow/util/compression.h>
+#include <arrow/util/decimal.h>
 #include <parquet/arrow/writer.h>
 
 #include <cmath>
@@ -33,16 +35,27 @@ void append_numbers(arrow::ArrayBuilder& any, std::span<const double> numbers, C
   }
 }
 
-void append_texts(arrow::ArrayBuilder& builder, const ParquetCells& cells) {
-  const std::shared_ptr<arrow::DataType> type = builder.type();
-  for (const std::int32_t code : cells.codes) {
-    if (code < 0) {
-      check(builder.AppendNull());
-    } else if (type->id() == arrow::Type::STRING) {
-      check(static_cast<arrow::StringBuilder&>(builder).Append(cells.texts[code]));
-    } else {
-      check(builder.AppendScalar(*checked(arrow::Scalar::Parse(type, cells.texts[code]))));
-    }
+/// The text has just the decimal places of the type, so its digits are the value.
+template <class Builder>
+arrow::Status append_decimal(arrow::ArrayBuilder& builder, const std::string& text) {
+  return static_cast<Builder&>(builder).Append(checked(Builder::ValueType::FromString(text)));
+}
+
+arrow::Status append_text(arrow::ArrayBuilder& builder,
+                          const std::shared_ptr<arrow::DataType>& type, const std::string& text) {
+  switch (type->id()) {
+    case arrow::Type::STRING:
+      return static_cast<arrow::StringBuilder&>(builder).Append(text);
+    case arrow::Type::DECIMAL32:
+      return append_decimal<arrow::Decimal32Builder>(builder, text);
+    case arrow::Type::DECIMAL64:
+      return append_decimal<arrow::Decimal64Builder>(builder, text);
+    case arrow::Type::DECIMAL128:
+      return append_decimal<arrow::Decimal128Builder>(builder, text);
+    case arrow::Type::DECIMAL256:
+      return append_decimal<arrow::Decimal256Builder>(builder, text);
+    default:
+      return builder.AppendScalar(*checked(arrow::Scalar::Parse(type, text)));
   }
 }
 
@@ -51,7 +64,9 @@ std::shared_ptr<arrow::Array> array_of(const ParquetCells& cells,
   const auto micros = [](double seconds) { return std::llround(seconds * 1e6); };
   const auto builder = checked(arrow::MakeBuilder(type, pool()));
   if (cells.numbers.empty()) {
-    append_texts(*builder, cells);
+    for (const std::int32_t code : cells.codes) {
+      check(code < 0 ? builder->AppendNull() : append_text(*builder, type, cells.texts[code]));
+    }
   } else if (type->id() == arrow::Type::TIMESTAMP) {
     append_numbers<arrow::TimestampBuilder>(*builder, cells.numbers, micros);
   } else if (type->id() == arrow::Type::TIME64) {
