@@ -30,6 +30,15 @@ if(TENSORLITE_CLUSTER_FOUND)
   cmake_path(GET Protobuf_LIBRARY PARENT_PATH protobuf_folder)
   if(arrows_protobuf AND NOT EXISTS ${protobuf_folder}/${arrows_protobuf})
     set(parquet_problem "${arrow_file} links ${arrows_protobuf}, which is not gRPC's protobuf")
-    message(STATUS "libparquet is left out: ${parquet_problem}.")
   endif()
+endif()
+
+# A module links even if its libraries need a newer C++ runtime, and then cannot be loaded.
+try_compile(parquet_links SOURCE_FROM_CONTENT main.cpp "int main() {}" NO_CACHE
+  LINK_OPTIONS LINKER:--no-as-needed LINK_LIBRARIES ${parquet_libraries})
+if(NOT parquet_links AND NOT parquet_problem)
+  set(parquet_problem "the libparquet of ${Parquet_DIR} does not link with this compiler's runtime")
+endif()
+if(parquet_problem)
+  message(STATUS "libparquet is left out: ${parquet_problem}.")
 endif()
