@@ -100,8 +100,8 @@ Table output_for(const Model& model, const Table& rows, std::span<const double> 
                  std::int64_t width, const Arguments& arguments) {
   const std::int64_t count = rows.rows();
   std::vector<Column> columns;
-  const auto add = [&](auto values) {
-    columns.emplace_back(std::to_string(columns.size()), std::move(values));
+  const auto add = [&](auto&& values) {
+    columns.emplace_back(std::to_string(columns.size()), std::forward<decltype(values)>(values));
   };
   if constexpr (std::is_same_v<Model, DNNClassifier>) {
     std::vector<std::string> classes(count);

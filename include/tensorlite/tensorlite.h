@@ -13,6 +13,7 @@
 #include <tensorlite/data/csv.h>
 #include <tensorlite/data/dataset.h>
 #include <tensorlite/data/features.h>
+#include <tensorlite/data/parquet.h>
 #include <tensorlite/data/table.h>
 #include <tensorlite/data/table_stream.h>
 #include <tensorlite/io/checkpoint.h>

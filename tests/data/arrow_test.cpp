@@ -118,8 +118,16 @@ class Producer {
       return last_status;
     }
     ++held;
-    *out = {length,  0, offset, 1, std::ssize(children_), &no_validity_, children_.data(),
-            nullptr, release<ArrowArray>, this};
+    *out = {length,
+            0,
+            offset,
+            1,
+            std::ssize(children_),
+            &no_validity_,
+            children_.data(),
+            nullptr,
+            release<ArrowArray>,
+            this};
     return 0;
   }
 
@@ -213,9 +221,10 @@ TEST(Arrow, OffsetsAndValidityApplyAtEveryLevel) {
   words.buffers[0] = int8s({0b1011});
   words.offset = 1;
   words.length = 3;
-  Producer producer({{"c", 5, {int8s({0b0101'1111}), int8s({9, 9, 9, 2, 1, 9, 0})}, 2, "w", {words}},
-                     {"b", 5, {"", int8s({0, 0b0101})}, 7, "flag"},
-                     {"n", 5, {}, 0, "none"}});
+  Producer producer(
+      {{"c", 5, {int8s({0b0101'1111}), int8s({9, 9, 9, 2, 1, 9, 0})}, 2, "w", {words}},
+       {"b", 5, {"", int8s({0, 0b0101})}, 7, "flag"},
+       {"n", 5, {}, 0, "none"}});
   producer.offset = 1;
   producer.length = 4;
   EXPECT_EQ(csv_text(producer.read()), "w,flag,none\nb,true,\n,false,\n,true,\na,false,\n");
@@ -235,17 +244,17 @@ TEST(Arrow, BatchesAreJoinedAndReleased) {
 TEST(Arrow, OptionsComeBeforeTypes) {
   const Given numbers{"i", 2, {"", int32s({-999, 5})}};
   EXPECT_THAT(texts(read(numbers, {.missing = {"-999"}})), ElementsAre("", "5"));
-  EXPECT_THAT(read(numbers, {.categorical = {"x"}}).categories(),
-              ElementsAre("-999", "5"));
+  EXPECT_THAT(read(numbers, {.categorical = {"x"}}).categories(), ElementsAre("-999", "5"));
   EXPECT_EQ(read(strings({"1", "2"})).kind(), ColumnKind::categorical);
   EXPECT_THAT(read(strings({"1,500"}), {.numeric = {"x"}, .decimal = ","}).numbers(),
               ElementsAre(1.5));
   EXPECT_THAT(read({"b", 2, {"", int8s({1})}}, {.numeric = {"x"}}).numbers(), ElementsAre(1, 0));
   // Training's decimal comma is for text, and not for a double that prints as 1.125.
   const ColumnFormat german = parse_csv("x;y\n1.234,5;1\n7,5;2\n").column("x").format();
-  EXPECT_THAT(read({"g", 1, {"", bytes<double>({1.125})}}, {.as_written = {"x"}, .formats = {german}})
-                  .numbers(),
-              ElementsAre(1.125));
+  EXPECT_THAT(
+      read({"g", 1, {"", bytes<double>({1.125})}}, {.as_written = {"x"}, .formats = {german}})
+          .numbers(),
+      ElementsAre(1.125));
   EXPECT_THAT(read(strings({"1.125"}), {.formats = {german}}).numbers(), ElementsAre(1125));
 }
 

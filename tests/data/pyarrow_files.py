@@ -49,7 +49,9 @@ def every_type():
         "f16": column("float32", lambda: draw.randrange(-64, 64) / 8).cast("float16"),
         "f32": column("float32", draw.random),
         "f64": column("float64", lambda: draw.gauss(0, 1e5)),
-        "cents": column(pa.decimal128(9, 2), lambda: Decimal(draw.randrange(-(10**8), 10**8)) / 100),
+        "cents": column(
+            pa.decimal128(9, 2), lambda: Decimal(draw.randrange(-(10**8), 10**8)) / 100
+        ),
         "small": column(pa.decimal32(4, 1), lambda: Decimal(draw.randrange(-999, 999)) / 10),
         "wide": column(pa.decimal256(50, 3), lambda: Decimal(draw.randrange(10**25)) / 1000),
         "flag": column("bool", lambda: draw.random() < 0.5),
@@ -117,7 +119,10 @@ class Reading(Case):
             "flag": "RLE",
         }
         for settings in [
-            *({"compression": each} for each in ("none", "snappy", "gzip", "brotli", "lz4", "zstd")),
+            *(
+                {"compression": each}
+                for each in ("none", "snappy", "gzip", "brotli", "lz4", "zstd")
+            ),
             {"use_dictionary": False},
             {"use_dictionary": False, "column_encoding": encodings},
             {"data_page_version": "2.0", "write_page_checksum": True},
@@ -225,7 +230,9 @@ class Writing(Case):
         as_text = ("large", "coded", "f16", "wait", "nothing")
         ids = [name for name in TABLE.column_names if name not in as_text]
         self.output(f"predict M all.parquet --id {','.join(ids)},coded --output out.parquet")
-        ours, theirs = (pq.read_table(self.folder / each) for each in ("out.parquet", "all.parquet"))
+        ours, theirs = (
+            pq.read_table(self.folder / each) for each in ("out.parquet", "all.parquet")
+        )
         for name in ids:
             self.assertTrue(ours[name].equals(theirs[name]), name)
         self.assertEqual(ours["coded"].to_pylist(), TABLE["coded"].to_pylist())
@@ -233,7 +240,9 @@ class Writing(Case):
     def test_ids_are_exact_between_the_formats(self):
         texts = {name: TABLE[name].cast("string").to_pylist() for name in ("u64", "zip", "wide")}
         self.output("predict M all.csv --id u64,zip,wide --output out.parquet")
-        self.assertEqual(pq.read_table(self.folder / "out.parquet").select(texts).to_pydict(), texts)
+        self.assertEqual(
+            pq.read_table(self.folder / "out.parquet").select(texts).to_pydict(), texts
+        )
         printed = self.output("predict M all.parquet --id u64,zip,wide")
         rows = list(csv.DictReader(io.StringIO(printed)))
         self.assertEqual({name: [row[name] or None for row in rows] for name in texts}, texts)

@@ -18,8 +18,8 @@ using Words = std::vector<std::string>;
 const Words layers{"detail", "core", "compiler", "backends", "autograd", "nn",
                    "optim",  "io",   "data",     "strategy", "train",    "tables"};
 /// The public headers of the tables, which lie in the folders of other layers.
-const Words of_tables{"tensorlite/data/parquet.h", "tensorlite/interop/arrow.h",
-"tensorlite/data/csv.h",          "tensorlite/data/features.h",
+const Words of_tables{"tensorlite/data/parquet.h",      "tensorlite/interop/arrow.h",
+                      "tensorlite/data/csv.h",          "tensorlite/data/features.h",
                       "tensorlite/data/table",          "tensorlite/train/estimator.h",
                       "tensorlite/train/report_page.h", "tensorlite/train/row_predictor.h"};
 const Words compute_vendors{"hwy/",   "Eigen/",  "eigen3/", "unsupported/Eigen",

@@ -188,10 +188,10 @@ void ArrowRows::finish() {
     const bool may_be_more = field.has_only_dates || (field.has_only_numbers && field.has_fraction);
     if (field.seen > 0 && may_be_more && column.is_wanted_by_file &&
         column.wanted == ColumnKind::categorical) {
-      blocks_.warn(text(
-          "{}: column {} is stored as strings, so it is read as categories. If it holds {}.",
-          blocks_.file(), shown(column.name),
-          field.has_only_dates ? "dates, say so (--dates)" : "numbers, say so (--numeric)"));
+      blocks_.warn(
+          text("{}: column {} is stored as strings, so it is read as categories. If it holds {}.",
+               blocks_.file(), shown(column.name),
+               field.has_only_dates ? "dates, say so (--dates)" : "numbers, say so (--numeric)"));
     }
   }
 }

@@ -72,9 +72,9 @@ std::string reversed_digits(std::span<std::uint32_t> limbs) {
       return digits;
     }
     std::uint64_t rest = 0;
-    for (auto limb = limbs.rbegin(); limb != limbs.rend(); ++limb) {
-      rest = rest << 32U | *limb;
-      *limb = static_cast<std::uint32_t>(rest / 10);
+    for (std::size_t i = limbs.size(); i-- > 0;) {
+      rest = rest << 32U | limbs[i];
+      limbs[i] = static_cast<std::uint32_t>(rest / 10);
       rest %= 10;
     }
     digits += static_cast<char>('0' + rest);

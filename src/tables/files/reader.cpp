@@ -36,7 +36,7 @@ void check_options(const CsvOptions& options) {
 
 /// It refers to `input`.
 RowSource source_of(const Input& input, const CsvOptions& options) {
-  const auto binary = [&](std::string_view unit, auto read) {
+  const auto binary = [&](std::string_view unit, const auto& read) {
     return RowSource{{input.name(), unit}, [&input, read](std::int64_t limit, RawBlocks& blocks) {
                        read(input, limit, blocks);
                        return std::int64_t{0};
@@ -44,9 +44,9 @@ RowSource source_of(const Input& input, const CsvOptions& options) {
   };
   switch (input.format()) {
     case Input::Format::npy:
-      return binary("row", read_npy_rows);
+      return binary("row", &read_npy_rows);
     case Input::Format::tfrecord:
-      return binary("record", read_tfrecord_rows);
+      return binary("record", &read_tfrecord_rows);
     case Input::Format::parquet:
       return binary("row", [bytes = input.at_any_place()](const Input& own, std::int64_t limit,
                                                           RawBlocks& blocks) {
@@ -149,7 +149,8 @@ Readings read_sources(const std::vector<RowSource>& sources, const CsvOptions& o
   return reader.conclude();
 }
 
-/// Calls `read` with the inputs' sources. If it fails, damage to a packed file is the cause to name.
+/// Calls `read` with the inputs' sources. If it fails, damage to a packed file is the cause to
+/// name.
 template <class Read>
 auto with_sources(const std::vector<Input>& inputs, const CsvOptions& options,
                   const Read& read) try {

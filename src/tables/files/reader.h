@@ -15,7 +15,7 @@ struct RowSource {
   Origin::File file;
   /// Gives rows to the blocks until they have `limit`. Returns the bytes read, or 0 if unknown.
   std::function<std::int64_t(std::int64_t limit, RawBlocks& blocks)> read;
-  char delimiter = '\0';  ///< Of CSV.
+  char delimiter = '\0';                ///< Of CSV.
   std::optional<std::int64_t> bytes{};  ///< Of CSV that is not packed.
 };
 

@@ -77,7 +77,8 @@ Column written_copy(const Column& raw, const Reading& reading) {
   if (reading.stored_type.empty()) {
     return copy;
   }
-  const Reading typed{.format = {.kind = copy.kind()}, .stored_type = reading.stored_type, .is_written_copy = true};
+  const Reading typed{
+      .format = {.kind = copy.kind()}, .stored_type = reading.stored_type, .is_written_copy = true};
   return TableAccess::with_reading(copy, std::make_shared<const Reading>(typed));
 }
 
