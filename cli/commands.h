@@ -39,6 +39,7 @@ struct Arguments {
   std::string test{};
   std::string validation{};
   double test_fraction = 0.2;
+  std::int64_t folds = 0;
   std::string task{};
   bool sweeps = true;
   std::string report{};

@@ -20,9 +20,12 @@ const char* name_of(ColumnKind kind) {
 /// What is shown of a column, added up part by part.
 class Summary {
  public:
-  /// It stops counting at `most_categories`.
+  /// `column` is a sample. It stops counting at `most_categories`.
   Summary(const Column& column, std::size_t most_categories)
-      : name_(column.name()), kind_(column.kind()), most_categories_(most_categories) {}
+      : name_(column.name()),
+        kind_(column.kind()),
+        is_text_(is_free_text(column)),
+        most_categories_(most_categories) {}
 
   void add(const Column& part) {
     missing_ += part.missing();
@@ -74,11 +77,11 @@ class Summary {
       return "mean " + rounded(mean()) + ", from " + rounded(minimum_) + " to " + rounded(maximum_);
     }
     return std::to_string(hashes_.size()) + (hashes_.size() == most_categories_ ? " or more" : "") +
-           " categories: " + examples_ + (has_more_ ? ", ..." : "");
+           (is_text_ ? " texts: " : " categories: ") + examples_ + (has_more_ ? ", ..." : "");
   }
 
   [[nodiscard]] const std::string& name() const { return name_; }
-  [[nodiscard]] const char* kind() const { return name_of(kind_); }
+  [[nodiscard]] const char* kind() const { return is_text_ ? "text" : name_of(kind_); }
   [[nodiscard]] std::int64_t missing() const { return missing_ + infinite_; }
   [[nodiscard]] std::int64_t infinite() const { return infinite_; }
 
@@ -97,6 +100,7 @@ class Summary {
 
   std::string name_;
   ColumnKind kind_;
+  bool is_text_;
   std::size_t most_categories_;
   std::int64_t missing_ = 0;
   std::int64_t present_ = 0;
@@ -150,13 +154,20 @@ void print_model(const Json& model) {
     std::cout << "The second is predicted from a probability of " << rounded(model["threshold"])
               << '\n';
   }
-  std::cout << "Networks: " << model["networks"] << ", with hidden layers of "
-            << joined(model["hidden_units"]) << "; the linear model's share is "
-            << rounded(model["linear_share"]) << '\n'
+  std::cout << "Networks: " << model["networks"] << ", with hidden layers of up to "
+            << joined(model["hidden_units"]) << '\n'
+            << "Trees: " << model["trees"] << ", with a share of " << rounded(model["tree_share"])
+            << "; the linear model's is " << rounded(model["linear_share"]) << '\n'
             << "Weights: " << model["parameters"] << ", with the fingerprint "
             << model["fingerprint"].get<std::string>() << '\n';
   if (model["interval_rows"] > 0) {
     std::cout << "Intervals: calibrated on " << model["interval_rows"] << " held-out rows\n";
+  }
+  print_list("Numbers that are also taken as categories", "ids");
+  print_list("A trend goes on after the last of", "trends");
+  if (!model["exposure"].is_null()) {
+    std::cout << "Predictions are in proportion to "
+              << printable(model["exposure"].get<std::string>()) << '\n';
   }
   std::cout << "It reads " << model["columns"].size() << " columns:\n";
   for (const Json& column : model["columns"]) {
@@ -183,12 +194,20 @@ void inspect_model(const std::string& folder, bool as_json) {
                {"networks", model.networks},
                {"hidden_units", model.hidden_units},
                {"linear_share", model.linear_share},
+               {"trees", model.trees},
+               {"tree_share", model.tree_share},
+               {"ids", model.ids},
+               {"trends", model.trends},
+               {"exposure", model.exposure_column.empty() ? Json() : Json(model.exposure_column)},
                {"parameters", model.parameters},
                {"fingerprint", model.fingerprint},
                {"interval_rows", model.interval_rows},
                {"columns", Json::array()}};
   for (const ColumnFormat& input : model.inputs) {
-    Json column = {{"name", input.name}, {"kind", name_of(input.kind)}};
+    Json column = {
+        {"name", input.name},
+        {"kind",
+         std::ranges::count(model.free_text, input.name) > 0 ? "text" : name_of(input.kind)}};
     if (input.kind == ColumnKind::numeric) {
       column.update({{"minimum", input.minimum}, {"maximum", input.maximum}});
     }
@@ -209,9 +228,12 @@ void inspect(const Arguments& arguments) {
   CsvOptions options = arguments.csv;
   options.on_warning = warn;
   const TableStream table = stream_table(arguments.data, options, arguments.cache);
-  const Table none = table.sample(0);
+  const Table sample =
+      table.fits_in_memory()
+          ? table.load()
+          : table.sample(1'000'000 / (100 + std::ssize(table.sample(0).columns())));
   std::vector<Summary> columns;
-  for (const Column& column : none.columns()) {
+  for (const Column& column : sample.columns()) {
     columns.emplace_back(column, table.fits_in_memory() ? SIZE_MAX : most_categories);
   }
   table.for_each([&](const Table& part) {

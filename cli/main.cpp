@@ -28,8 +28,9 @@ Exit status: 0 done, 1 bad data or a failed run, 2 bad usage.)";
 
 constexpr const char* train_footer =
     R"(With neither --epochs nor --steps, the run chooses its length on a validation split of the
-training rows and blends the models that did best there. With either, one network trains exactly
-that long on all the training rows. The test rows never steer training.
+training rows and blends the networks, trees and linear model that did best there. The test rows
+never steer the model that is scored on them; the one that is saved has then learnt from every row
+of DATA. With --epochs or --steps, one network trains exactly that long on the training rows.
 
 With --model-dir, Ctrl-C and SIGTERM write a checkpoint that --resume goes on from. Without
 --resume or --overwrite, a folder that holds an unfinished run is refused.)";
@@ -124,10 +125,10 @@ void set_class_weight(DNNOptions& model, const std::string& entry) {
 
 void add_loss(CLI::App& app, Arguments& arguments) {
   DNNOptions& model = arguments.model;
-  const std::map<std::string, RegressionLoss> losses = {{"mse", RegressionLoss::mse},
-                                                        {"mae", RegressionLoss::mae},
-                                                        {"huber", RegressionLoss::huber},
-                                                        {"quantile", RegressionLoss::quantile}};
+  const std::map<std::string, RegressionLoss> losses = {
+      {"mse", RegressionLoss::mse},         {"mae", RegressionLoss::mae},
+      {"huber", RegressionLoss::huber},     {"quantile", RegressionLoss::quantile},
+      {"poisson", RegressionLoss::poisson}, {"tweedie", RegressionLoss::tweedie}};
   const auto choose = [&arguments, losses](const std::string& name) {
     if (!arguments.loss.empty() && arguments.loss != name) {
       throw CLI::ValidationError("the flags ask for both the " + arguments.loss + " and the " +
@@ -147,11 +148,26 @@ void add_loss(CLI::App& app, Arguments& arguments) {
       ->check(positive())
       ->each([choose](const std::string& /*value*/) { choose("huber"); })
       ->type_name("X");
+  app.add_option("--tweedie-power", model.tweedie_power,
+                 "Near 1 for counts, near 2 for amounts (1.5)")
+      ->check(number<double>("between 1 and 2", [](double x) { return x > 1 && x < 2; }))
+      ->each([choose](const std::string& /*value*/) { choose("tweedie"); })
+      ->type_name("X");
+  app.add_option("--exposure", model.exposure_column,
+                 "With poisson or tweedie: what the target grows in proportion to")
+      ->check(filled())
+      ->type_name("COLUMN");
   app.add_option_function<std::vector<std::string>>(
          "--class-weight",
          [&model](const std::vector<std::string>& entries) {
+           std::string class_so_far;  // A comma is part of a class until a weight has ended that.
            for (const std::string& entry : entries) {
-             set_class_weight(model, entry);
+             if (entry.find('=') == std::string::npos && entry != "balanced" &&
+                 &entry != &entries.back()) {
+               class_so_far += entry + ',';
+             } else {
+               set_class_weight(model, std::exchange(class_so_far, "") + entry);
+             }
            }
          },
          "How much each class counts, or 'balanced'")
@@ -180,6 +196,9 @@ void add_training_data(CLI::App& app, Arguments& arguments) {
       ->type_name("TASK");
   add_column_flags(app, arguments.csv);
   add_list(app, "--keep", arguments.model.keep, "Columns to use though they look like identifiers")
+      ->type_name("A,B");
+  add_list(app, "--text", arguments.model.text,
+           "Columns of free text, if they are not found as such")
       ->type_name("A,B");
   app.add_option("--weight", arguments.model.weight_column, "The column of how much rows count")
       ->type_name("COLUMN");
@@ -228,6 +247,12 @@ void add_results(CLI::App& app, Arguments& arguments) {
   app.add_flag("--overwrite", arguments.training.overwrite, "Or replace that of an unfinished run")
       ->needs(folder)
       ->excludes(resume);
+  app.add_option("--folds", arguments.folds,
+                 "Score on every row, by so many runs that each hold out some")
+      ->transform(whole_number(2, 100))
+      ->excludes("--test")
+      ->excludes("--test-fraction")
+      ->type_name("K");
   add_importance(app, arguments);
   add_json(app, arguments);
 }

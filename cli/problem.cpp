@@ -28,6 +28,9 @@ TableStream read_training_files(const Arguments& arguments, DNNOptions& model) {
   CsvOptions options = arguments.csv;
   std::vector<std::string> needed = arguments.targets;
   needed.push_back(model.weight_column);
+  if (!model.exposure_column.empty()) {
+    needed.push_back(model.exposure_column);
+  }
   for (const std::string& name : needed) {
     if (std::ranges::count(options.ignore, name) > 0) {
       throw UsageError("--ignore names '" + name + "', which training needs. Take it out.");
@@ -42,6 +45,7 @@ TableStream read_training_files(const Arguments& arguments, DNNOptions& model) {
   if (!by.group.empty() && std::ranges::count(needed, by.group) == 0) {
     options.categorical.push_back(by.group);  // Long numbers would run together.
   }
+  options.categorical.insert(options.categorical.end(), model.text.begin(), model.text.end());
   if (wants_regression(arguments)) {
     std::ranges::copy_if(arguments.targets, std::back_inserter(options.numeric),
                          [](const std::string& name) { return name.find(',') == name.npos; });
@@ -100,7 +104,7 @@ void mention_classes(const Column& target) {
 TableStream read_like(const Table& training, const std::string& path, const DNNOptions& model,
                       Arguments arguments) {
   CsvOptions options{.targets = model.targets};
-  options.targets.push_back(model.weight_column);
+  options.targets.insert(options.targets.end(), {model.weight_column, model.exposure_column});
   for (const Column& column : training.columns()) {
     options.formats.push_back(column.format());
   }
@@ -154,6 +158,8 @@ Problem read_problem(const Arguments& arguments) {
   const Table columns =
       all.sample(std::max<std::int64_t>(1'000'000 / (1 + std::ssize(all.sample(0).columns())), 10));
   model.targets = find_targets(arguments, columns);
+  std::ranges::copy_if(arguments.csv.categorical, std::back_inserter(model.categorical),
+                       [&](const std::string& name) { return columns.has_column(name); });
   const Task task = wants_regression(arguments) ? Task::regression
                     : !arguments.task.empty()   ? Task::classification
                     : model.targets.size() > 1  ? Task::regression
@@ -171,16 +177,27 @@ Problem read_problem(const Arguments& arguments) {
   }
   if (!arguments.test.empty()) {
     problem.test = read_like(columns, arguments.test, model, arguments);
-    return problem;
-  }
-  const TableStreamSplit parts = all.split({.test_fraction = arguments.test_fraction,
-                                            .seed = arguments.training.seed,
-                                            .by = arguments.training.validation_by});
-  problem.train = parts.train;
-  if (has_a_whole_row(parts.test, model.targets)) {
-    problem.test = parts.test;
+  } else if (arguments.folds == 0) {
+    problem.training.test_fraction = arguments.test_fraction;
   }
   return problem;
+}
+
+void Problem::hold_out(const SplitOptions& options) {
+  if (options.test_fraction == 0 && options.folds == 0) {
+    return;
+  }
+  const TableStreamSplit parts = train.split(options);
+  train = parts.train;
+  test = has_a_whole_row(parts.test, model.targets) ? std::optional(parts.test) : std::nullopt;
+}
+
+SplitOptions Problem::split() const {
+  const SplitBy& by = training.validation_by;
+  const bool stratifies =
+      task == Task::classification && by.time.empty() && by.group.empty() && by.strata.empty();
+  return {training.test_fraction, training.seed,
+          stratifies ? SplitBy{.strata = model.targets[0]} : by};
 }
 
 }  // namespace tensorlite::cli

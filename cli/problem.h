@@ -6,19 +6,24 @@ namespace tensorlite::cli {
 
 /// What `train` and `compare` are asked to learn.
 struct Problem {
-  TableStream train;
+  TableStream train;  ///< All of DATA, until `hold_out` has taken the test rows from it.
   std::optional<TableStream> test;  ///< Only if some row has the targets.
   Task task;
   DNNOptions model;
   TrainOptions training;
 
+  /// How a new run splits the rows.
+  [[nodiscard]] SplitOptions split() const;
+  void hold_out(const SplitOptions& options);
   /// Untrained. Throws UsageError for flags that do not suit the task.
   template <class Model>
   [[nodiscard]] Model make() const {
     try {
       return Model(model);
     } catch (const Error& error) {
-      throw UsageError(error.what());
+      const std::string message = error.what();
+      throw UsageError(
+          message.substr(message.starts_with("DNNOptions: ") ? message.find(' ') + 1 : 0));
     }
   }
 };

@@ -13,6 +13,9 @@ Json numbers_of(const RegressionScores& scores, const std::vector<std::string>& 
   if (scores.pinball) {
     json["pinball"] = *scores.pinball;
   }
+  if (scores.deviance) {
+    json["deviance"] = *scores.deviance;
+  }
   for (std::size_t q = 0; q < scores.coverage.size(); ++q) {
     json["coverage" + outputs[q].substr(outputs[q].rfind('_'))] = scores.coverage[q];
   }
@@ -97,6 +100,37 @@ Json score(const DNNClassifier& model, const TableStream& table, const EvaluateO
   return json;
 }
 
+Json pooled(const std::vector<Json>& folds) {
+  Json all = folds.at(0);
+  double rows = 0;
+  for (const Json& fold : folds) {
+    rows += fold["rows"].get<double>();
+  }
+  const Json paths = folds[0].flatten();
+  for (const auto& item : paths.items()) {
+    const Json::json_pointer path(item.key());
+    if (!item.value().is_number_float() || item.key().starts_with("/importance/")) {
+      continue;
+    }
+    const bool is_error = item.key().find("/errors/") != std::string::npos;
+    double sum = 0;
+    for (const Json& fold : folds) {
+      const double term = (fold.contains(path) ? fold[path].get<double>() : NAN) *
+                          fold["rows"].get<double>() / rows;
+      sum += is_error ? term * term : term;
+    }
+    all[path] = is_error ? std::sqrt(sum) : sum;
+  }
+  all["rows"] = std::llround(rows);
+  for (std::size_t t = 0; all.contains("targets") && t < all["targets"].size(); ++t) {
+    all["targets"][t]["rows"] = all["rows"];
+  }
+  for (const Json& fold : folds) {
+    all["folds"].push_back({{"rows", fold["rows"]}, {"metrics", fold["metrics"]}});
+  }
+  return all;
+}
+
 void print_scores(const Json& scores) {
   if (scores.contains("targets")) {
     std::cout << scores["targets"].size() << " targets\n";
@@ -107,6 +141,14 @@ void print_scores(const Json& scores) {
   } else {
     print_beside_baselines(scores);
   }
+  if (scores.contains("folds")) {
+    const char* const name = scores["metrics"].contains("rmse") ? "rmse" : "log_loss";
+    std::cout << "  The " << name << " of each fold:";
+    for (const Json& fold : scores["folds"]) {
+      std::cout << ' ' << rounded(fold["metrics"][name]);
+    }
+    std::cout << '\n';
+  }
   if (scores.contains("positive_class")) {
     std::cout << "  Precision and recall are of '"
               << printable(scores["positive_class"].get<std::string>()) << "'.\n";
@@ -114,9 +156,10 @@ void print_scores(const Json& scores) {
   if (scores.contains("importance")) {
     const Json& metrics = scores["metrics"];
     std::cout << "Importance, as the rise in "
-              << (metrics.contains("pinball") ? "pinball"
-                  : metrics.contains("rmse")  ? "rmse"
-                                              : "log_loss")
+              << (metrics.contains("pinball")    ? "pinball"
+                  : metrics.contains("deviance") ? "deviance"
+                  : metrics.contains("rmse")     ? "rmse"
+                                                 : "log_loss")
               << " when a column is shuffled:\n";
     for (const Json& each : scores["importance"]) {
       std::cout << std::right << std::setw(12) << rounded(each["increase"], 3) << "  "

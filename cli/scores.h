@@ -13,6 +13,10 @@ namespace tensorlite::cli {
 [[nodiscard]] Json score(const DNNClassifier& model, const TableStream& table,
                          const EvaluateOptions& options, bool with_importance);
 
+/// Those fields for all the rows of the `folds`: each score's mean by their rows, with its standard
+/// error, and each fold's own in `folds`. Any importance is the first's.
+[[nodiscard]] Json pooled(const std::vector<Json>& folds);
+
 /// Those fields, for people, after the words that begin the first line.
 void print_scores(const Json& scores);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
+#include <set>
 
 #include "compare/contest.h"
 #include "doubts.h"
@@ -29,7 +30,6 @@ TrainResult train_with_progress(Estimator& model, const TableStream& table, Trai
     pictures.after_step(progress);
     return display.update(progress);
   };
-  options.on_warning = warn;
   options.keep_stopped_model = false;
   TrainResult result = model.train(table, options);
   if (result.stopped && options.strategy.name() == "parameter-server" &&
@@ -73,7 +73,8 @@ void print_cluster(const Json& cluster) {
 
 void print_summary(const Json& report, const StepReport& speed, const Arguments& arguments) {
   if (!report["metrics"].is_null()) {
-    std::cout << "Test, " << report["test_rows"] << " rows: ";
+    std::cout << (arguments.folds > 0 ? std::to_string(arguments.folds) + " folds, " : "Test, ")
+              << report["test_rows"] << (report["test_rows"] == 1 ? " row: " : " rows: ");
     print_scores(report);
   }
   std::cout << "Trained a " << report["task"].get<std::string>() << " model on "
@@ -88,31 +89,92 @@ void print_summary(const Json& report, const StepReport& speed, const Arguments&
   }
   std::cout << (arguments.model_dir.empty() ? "The model was not saved; --model-dir keeps it."
                                             : "Saved in " + arguments.model_dir)
+            << (report["learnt_rows"] > report["train_rows"]
+                    ? ", after a last fit on all " + report["learnt_rows"].dump() + " rows"
+                    : "")
             << '\n';
 }
 
+/// A model, with the rows that it was trained on and those that it is to be scored on.
 template <class Model>
-void train_and_test(const Arguments& arguments, const Problem& problem, const char* task) {
-  auto model = problem.make<Model>();
-  TrainOptions options = problem.training;
-  options.model_dir = arguments.model_dir;
+struct Trial {
+  Trial(const Problem& whole, Pictures& pictures) : problem(whole), model(whole.make<Model>()) {
+    result = train_with_progress(model, problem.train, problem.training, pictures);
+    model = model.before_test_rows();
+    problem.hold_out(result.split);
+  }
+
+  [[nodiscard]] Json scores(bool with_importance) const {
+    const Strategy& strategy = problem.training.strategy;
+    // A parameter server's workers may be gone by now, so there the chief scores alone.
+    const bool is_shared = strategy.name() == "multi-worker";
+    if (!problem.test || !(is_shared || strategy.is_chief())) {
+      return {{"rows", 0}, {"metrics", nullptr}, {"errors", nullptr}, {"baselines", nullptr}};
+    }
+    return score(model, *problem.test,
+                 {problem.training.on_warning, is_shared ? std::optional(strategy) : std::nullopt},
+                 with_importance && strategy.is_chief());
+  }
+
+  Problem problem;
+  Model model;
+  TrainResult result;
+};
+
+/// Each fold's rows, found before any of them trains.
+std::vector<Problem> folds_of(const Problem& problem, std::int64_t folds) {
+  std::vector<Problem> all(folds, problem);
+  SplitOptions split = problem.split();
+  split.folds = folds;
+  for (Problem& own : all) {
+    own.hold_out(split);
+    if (!own.test || own.train.rows() == 0) {
+      throw Error("the rows are too few, or their groups or times are, for " +
+                  std::to_string(folds) + " folds. Give fewer.");
+    }
+    own.training.tensorboard = split.fold++ == 0 ? own.training.tensorboard : "";
+    own.training.checkpoint_every = 0;
+    own.training.resume = own.training.overwrite = false;
+  }
+  return all;
+}
+
+template <class Model>
+void train_and_test(const Arguments& arguments, Problem whole, const char* task) {
+  const bool is_saved = !arguments.model_dir.empty();
+  whole.training.on_warning =
+      [given = std::make_shared<std::set<std::string>>()](const std::string& warning) {
+        if (given->insert(warning).second) {  // Folds give the same ones.
+          warn(warning);
+        }
+      };
+  Problem kept = whole;
+  kept.training.model_dir = arguments.model_dir;
+  kept.training.learns_test_rows = is_saved;
+  std::vector<Problem> problems =
+      arguments.folds > 0 ? folds_of(whole, arguments.folds) : std::vector{kept};
   Pictures pictures(arguments);
-  const TrainResult result = train_with_progress(model, problem.train, options, pictures);
-  // A parameter server's workers may be gone by now, so there the chief scores alone.
-  EvaluateOptions scoring{.on_warning = warn};
-  if (options.strategy.name() == "multi-worker") {
-    scoring.strategy = options.strategy;
-  } else if (!options.strategy.is_chief()) {
+  std::optional<TrainResult> of_all_rows;
+  if (arguments.folds > 0 && is_saved) {  // First, so that a bad folder costs no time.
+    of_all_rows = Trial<Model>(kept, pictures).result;
+    problems[0].training.tensorboard.clear();
+  }
+  const Trial<Model> trial(problems[0], pictures);
+  std::vector<Json> all_scores{trial.scores(arguments.importance)};
+  for (std::size_t fold = 1; fold < problems.size(); ++fold) {
+    all_scores.push_back(Trial<Model>(problems[fold], pictures).scores(false));
+  }
+  if (!whole.training.strategy.is_chief()) {
     return;
   }
-  Json scores = {{"rows", 0}, {"metrics", nullptr}, {"errors", nullptr}, {"baselines", nullptr}};
-  if (problem.test) {
-    scores =
-        score(model, *problem.test, scoring, arguments.importance && options.strategy.is_chief());
-  }
+  const Model& model = trial.model;
+  const Problem& problem = trial.problem;
+  const TrainResult& result = of_all_rows ? *of_all_rows : trial.result;
+  Json scores = arguments.folds > 0 ? pooled(all_scores) : all_scores[0];
   Json report = {{"task", task},
                  {"train_rows", result.rows},
                  {"test_rows", scores["rows"]},
+                 {"learnt_rows", result.learnt_rows},
                  {"steps", result.steps},
                  {"seconds", result.seconds},
                  {"examples_per_s", result.examples_per_s},
@@ -125,9 +187,6 @@ void train_and_test(const Arguments& arguments, const Problem& problem, const ch
   scores.erase("rows");
   report.update(scores);
   report.update(report_json(result));
-  if (!options.strategy.is_chief()) {
-    return;
-  }
   warn_of_doubts(model, problem, arguments, scores);
   for (const std::string& note : result.notes) {
     std::cerr << "note: " << note << '\n';
@@ -157,7 +216,8 @@ void train(const Arguments& arguments) {
     check_picture_files(arguments);
   }
   const Problem problem = read_problem(arguments);
-  if (arguments.importance && !problem.test) {
+  if (arguments.importance && !problem.test && arguments.folds == 0 &&
+      (arguments.test_fraction == 0 || problem.train.rows() < 2)) {
     throw UsageError("--importance needs test rows. Give --test, or a --test-fraction above 0.");
   }
   if (problem.task == Task::regression) {
@@ -172,7 +232,9 @@ void compare(const Arguments& arguments, Contest contest) {
   constexpr std::int64_t sweep_rows = 20'000;  // Each of its runs fits the features again.
   const ThreadLimit limit(arguments.threads);
   check_picture_files(arguments);
-  const Problem problem = read_problem(arguments);
+  Problem problem = read_problem(arguments);
+  problem.hold_out(problem.split());
+  problem.training.test_fraction = 0;
   const Table sample = problem.train.sample(sweep_rows);
   contest.most_rows = arguments.sweeps ? sample.rows() : 0;
   contest.launcher = std::filesystem::read_symlink("/proc/self/exe");

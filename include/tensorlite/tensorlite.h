@@ -37,10 +37,12 @@
 #include <tensorlite/optim/algorithms.h>
 #include <tensorlite/optim/optimizer.h>
 #include <tensorlite/optim/schedules.h>
+#include <tensorlite/strategy/peers.h>
 #include <tensorlite/strategy/strategy.h>
 #include <tensorlite/train/comparison.h>
 #include <tensorlite/train/estimator.h>
 #include <tensorlite/train/fit.h>
+#include <tensorlite/train/loss_log.h>
 #include <tensorlite/train/profiler.h>
 #include <tensorlite/train/report_page.h>
 #include <tensorlite/train/row_predictor.h>

@@ -32,7 +32,7 @@ void require_callable(const char* where, const Function& function) {
 }
 
 Pipeline reordered(Pipeline pipeline, detail::Reordering reordering) {
-  (pipeline.batch_size ? pipeline.of_batches : pipeline.of_rows).push_back(reordering);
+  (pipeline.batch_size ? pipeline.of_batches : pipeline.of_rows).push_back(std::move(reordering));
   return pipeline;
 }
 
@@ -40,12 +40,14 @@ Indices part_of(const Indices& indices, RowRange part) {
   return {indices.begin() + part.first, indices.begin() + part.first + part.count};
 }
 
-Pipeline loading(std::int64_t rows, std::function<Batch(const Indices&, RowRange)> load) {
+Pipeline loading(std::int64_t rows, std::function<Batch(const Indices&, RowRange)> load,
+                 bool draws = true) {
   if (rows < 0) {
     fail("Dataset: the number of rows is {}. Give 0 or more.", rows);
   }
-  return {
-      .rows = rows, .load = std::move(load), .draw_key = static_cast<std::uint64_t>(draw_seed())};
+  return {.rows = rows,
+          .load = std::move(load),
+          .draw_key = static_cast<std::uint64_t>(draws ? draw_seed() : 0)};
 }
 
 Batch gather_rows(const Batch& tensors, const Indices& indices, RowRange part) {
@@ -113,15 +115,28 @@ Dataset Dataset::from_tensors(const Batch& tensors) {
   return Dataset({.rows = rows, .load = load, .tensors = tensors});
 }
 
-Dataset Dataset::from_function(std::int64_t rows, std::function<Batch(const Indices&)> load) {
+Dataset Dataset::from_function(std::int64_t rows, std::function<Batch(const Indices&)> load,
+                               const LoadOptions& options) {
   require_callable("Dataset::from_function", load);
-  return Dataset(loading(rows, [load = std::move(load)](const Indices& indices, RowRange part) {
-    Batch batch;
-    for (const Tensor& tensor : load(part_of(indices, part))) {
-      batch.push_back(tensor.defined() ? tensor.contiguous() : tensor);
+  Pipeline pipeline = loading(
+      rows,
+      [load = std::move(load)](const Indices& indices, RowRange part) {
+        Batch batch;
+        for (const Tensor& tensor : load(part_of(indices, part))) {
+          batch.push_back(tensor.defined() ? tensor.contiguous() : tensor);
+        }
+        return batch;
+      },
+      options.draws_at_random);
+  pipeline.is_constant = options.is_constant;
+  if (const Indices& starts = options.part_starts; !starts.empty()) {
+    if (starts.front() != 0 || starts.back() != rows || !std::ranges::is_sorted(starts)) {
+      fail("Dataset::from_function: `part_starts` must rise from 0 to the number of rows, {}.",
+           rows);
     }
-    return batch;
-  }));
+    pipeline.buffer = {starts, options.buffer_rows};
+  }
+  return Dataset(std::move(pipeline));
 }
 
 Dataset Dataset::from_examples(std::int64_t rows, std::function<Batch(std::int64_t)> load) {
@@ -159,6 +174,11 @@ Dataset Dataset::shuffle(std::optional<std::int64_t> seed) const {
         "Dataset::shuffle: a second one would read the stream again for each batch. Call it once.");
   }
   return Dataset(reordered(*pipeline_, detail::Shuffle{seed ? *seed : draw_seed()}));
+}
+
+Dataset Dataset::reorder(std::function<RowOrder(std::int64_t)> order) const {
+  require_callable("Dataset::reorder", order);
+  return Dataset(reordered(*pipeline_, detail::GivenOrder{std::move(order)}));
 }
 
 Dataset Dataset::shard(std::int64_t count, std::int64_t index) const {

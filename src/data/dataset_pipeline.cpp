@@ -1,6 +1,7 @@
 #include "data/dataset_pipeline.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "core/fail.h"
@@ -27,9 +28,13 @@ std::int64_t size_after(std::int64_t count, const std::vector<Reordering>& reord
 std::string describe_all(const std::vector<Reordering>& reorderings) {
   std::string words;
   for (const Reordering& reordering : reorderings) {
-    const auto* shard = std::get_if<EveryNth>(&reordering);
-    words += shard != nullptr ? text(", shard({}, {})", shard->count, shard->index)
-                              : text(", shuffle({})", std::get<Shuffle>(reordering).seed);
+    if (const auto* shard = std::get_if<EveryNth>(&reordering)) {
+      words += text(", shard({}, {})", shard->count, shard->index);
+    } else if (const auto* shuffle = std::get_if<Shuffle>(&reordering)) {
+      words += text(", shuffle({})", shuffle->seed);
+    } else {
+      words += ", reorder";
+    }
   }
   return words;
 }
@@ -66,7 +71,7 @@ Order::Order(std::int64_t count, const std::vector<Reordering>& reorderings, std
              std::optional<ShuffleBuffer> buffer)
     : size_(count), buffer_(std::move(buffer)) {
   for (const Reordering& reordering : reorderings) {
-    std::visit([&](auto each) { apply(each, epoch); }, reordering);
+    std::visit([&](const auto& each) { apply(each, epoch); }, reordering);
   }
 }
 
@@ -104,6 +109,19 @@ void Order::apply(EveryNth shard, std::int64_t /*epoch*/) {
   // A term that no position uses is left out, as it might overflow.
   first_ += size_ > 0 ? shard.index * stride_ : 0;
   stride_ *= size_ > 1 ? shard.count : 1;
+}
+
+void Order::apply(const GivenOrder& given, std::int64_t epoch) {
+  computed_ = [order = given.of_epoch(epoch), before = *this](std::int64_t place) {
+    const std::int64_t row = order(place);
+    if (row < 0 || row >= before.size()) {
+      fail("Dataset::reorder: the order has {} at position {}. Give numbers from 0 to {}.", row,
+           place, before.size() - 1);
+    }
+    return before[row];
+  };
+  first_ = 0;
+  stride_ = 1;
 }
 
 BatchLoader::BatchLoader(std::shared_ptr<const Pipeline> pipeline, std::uint64_t draw_key)
@@ -159,7 +177,30 @@ std::optional<Batch> BatchLoader::Source::load(const std::vector<std::int64_t>& 
   return batch;
 }
 
+bool BatchLoader::loaded_table_fits() {
+  if (origin_->room() == 0) {
+    return false;
+  }
+  if (!table_) {
+    sample_ = source_->load({0}, {0, 1}, draw_key_).value();
+    table_ = std::make_shared<std::function<Batch()>>([source = source_, key = draw_key_] {
+      std::vector<std::int64_t> all(source->pipeline->rows);
+      std::iota(all.begin(), all.end(), 0);
+      return source->load(all, {0, std::ssize(all)}, key).value();
+    });
+  }
+  std::int64_t row_bytes = 0;
+  for (const Tensor& tensor : sample_) {
+    row_bytes += layout_of(tensor).bytes();
+  }
+  constexpr std::int64_t most_bytes = std::int64_t{4} << 30;  // It is made on the host first.
+  return row_bytes * pipeline_->rows < std::min(origin_->room(), most_bytes);
+}
+
 bool BatchLoader::table_fits() {
+  if (pipeline_->is_constant) {
+    return loaded_table_fits();
+  }
   std::int64_t bytes = 0;
   std::uint64_t version = 0;
   for (const Tensor& tensor : pipeline_->tensors) {
@@ -172,6 +213,7 @@ bool BatchLoader::table_fits() {
   if (!table_ || version != table_version_) {
     table_ = std::make_shared<std::function<Batch()>>(
         [tensors = pipeline_->tensors] { return tensors; });
+    sample_ = pipeline_->tensors;
     table_version_ = version;
   }
   return true;
@@ -183,7 +225,7 @@ Batch BatchLoader::load(std::int64_t number) {
   const std::uint64_t seed = derive_key(derive_key(draw_key_, number), chosen_[0]);
   const RowRange all{0, std::ssize(chosen_)};
   if (!loads_whole_ && table_fits()) {
-    return origin_->selecting(table_, chosen_, pipeline_->tensors,
+    return origin_->selecting(table_, chosen_, sample_,
                               [source = source_, rows = chosen_, all, seed] {
                                 return source->load(rows, all, seed).value();
                               });

@@ -28,7 +28,11 @@ struct EveryNth {
   std::int64_t index;
 };
 
-using Reordering = std::variant<Shuffle, EveryNth>;
+struct GivenOrder {
+  std::function<RowOrder(std::int64_t epoch)> of_epoch;
+};
+
+using Reordering = std::variant<Shuffle, EveryNth, GivenOrder>;
 
 /// Of rows that are read a part at a time.
 struct ShuffleBuffer {
@@ -44,7 +48,8 @@ struct Pipeline {
   std::int64_t rows = 0;
   /// Loads `part` of the batch that has the rows `indices`, as it would be in the whole.
   std::function<Batch(const std::vector<std::int64_t>& indices, RowRange part)> load{};
-  Batch tensors{};  // What `load` takes its rows from, if that is known.
+  Batch tensors{};           // What `load` takes its rows from, if that is known.
+  bool is_constant = false;  // Or else, whether it may be asked for all the rows, once for all.
   std::vector<std::function<Batch(const Batch&)>> maps{};
   /// Keys the random numbers that `load` and `maps` draw.
   std::uint64_t draw_key = 0;
@@ -84,6 +89,7 @@ class Order {
  private:
   void apply(Shuffle shuffle, std::int64_t epoch);
   void apply(EveryNth shard, std::int64_t epoch);
+  void apply(const GivenOrder& given, std::int64_t epoch);
 
   std::int64_t size_ = 0;
   std::int64_t first_ = 0;
@@ -114,14 +120,16 @@ class BatchLoader {
   };
 
   void choose_rows(std::int64_t number);
-  /// Whether a trainer has room for the pipeline's tensors. If so, `table_` stands for them.
+  /// Whether a trainer has room for all the pipeline's rows. If so, `table_` stands for them.
   [[nodiscard]] bool table_fits();
+  [[nodiscard]] bool loaded_table_fits();
 
   std::shared_ptr<const Pipeline> pipeline_;
   std::shared_ptr<Source> source_;
   std::shared_ptr<const BatchOrigin> origin_ = std::make_shared<BatchOrigin>();
   bool loads_whole_;
   Selection::Table table_;
+  Batch sample_;  // Some rows of it.
   std::uint64_t table_version_ = 0;
   std::uint64_t draw_key_;
   std::int64_t batches_per_epoch_;

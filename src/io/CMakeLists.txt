@@ -2,6 +2,7 @@ target_sources(tensorlite_core PRIVATE
   checkpoint.cpp
   event_writer.cpp
   files.cpp
+  hash.cpp
   input.cpp
   npy.cpp
   onnx_graph.cpp

@@ -8,6 +8,7 @@ target_sources(tensorlite_core PRIVATE
   job/strategies.cpp
   job/tf_config.cpp
   packing.cpp
+  facts.cpp
   peers.cpp
   strategy.cpp
   team.cpp

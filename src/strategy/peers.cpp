@@ -1,6 +1,5 @@
-#include "strategy/peers.h"
-
 #include <tensorlite/core/creation.h>
+#include <tensorlite/strategy/peers.h>
 
 #include <algorithm>
 #include <cstring>
@@ -8,15 +7,14 @@
 #include "core/fail.h"
 #include "core/raw_bytes.h"
 #include "core/row_tree.h"
-#include "core/thread_state.h"
+#include "strategy/facts.h"
 #include "strategy/packing.h"
 #include "strategy/strategy_impl.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
-namespace tensorlite::detail {
+namespace tensorlite {
 namespace {
+
+using detail::StrategyImpl;
 
 class Alone final : public Peers {
  public:
@@ -29,28 +27,7 @@ class Alone final : public Peers {
   void guard(const std::function<void()>& work) override { work(); }
 };
 
-/// Takes the first line off `facts`, as its name and its value.
-std::pair<std::string_view, std::string_view> take_fact(std::string_view& facts) {
-  const std::string_view line = facts.substr(0, facts.find('\n'));
-  facts.remove_prefix(std::min(facts.size(), line.size() + 1));
-  const std::size_t tab = line.find('\t');
-  return {line.substr(0, tab), line.substr(tab + 1)};
-}
-
 }  // namespace
-
-std::string first_difference(std::string_view chiefs, std::string_view others, int worker) {
-  auto first = take_fact(chiefs);
-  auto second = take_fact(others);
-  while (first == second && !(chiefs.empty() && others.empty())) {
-    first = take_fact(chiefs);
-    second = take_fact(others);
-  }
-  return first.first == second.first
-             ? text("{} is {} on worker 0 and {} on worker {}", first.first, first.second,
-                    second.second, worker)
-             : text("worker 0 has {} where worker {} has {}", first.first, worker, second.first);
-}
 
 Peers& Peers::of(const Strategy& strategy) {
   static constinit Alone alone;
@@ -66,8 +43,9 @@ void Peers::require_same(std::string_view purpose, std::string_view facts) {
   const std::vector<std::string> all = gather(purpose, facts);
   for (int worker = 1; worker < count(); ++worker) {
     if (all[worker] != all[0]) {
-      fail("the workers differ: {}. Start them all with the same program, model, data and seed.",
-           first_difference(all[0], all[worker], worker));
+      detail::fail(
+          "the workers differ: {}. Start them all with the same program, model, data and seed.",
+          detail::first_difference(all[0], all[worker], worker));
     }
   }
 }
@@ -78,19 +56,20 @@ std::optional<Checkpoint> Peers::from_chief(
   if (count() == 1) {
     return checkpoint;
   }
-  const std::string sent = gather(purpose, checkpoint ? pack(*checkpoint) : "")[0];
-  return index() == 0 || sent.empty() ? checkpoint : unpack_checkpoint(sent);
+  const std::string sent = gather(purpose, checkpoint ? detail::pack(*checkpoint) : "")[0];
+  return index() == 0 || sent.empty() ? checkpoint : detail::unpack_checkpoint(sent);
 }
 
 std::vector<double> Peers::share_rows(
     std::string_view purpose, std::int64_t rows,
     const std::function<std::vector<double>(std::int64_t first, std::int64_t count)>& compute) {
-  const RowRange own = rows_of({index(), count()}, rows);
+  const detail::RowRange own = detail::rows_of({index(), count()}, rows);
   std::vector<double> values = compute(own.first, own.count);
   if (count() == 1) {
     return values;
   }
-  const std::vector<std::string> parts = gather(purpose, as_text(std::as_bytes(std::span(values))));
+  const std::vector<std::string> parts =
+      gather(purpose, detail::as_text(std::as_bytes(std::span(values))));
   values.clear();
   for (const std::string& part : parts) {
     values.resize(values.size() + part.size() / sizeof(double));
@@ -99,15 +78,12 @@ std::vector<double> Peers::share_rows(
   return values;
 }
 
-std::uint64_t hash_of(std::span<const std::byte> bytes, std::uint64_t seed) {
-  return XXH64(bytes.data(), bytes.size(), seed);
+void introduce_run(const Strategy& strategy, std::string_view facts) {
+  StrategyImpl::of(strategy).describe_run(facts);
 }
 
-std::uint64_t hash_of(const Tensor& tensor, std::uint64_t seed) {
-  const PlainOps plain;
-  const std::string kind = describe(tensor);
-  const Tensor values = tensor.detach().to(Device()).contiguous();
-  return hash_of(bytes_to_read(values), hash_of(std::as_bytes(std::span(kind)), seed));
+std::vector<double> agreed_values(const Strategy& strategy, std::vector<double> values) {
+  return StrategyImpl::of(strategy).agreed(std::move(values));
 }
 
-}  // namespace tensorlite::detail
+}  // namespace tensorlite

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tensorlite/strategy/peers.h>
 #include <tensorlite/strategy/strategy.h>
 
 #include <functional>
@@ -13,7 +14,6 @@
 
 namespace tensorlite::detail {
 
-class Peers;
 class Team;
 struct Training;
 
@@ -37,12 +37,10 @@ class StrategyImpl {
   [[nodiscard]] virtual bool is_server() const { return false; }
   virtual void serve(const std::function<bool()>& asks_to_stop) const;  // As in serve_until.
   virtual void sum_over_workers(std::span<double> /*values*/) const {}
-  /// For workers whose weights differ a little, but who must decide alike: the `value` of the first
-  /// that came to this point of the program.
-  [[nodiscard]] virtual double agreed(double value) const { return value; }
-  /// What a worker must share with the chief, as Peers::require_same takes it, to be let in: to a
-  /// job that has yet to meet or, where workers come and go, to the trainers that start from now
-  /// on.
+  /// As `agreed_values` and `introduce_run`.
+  [[nodiscard]] virtual std::vector<double> agreed(std::vector<double> values) const {
+    return values;
+  }
   virtual void describe_run(std::string_view /*facts*/) const {}
   /// Whether the last step changed nothing, nor will later ones, as the chief's trainer has ended.
   [[nodiscard]] virtual bool chief_has_stopped() const { return false; }

@@ -12,16 +12,19 @@ target_sources(tensorlite_local PRIVATE
   cells/world_names.cpp
   conversions.cpp
   datasets.cpp
-  estimator/batch_feed.cpp
+  estimator/batches.cpp
   estimator/blend.cpp
   estimator/calibration.cpp
+  estimator/earlier_run.cpp
   estimator/error_loss.cpp
   estimator/estimator.cpp
   estimator/evaluation.cpp
   estimator/examples.cpp
   estimator/explanation.cpp
   estimator/fitted_model.cpp
+  estimator/folds.cpp
   estimator/held_folder.cpp
+  estimator/held_out_errors.cpp
   estimator/lbfgs.cpp
   estimator/leaks.cpp
   estimator/linear_fit.cpp
@@ -29,6 +32,7 @@ target_sources(tensorlite_local PRIVATE
   estimator/model_folder.cpp
   estimator/model_guard.cpp
   estimator/model_json.cpp
+  estimator/model_tensors.cpp
   estimator/network.cpp
   estimator/onnx_categories.cpp
   estimator/onnx_dates.cpp
@@ -37,17 +41,26 @@ target_sources(tensorlite_local PRIVATE
   estimator/onnx_model.cpp
   estimator/onnx_text.cpp
   estimator/options.cpp
+  estimator/pack.cpp
   estimator/recipe.cpp
   estimator/row_predictor.cpp
   estimator/run.cpp
   estimator/run_state.cpp
+  estimator/stage.cpp
+  estimator/stage_runner.cpp
   estimator/target.cpp
+  estimator/test_rows.cpp
   estimator/training_set.cpp
+  estimator/trend.cpp
+  features/column_roles.cpp
   features/encoder.cpp
   features/feature_choice.cpp
   features/feature_fit.cpp
   features/input_check.cpp
+  features/signal.cpp
   features/survey.cpp
+  features/text_model.cpp
+  features/times.cpp
   features/vocabulary.cpp
   files/binary_rows.cpp
   files/block_cache.cpp
@@ -80,6 +93,11 @@ target_sources(tensorlite_local PRIVATE
   table.cpp
   table_stream.cpp
   table_tensors.cpp
+  trees/binned_inputs.cpp
+  trees/booster.cpp
+  trees/boosting.cpp
+  trees/forest.cpp
+  trees/tree_search.cpp
 )
 tensorlite_use_headers(tensorlite_local fast_float/fast_float.h libfast-float-dev)
 tensorlite_use_headers(tensorlite_local nlohmann/json.hpp nlohmann-json3-dev)

@@ -7,7 +7,6 @@
 #include <mutex>
 
 #include "core/raw_bytes.h"
-#include "data/dataset_pipeline.h"
 #include "tables/stream_data.h"
 #include "tables/table_tensors.h"
 
@@ -83,11 +82,10 @@ Dataset Dataset::from_stream(const TableStream& table,
                              const Table& vocabulary) {
   const auto tensors =
       std::make_shared<StreamedTensors>(table, detail::TableTensors(columns, vocabulary));
-  detail::Pipeline pipeline = *from_function(table.rows(), [tensors](const Indices& rows) {
-                                 return tensors->gather(rows);
-                               }).pipeline_;
-  pipeline.buffer = {detail::StreamData::of(table).part_starts(), tensors->buffer_rows()};
-  return Dataset(std::move(pipeline));
+  return from_function(table.rows(),
+                       [tensors](const Indices& rows) { return tensors->gather(rows); },
+                       {.part_starts = detail::StreamData::of(table).part_starts(),
+                        .buffer_rows = tensors->buffer_rows()});
 }
 
 }  // namespace tensorlite

@@ -148,9 +148,12 @@ class Keys {
 };
 
 /// The key from which on rows are held out: as near to the fraction as leaves some on both sides.
-double find_cut(Keys& keys, std::int64_t rows, const SplitOptions& options) {
+double find_cut(Keys& keys, std::int64_t rows, const SplitBy& by, double fraction) {
+  if (fraction == 0 || fraction == 1) {
+    return fraction == 0 ? INFINITY : -INFINITY;
+  }
   if (keys.are_even() && rows > most_sorted) {
-    return 1 - options.test_fraction;
+    return 1 - fraction;
   }
   Sample sample(rows);
   keys.each([&](double key) { sample.add(key); });
@@ -159,10 +162,9 @@ double find_cut(Keys& keys, std::int64_t rows, const SplitOptions& options) {
     fail(
         "Table::split: all rows have the same {}, so none can be held out. Split by another "
         "column.",
-        shown(split_column(options.by)));
+        shown(split_column(by)));
   }
-  const std::int64_t held =
-      std::llround(options.test_fraction * static_cast<double>(sorted.size()));
+  const std::int64_t held = std::llround(fraction * static_cast<double>(sorted.size()));
   const auto wanted = sorted.end() - std::clamp<std::int64_t>(held, 1, std::ssize(sorted) - 1);
   const auto equals = std::equal_range(sorted.begin(), sorted.end(), *wanted);
   const bool takes_equals =
@@ -187,33 +189,50 @@ std::vector<double> split_keys(const Table& table, const SplitBy& by, std::uint6
   return result;
 }
 
-std::vector<bool> held_out(const EachPart& parts, std::int64_t rows, const SplitOptions& options) {
+Sides sides_of(const EachPart& parts, std::int64_t rows, const SplitOptions& options) {
   if (std::isnan(options.test_fraction) || options.test_fraction < 0 ||
       options.test_fraction >= 1) {
     fail("Table::split: test_fraction is {}. It must be at least 0 and below 1.",
          options.test_fraction);
   }
-  if (options.test_fraction == 0 || rows < 2) {
-    return std::vector<bool>(rows);
+  if (options.folds != 0 &&
+      (options.folds < 2 || options.fold < 0 || options.fold >= options.folds)) {
+    fail("Table::split: there is no fold {} of {}. Give 2 or more folds, and one of them from 0.",
+         options.fold, options.folds);
   }
+  if ((options.test_fraction == 0 && options.folds == 0) || rows < 2) {
+    return {std::vector<bool>(rows, true), std::vector<bool>(rows)};
+  }
+  const bool is_by_time = !options.by.time.empty();
+  const auto share_from = [&](std::int64_t fold) {
+    return static_cast<double>(options.folds - fold) /
+           static_cast<double>(options.folds + (is_by_time ? 1 : 0));
+  };
   Keys keys(parts, rows, options.by, static_cast<std::uint64_t>(options.seed));
-  const double cut = find_cut(keys, rows, options);
-  std::vector<bool> held;
-  held.reserve(rows);
-  keys.each([&](double key) { held.push_back(key >= cut); });
-  return held;
+  const double start = find_cut(
+      keys, rows, options.by, options.folds > 0 ? share_from(options.fold) : options.test_fraction);
+  const double end =
+      find_cut(keys, rows, options.by, options.folds > 0 ? share_from(options.fold + 1) : 0);
+  Sides sides;
+  keys.each([&](double key) {
+    sides.train.push_back(key < start || (key >= end && !is_by_time));
+    sides.test.push_back(key >= start && key < end);
+  });
+  return sides;
 }
 
 }  // namespace detail
 
 TableSplit Table::split(const SplitOptions& options) const {
-  const std::vector<bool> held = detail::held_out(detail::as_one_part(*this), rows(), options);
+  const detail::Sides sides = detail::sides_of(detail::as_one_part(*this), rows(), options);
   std::vector<std::int64_t> train;
   std::vector<std::int64_t> test;
   for (std::int64_t row = 0; row < rows(); ++row) {
-    (held[row] ? test : train).push_back(row);
+    if (sides.test[row] || sides.train[row]) {
+      (sides.test[row] ? test : train).push_back(row);
+    }
   }
-  return {test.empty() ? *this : take(train), take(test)};
+  return {std::ssize(train) == rows() ? *this : take(train), take(test)};
 }
 
 }  // namespace tensorlite

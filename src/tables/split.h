@@ -15,9 +15,14 @@ namespace tensorlite::detail {
 [[nodiscard]] std::vector<double> split_keys(const Table& table, const SplitBy& by,
                                              std::uint64_t seed);
 
-/// For each of the `rows` rows in `parts`, which need only the split's column, whether it is a test
-/// row. Beyond a million rows, a split by time or group meets the fraction only roughly.
-[[nodiscard]] std::vector<bool> held_out(const EachPart& parts, std::int64_t rows,
-                                         const SplitOptions& options);
+/// For each row, whether it is among those.
+struct Sides {
+  std::vector<bool> train;
+  std::vector<bool> test;
+};
+
+/// Of the `rows` rows in `parts`, which need only the split's column. Beyond a million rows, a
+/// split by time or group meets the fraction only roughly.
+[[nodiscard]] Sides sides_of(const EachPart& parts, std::int64_t rows, const SplitOptions& options);
 
 }  // namespace tensorlite::detail

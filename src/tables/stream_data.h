@@ -20,6 +20,8 @@ struct StreamData {
   [[nodiscard]] TableStream in_first_version() const;
   /// Those of its own rows whose flag is `wanted`.
   [[nodiscard]] TableStream where(const std::vector<bool>& flags, bool wanted) const;
+  /// For each of its rows, whether `TableStream::sample` takes it.
+  [[nodiscard]] std::vector<bool> drawn(std::int64_t count, std::int64_t seed) const;
   /// With the columns that are `named`, or all of them.
   [[nodiscard]] Table part(std::size_t index, const std::vector<std::string>& named = {}) const;
   /// Those that have rows or, if none has, one without. It must not outlive the stream.

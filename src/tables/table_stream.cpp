@@ -44,6 +44,15 @@ TableStream StreamData::where(const std::vector<bool>& flags, bool wanted) const
   return TableStream(std::make_shared<const StreamData>(std::move(data)));
 }
 
+std::vector<bool> StreamData::drawn(std::int64_t count, std::int64_t seed) const {
+  const Permutation order(rows, mix(seed, hash_text("sample")));
+  std::vector<bool> is_drawn(rows);
+  for (std::int64_t i = 0; i < std::min(count, rows); ++i) {
+    is_drawn[order(i)] = true;
+  }
+  return is_drawn;
+}
+
 Table StreamData::part(std::size_t index, const std::vector<std::string>& named) const {
   Table block = cache->load(index, named);
   block = is_first_version ? as_first_version(block) : block;
@@ -95,21 +104,13 @@ void TableStream::for_each(const std::function<void(const Table&)>& visit) const
 Table TableStream::load() const { return detail::joined(data_->parts(), rows()); }
 
 Table TableStream::sample(std::int64_t count, std::int64_t seed) const {
-  if (count >= rows()) {
-    return load();
-  }
-  const detail::Permutation order(rows(), detail::mix(seed, detail::hash_text("sample")));
-  std::vector<bool> is_drawn(rows());
-  for (std::int64_t i = 0; i < count; ++i) {
-    is_drawn[order(i)] = true;
-  }
-  return data_->where(is_drawn, true).load();
+  return count >= rows() ? load() : data_->where(data_->drawn(count, seed), true).load();
 }
 
 TableStreamSplit TableStream::split(const SplitOptions& options) const {
-  const std::vector<bool> held =
-      detail::held_out(data_->parts({detail::split_column(options.by)}), rows(), options);
-  return {data_->where(held, false), data_->where(held, true)};
+  const detail::Sides sides =
+      detail::sides_of(data_->parts({detail::split_column(options.by)}), rows(), options);
+  return {data_->where(sides.train, true), data_->where(sides.test, true)};
 }
 
 TableStream stream_table(const std::vector<std::string>& paths, const CsvOptions& options,

@@ -7,6 +7,7 @@ target_sources(tensorlite_core PRIVATE
   profiler.cpp
   programs.cpp
   report/choice.cpp
+  report/combined.cpp
   report/fingerprint.cpp
   report/meter.cpp
   report/rules.cpp

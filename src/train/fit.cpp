@@ -1,6 +1,8 @@
 #include <tensorlite/core/creation.h>
 #include <tensorlite/io/checkpoint.h>
+#include <tensorlite/strategy/peers.h>
 #include <tensorlite/train/fit.h>
+#include <tensorlite/train/loss_log.h>
 
 #include <algorithm>
 #include <limits>
@@ -12,12 +14,9 @@
 #include "core/tensor_impl.h"
 #include "data/dataset_pipeline.h"
 #include "optim/optimizer_state.h"
-#include "strategy/job/job.h"
-#include "strategy/peers.h"
+#include "strategy/facts.h"
 #include "strategy/strategy_impl.h"
 #include "train/held_checkpoint.h"
-#include "train/loss_log.h"
-#include "train/report/choice.h"
 
 namespace tensorlite {
 
@@ -31,6 +30,7 @@ using detail::seconds_since;
 // A run's checkpoint is the trainer's state and these, with the data's position as its payload.
 constexpr const char* steps_name = detail::fit_steps_name;
 constexpr const char* loss_name = "fit.loss";
+constexpr const char* choice_name = "auto.gpus";
 
 void require_at_least(const char* option, std::int64_t value, std::int64_t least) {
   if (value < least) {
@@ -79,6 +79,10 @@ void introduce(const Trainer& trainer, const Dataset& data, const FitOptions& op
       data.batches_per_epoch() == 0) {
     return;
   }
+  if (!options.identity.empty()) {
+    introduce_run(strategy, options.identity);
+    return;
+  }
   std::string shapes;
   std::string values;
   for (const auto& entry : trainer.state_dict()) {
@@ -86,9 +90,10 @@ void introduce(const Trainer& trainer, const Dataset& data, const FitOptions& op
     values += detail::text("the fingerprint of '{}'\t{:016x}\n", entry.first,
                            detail::hash_of(entry.second, 0));
   }
-  detail::StrategyImpl::of(strategy).describe_run(
-      facts_of(data, total_steps(options, data.batches_per_epoch())) + shapes +
-      detail::text("the learning rate\t{}\n", trainer.optimizer().learning_rate()) + values);
+  introduce_run(strategy,
+                facts_of(data, total_steps(options, data.batches_per_epoch())) + shapes +
+                    detail::text("the learning rate\t{}\n", trainer.optimizer().learning_rate()) +
+                    values);
 }
 
 /// Adds the file's name to what `load` throws.
@@ -105,7 +110,7 @@ void load_trainer(Trainer& trainer, StateDict state) {
   state.erase(steps_name);
   state.erase(detail::fit_total_name);
   state.erase(loss_name);
-  state.erase(detail::choice_name);
+  state.erase(choice_name);
   trainer.load_state_dict(state);
 }
 
@@ -113,7 +118,7 @@ class Run {
  public:
   Run(Trainer& trainer, const Dataset& data, const FitOptions& options)
       : trainer_(trainer),
-        peers_(detail::Peers::of(trainer.strategy())),
+        peers_(Peers::of(trainer.strategy())),
         data_(data),
         options_(options),
         batches_per_epoch_(data.batches_per_epoch()),
@@ -137,7 +142,8 @@ class Run {
     }
     for (bool goes_on = progress_.steps < progress_.total_steps; goes_on;) {
       step();
-      goes_on = progress_.steps < progress_.total_steps;
+      goes_on = !options_.after_step || options_.after_step({loss_, trainer_.steps()});
+      goes_on = goes_on && progress_.steps < progress_.total_steps;
       if (options_.progress && (!goes_on || is_due(options_.progress_every))) {
         goes_on = options_.progress(progress()) && goes_on;
       }
@@ -179,10 +185,13 @@ class Run {
   }
 
   void compare_with_peers() {
-    const std::string facts = facts_of(data_, progress_.total_steps);
+    const std::string facts =
+        options_.identity.empty() ? facts_of(data_, progress_.total_steps) : options_.identity;
     peers_.require_same("comparing datasets", facts);
-    detail::StrategyImpl::of(trainer_.strategy()).describe_run(facts);
-    const std::int64_t every = options_.progress ? options_.progress_every : 0;
+    introduce_run(trainer_.strategy(), facts);
+    const std::int64_t every = options_.after_step ? 1
+                               : options_.progress ? options_.progress_every
+                                                   : 0;
     for (const std::string& each : peers_.gather("comparing datasets", std::to_string(every))) {
       vote_every_ = std::gcd<std::int64_t, std::int64_t>(vote_every_, std::stoll(each));
     }
@@ -190,7 +199,7 @@ class Run {
 
   [[nodiscard]] std::optional<Checkpoint> checkpoint_to_resume() const {
     const bool resumes = (options_.resume && fs::exists(options_.checkpoint)) ||
-                         detail::is_restarted_with(options_.checkpoint);
+                         is_restarted_with(options_.checkpoint);
     return resumes ? std::optional(load_checkpoint(options_.checkpoint)) : std::nullopt;
   }
 
@@ -236,7 +245,9 @@ class Run {
     checkpoint.tensors[steps_name] = full({}, progress_.steps, int64);
     checkpoint.tensors[detail::fit_total_name] = full({}, progress_.total_steps, int64);
     checkpoint.tensors[loss_name] = loss_;
-    detail::save_choice(trainer_, checkpoint.tensors);
+    if (const std::int64_t gpus = trainer_.report().chosen_gpus(); gpus > 0) {
+      checkpoint.tensors[choice_name] = full({}, gpus, int64);
+    }
     save_checkpoint(options_.checkpoint, checkpoint);
     progress_.checkpoint_seconds += seconds_since(began);
   }
@@ -256,8 +267,8 @@ class Run {
              progress_.steps, progress_.total_steps);
       }
       load_trainer(trainer_, checkpoint.tensors);
-      if (options_.choose_hardware) {
-        detail::keep_choice(trainer_, checkpoint.tensors);
+      if (options_.choose_hardware && checkpoint.tensors.contains(choice_name)) {
+        trainer_.keep_hardware(checkpoint.tensors.at(choice_name).item<std::int64_t>());
       }
     });
     progress_.resumed_steps = progress_.steps;
@@ -265,7 +276,7 @@ class Run {
   }
 
   Trainer& trainer_;
-  detail::Peers& peers_;
+  Peers& peers_;
   const Dataset& data_;
   const FitOptions& options_;
   std::int64_t batches_per_epoch_;
@@ -274,10 +285,10 @@ class Run {
   bool saves_;
   std::optional<detail::HeldCheckpoint> held_;
   std::int64_t vote_every_ = 0;  // The steps after which some worker's callback may stop the run.
-  InputKind input_kind_ =
-      detail::Pipeline::of(data_).prefetch ? InputKind::prefetched : InputKind::dataset;
+  InputKind input_kind_ = options_.input_kind.value_or(
+      detail::Pipeline::of(data_).prefetch ? InputKind::prefetched : InputKind::dataset);
   Tensor loss_;
-  std::optional<detail::LossLog> losses_;  // For TensorBoard.
+  std::optional<LossLog> losses_;  // For TensorBoard.
   Clock::time_point start_ = Clock::now();
 };
 
@@ -286,7 +297,7 @@ class Run {
 FitProgress fit(Trainer& trainer, const Dataset& data, const FitOptions& options) {
   FitProgress done;
   introduce(trainer, data, options);
-  detail::Peers::of(trainer.strategy()).guard([&] {
+  Peers::of(trainer.strategy()).guard([&] {
     check(options);
     done = Run(trainer, data, options).finish();
   });

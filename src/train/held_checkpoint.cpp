@@ -1,10 +1,10 @@
 #include "train/held_checkpoint.h"
 
 #include <tensorlite/detail/outputs.h>
+#include <tensorlite/strategy/peers.h>
 
 #include "core/fail.h"
 #include "io/files.h"
-#include "strategy/job/job.h"
 
 namespace tensorlite::detail {
 namespace {

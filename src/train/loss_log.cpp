@@ -1,10 +1,27 @@
-#include "train/loss_log.h"
+#include <tensorlite/train/loss_log.h>
 
 #include "core/fail.h"
 
-namespace tensorlite::detail {
+namespace tensorlite {
+namespace {
 
 using namespace std::chrono_literals;
+
+/// About half as many points: the means of neighbours from the same network.
+std::vector<LossPoint> halved(const std::vector<LossPoint>& points) {
+  std::vector<LossPoint> fewer;
+  for (std::size_t index = 0; index < points.size(); ++index) {
+    LossPoint point = points[index];
+    if (index + 1 < points.size() && points[index + 1].network == point.network) {
+      ++index;
+      point = {points[index].step, point.network, (point.loss + points[index].loss) / 2};
+    }
+    fewer.push_back(point);
+  }
+  return fewer;
+}
+
+}  // namespace
 
 void LossLog::write_to(const std::string& folder, std::int64_t first_step, Warn warn) {
   events_.emplace(folder, first_step);
@@ -66,21 +83,8 @@ void LossLog::write(std::string_view tag, double value, std::int64_t step) {
       throw;
     }
     events_.reset();
-    warn_(text("{} The run goes on without TensorBoard.", std::string_view(error.what())));
+    warn_(detail::text("{} The run goes on without TensorBoard.", std::string_view(error.what())));
   }
 }
 
-std::vector<LossPoint> halved(const std::vector<LossPoint>& points) {
-  std::vector<LossPoint> fewer;
-  for (std::size_t index = 0; index < points.size(); ++index) {
-    LossPoint point = points[index];
-    if (index + 1 < points.size() && points[index + 1].network == point.network) {
-      ++index;
-      point = {points[index].step, point.network, (point.loss + points[index].loss) / 2};
-    }
-    fewer.push_back(point);
-  }
-  return fewer;
-}
-
-}  // namespace tensorlite::detail
+}  // namespace tensorlite

@@ -7,7 +7,7 @@
 #include "core/clock.h"
 #include "core/not_finite.h"
 #include "nn/mode.h"
-#include "strategy/peers.h"
+#include "strategy/strategy_impl.h"
 #include "train/trainer_state.h"
 
 namespace tensorlite::detail {

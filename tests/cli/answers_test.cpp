@@ -55,6 +55,45 @@ TEST_F(Cli, PrintsTheScoreFirstWithItsErrorAndTakesAThreshold) {
   EXPECT_THAT(refusal("predict M houses.csv --interval 0.9", 2), HasSubstr("classifier"));
 }
 
+TEST_F(Cli, FoldsScoreEveryRowAndTheSavedModelLearnsAll) {
+  const Json report = json(train_price + "--steps 100 --folds 4 --model-dir M");
+  EXPECT_EQ(report["test_rows"], 400);
+  EXPECT_EQ(report["learnt_rows"], 400);
+  ASSERT_EQ(report["folds"].size(), 4);
+  double mean = 0;
+  for (const Json& fold : report["folds"]) {
+    mean += fold["metrics"]["mae"].get<double>() / 4;
+  }
+  EXPECT_NEAR(report["metrics"]["mae"], mean, 1e-12);
+  EXPECT_LT(report["errors"]["mae"],
+            0.7 * json(train_price + "--steps 100")["errors"]["mae"].get<double>());
+  EXPECT_EQ(report["fingerprint"],
+            json(train_price + "--steps 100 --test-fraction 0")["fingerprint"]);
+  EXPECT_THAT(run(train_price + "--steps 1 --folds 2").out, StartsWith("2 folds, 400 rows: rmse"));
+  EXPECT_THAT(refusal(train_price + "--folds 4 --split-by-group town"), HasSubstr("for 4 folds"));
+  EXPECT_THAT(refusal(train_price + "--folds 4 --test houses.csv", 2), HasSubstr("--folds"));
+}
+
+TEST_F(Cli, TakesFreeTextAnExposureAndAClassWithAComma) {
+  std::filesystem::copy(source_path("tests/train/golden/claims.csv"), folder.path());
+  EXPECT_EQ(json("inspect claims.csv")["columns"][0]["kind"], "text");
+  const std::string command = "train claims.csv --target claims --steps 5 --model-dir M ";
+  EXPECT_GT(json(command +
+                 "--loss poisson --exposure years --text shop_id --categorical note")["metrics"]
+                                                                                     ["deviance"],
+            0);
+  const Json model = json("inspect M");
+  EXPECT_EQ(model["exposure"], "years");
+  EXPECT_THAT(model["columns"], ::testing::Contains(Json({{"name", "shop_id"}, {"kind", "text"}})));
+  EXPECT_THAT(model["columns"],
+              ::testing::Not(::testing::Contains(Json({{"name", "note"}, {"kind", "text"}}))));
+  EXPECT_THAT(refusal(command + "--exposure years", 2), HasSubstr("poisson"));
+
+  folder.write("sizes.csv", "x,y\n1,\"a,b\"\n2,c\n3,\"a,b\"\n4,c\n");
+  json("train sizes.csv --target y --steps 1 --class-weight a,b=3,c=2 --model-dir C");
+  EXPECT_EQ(json("inspect C")["class_weights"], Json::array({3, 2}));
+}
+
 TEST_F(Cli, DescribesASavedModel) {
   const Json trained = json(train_price + "--steps 5 --model-dir M");
   const Json model = json("inspect M");

@@ -107,6 +107,18 @@ TEST_F(Case, DatesWithoutSeparators) {
   EXPECT_LT(json("train compact-dates.csv --target y")["metrics"]["rmse"], 3);
 }
 
+TEST_F(Case, TheNewestRowsAreLearnt) {
+  const Json report =
+      json("train new-shop.csv --target y --task regression --split-by-time t --model-dir M");
+  EXPECT_EQ(report["learnt_rows"], 540);
+  EXPECT_GT(report["metrics"]["rmse"], 30);  // Of the model that had not seen the shop.
+  EXPECT_THAT(predictions("new-shop-next.csv"), ElementsAre(DoubleNear(100, 10)));
+}
+
+TEST_F(Case, ATrendGoesOn) {
+  EXPECT_LT(json("train trend.csv --test trend-next.csv --target sales")["metrics"]["rmse"], 8);
+}
+
 TEST_F(Case, AFewWholeNumbersAsTheTargetPointToClasses) {
   std::string text = "x,grade\n";
   for (int row = 0; row < 60; ++row) {

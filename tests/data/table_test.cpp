@@ -28,10 +28,13 @@ detail::Survey survey_of(const Table& table, const detail::Survey::Wanted& wante
   return {table, detail::as_one_part(table), wanted, INT64_MAX};
 }
 
+/// For features that are not fitted to a target.
+const detail::Signal no_target(1, {}, {}, 0);
+
 /// The inputs for the rows of `text`, from features fitted on `training`.
 Floats inputs(const std::vector<Feature>& features, const char* training, const char* text) {
   const detail::Encoder encoder(detail::fit_features(
-      survey_of(parse_csv(training), detail::columns_to_fit(features)), features));
+      survey_of(parse_csv(training), detail::columns_to_fit(features)), no_target, features));
   const detail::EncodedRows encoded = encoder.encode(parse_csv(text, {.keep_empty_rows = true}));
   std::vector<std::int64_t> rows(encoded.rows);
   std::iota(rows.begin(), rows.end(), 0);
@@ -100,7 +103,7 @@ TEST(Features, OneCommonValueTakesOneBin) {
   std::vector<double> values = counting(100);
   values.resize(5000, 0);
   const auto fitted = detail::fit_features(survey_of({{"x", values}}, {.numbers = {"x"}}),
-                                           {feature::piecewise_linear("x", 10)});
+                                           no_target, {feature::piecewise_linear("x", 10)});
   EXPECT_GE(fitted[0].bin_means.size(), 9);
 }
 
@@ -166,9 +169,10 @@ TEST(Features, InferenceEmbedsManyCategoriesAndDropsIdentifiers) {
   }
   Texts warnings;
   const Table table{{"id", ids}, {"shop", shops}, {"y", counting(1000)}};
-  const detail::Survey::Wanted wanted = detail::columns_to_infer_from(table, {"y"});
-  const std::vector<Feature> features = detail::infer_features(
-      survey_of(table, wanted), wanted, {}, [&](const std::string& w) { warnings.push_back(w); });
+  const detail::Survey::Wanted wanted = detail::columns_to_infer_from(table, {"y"}, {}, true);
+  const std::vector<Feature> features =
+      detail::infer_features(survey_of(table, wanted), wanted, {}, nullptr,
+                             [&](const std::string& w) { warnings.push_back(w); });
   ASSERT_EQ(features.size(), 1);
   EXPECT_EQ(features[0].vocabulary.size(), 100);
   EXPECT_GT(features[0].embedding_width, 0);

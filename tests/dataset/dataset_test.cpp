@@ -34,6 +34,27 @@ Rows rows_of(BatchStream stream) {
 
 Batch noise(const Batch& batch) { return {randint(0, 1 << 20, {batch.rows()})}; }
 
+TEST(Dataset, TakesAnOrderOfYourOwn) {
+  const auto turned = [](std::int64_t epoch) -> RowOrder {
+    return [epoch](std::int64_t position) { return (position + epoch) % 4; };
+  };
+  const Dataset data = numbers(8).shard(2, 1).reorder(turned).batch(3);
+  EXPECT_EQ(batches_of(data.epoch(0)), (Batches{{1, 3, 5}, {7}}));
+  EXPECT_EQ(batches_of(data.epoch(2)), (Batches{{5, 7, 1}, {3}}));
+  EXPECT_ERROR(rows_of(numbers(3).reorder(turned).epoch(1)), "has 3 at position 2", "0 to 2");
+}
+
+TEST(Dataset, RowsThatAreReadInPartsAreShuffledWithinABuffer) {
+  const auto load = [](const Rows& rows) { return Batch{tensor(rows)}; };
+  const Dataset data =
+      Dataset::from_function(30, load, {.part_starts = {0, 10, 20, 30}, .buffer_rows = 10});
+  for (const Rows& batch : batches_of(data.shuffle(1).batch(10).epoch(0))) {
+    EXPECT_EQ(std::ranges::max(batch) - std::ranges::min(batch), 9);
+    EXPECT_FALSE(std::ranges::is_sorted(batch));
+  }
+  EXPECT_ERROR(Dataset::from_function(30, load, {.part_starts = {0, 10}}), "part_starts", "30");
+}
+
 TEST(Dataset, BatchesRowsInOrder) {
   EXPECT_EQ(batches_of(numbers(5).batch(2).epoch(0)), (Batches{{0, 1}, {2, 3}, {4}}));
   EXPECT_EQ(batches_of(numbers(5).batch(2, {.drop_last = true}).epoch(3)),

@@ -25,7 +25,7 @@ extern std::vector<std::string> towns;
 extern std::vector<std::int64_t> frame_counts, letter_counts;
 extern tl::Tensor x, y, frames, lengths, labels, label_lengths;
 extern tl::Batch batch;
-extern tl::Table train, test;
+extern tl::Table table, train, test;
 extern tl::Dataset data;
 extern tl::DNNRegressor regressor;
 extern tl::nn::Sequential model, mlp;

@@ -67,6 +67,28 @@ class Fit : public ::testing::Test {
   std::string path = folder / "run/checkpoint";
 };
 
+TEST_F(Fit, CallsBackAfterEachStepAndReportsCanBeCombined) {
+  Job job;
+  std::vector<std::int64_t> steps;
+  double loss = 0;
+  const auto after_step = [&](const StepResult& step) {
+    steps.push_back(step.step);
+    loss = step.loss.item();
+    return step.step < 3;
+  };
+  const FitProgress done = fit(job.trainer, job.data, {.steps = 9, .after_step = after_step});
+  EXPECT_THAT(steps, ElementsAre(1, 2, 3));
+  EXPECT_EQ(done.loss, loss);
+
+  Job second(2, replicas(2));
+  fit(second.trainer, second.data, {.steps = 2});
+  const TrainerReport both = combined({job.trainer.report(), second.trainer.report()}, 1e6);
+  EXPECT_EQ(both.strategy, "mirrored");
+  ASSERT_EQ(both.rows_per_replica.size(), 2);
+  EXPECT_EQ(both.rows_per_replica[0] + both.rows_per_replica[1], 5 * 16);
+  EXPECT_EQ(both.time.bound(), "other");
+}
+
 TEST_F(Fit, TrainsAsAHandWrittenLoopDoes) {
   Job by_hand;
   double loss = 0;

@@ -104,6 +104,29 @@ class Export(unittest.TestCase):
                     None, {"x": np.array([cell], object if isinstance(cell, str) else float)}
                 )
 
+    def test_trees_ids_trends_and_an_exposure(self):
+        draw = random.Random(1)
+        for name, days in (("old.csv", 450), ("new.csv", 1200)):
+            with (self.folder / name).open("w", newline="") as file:
+                writer = csv.writer(file)
+                writer.writerow(["date", "t", "shop_id", "town", "x", "years", "y", "kind"])
+                for row in range(400):
+                    day, shop, x = row * days // 400, draw.randrange(days // 30), draw.random()
+                    town, years = draw.choice("abcd"), draw.uniform(1, 2)
+                    step = 9 * (x > 0.6 and town in "ac" and day % 200 > 60)
+                    y = years * (5 + day / 100 + shop % 3 + step)
+                    date = f"{datetime(2020, 1, 1) + timedelta(day):%Y-%m-%d}"
+                    writer.writerow([date, day * 3, shop, town, x, years, y, step > 0])
+        self.train("--target y --ignore kind --loss poisson --exposure years --optimizer sgd")
+        model = json.loads(self.run_program("tensorlite inspect M --json"))
+        self.assertEqual((model["ids"], model["trends"]), (["shop_id"], ["date", "t"]))
+        self.assertGreater(model["trees"], 0)
+        self.expect_same_numbers("M")
+        self.train("--target kind --ignore y")
+        self.assertGreater(json.loads(self.run_program("tensorlite inspect M --json"))["trees"], 0)
+        (_, theirs), ours = self.both_answers("M")
+        np.testing.assert_allclose(theirs, ours[:, 1:].astype(float), atol=1e-5)
+
     def test_padded_text(self):
         shutil.copy(CASES / "padded-town.csv", self.folder / "old.csv")
         self.run_program("tensorlite train old.csv --target y --model-dir M")

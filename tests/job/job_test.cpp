@@ -2,6 +2,8 @@
 
 #include "strategy/job/job.h"
 
+#include <tensorlite/strategy/peers.h>
+
 #include <sstream>
 
 #include "support/files.h"
@@ -218,7 +220,7 @@ TEST(Job, ARestartResumesOnlyFromItsOwnJobsCheckpoint) {
   const auto resumes = [&](const std::string& restarts, const std::string& started) {
     const Environment environment("TENSORLITE_RESTARTS=" + restarts +
                                   " TENSORLITE_STARTED=" + started);
-    return detail::is_restarted_with(folder / "checkpoint");
+    return is_restarted_with(folder / "checkpoint");
   };
   EXPECT_FALSE(resumes("1", "0"));
   folder.write("checkpoint", "");

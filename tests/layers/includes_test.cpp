@@ -22,6 +22,17 @@ const Words of_tables{"tensorlite/data/parquet.h",      "tensorlite/interop/arro
                       "tensorlite/data/csv.h",          "tensorlite/data/features.h",
                       "tensorlite/data/table",          "tensorlite/train/estimator.h",
                       "tensorlite/train/report_page.h", "tensorlite/train/row_predictor.h"};
+/// All that the tables use of the other layers' private headers: errors, clocks, hashes, bytes and
+/// files, and the arithmetic of one row.
+const Words plumbing{"core/fail.h",
+                     "core/clock.h",
+                     "core/random_bits.h",
+                     "core/raw_bytes.h",
+                     "core/row_tree.h",
+                     "data/shuffle.h",
+                     "data/buffered_order.h",
+                     "io/",
+                     "backends/cpu/simd/rows.h"};
 const Words compute_vendors{"hwy/",   "Eigen/",  "eigen3/", "unsupported/Eigen",
                             "dnnl",   "oneapi/", "omp.h",   "cuda",
                             "cublas", "cudnn",   "nccl",    "cub/"};
@@ -57,6 +68,10 @@ std::string broken_rule(const std::string& file, const std::string& header) {
   if (file.starts_with("src/") && !file.starts_with("src/tables/") &&
       starts_with_any(header, of_tables)) {
     return "tensorlite::core links without the tables";
+  }
+  if (file.starts_with("src/tables/") && is_private && !header.starts_with("tables/") &&
+      !starts_with_any(header, plumbing)) {
+    return "the tables train through the public headers, as any program would";
   }
   const int own = std::max(layer_of(file, "src/"), layer_of(file, "include/tensorlite/"));
   if (own < 0) {
@@ -102,6 +117,7 @@ TEST(Includes, EachRuleCanBeBroken) {
   EXPECT_NE(broken_rule("include/tensorlite/nn/a.h", "tensorlite/train/trainer.h"), "");
   EXPECT_NE(broken_rule("src/train/a.cpp", "tensorlite/tensorlite.h"), "");
   EXPECT_NE(broken_rule("src/train/a.cpp", "tensorlite/data/table.h"), "");
+  EXPECT_NE(broken_rule("src/tables/a.cpp", "train/trainer_state.h"), "");
   EXPECT_NE(broken_rule("src/optim/a.cpp", "hwy/highway.h"), "");
   EXPECT_NE(broken_rule("include/tensorlite/core/a.h", "fmt/core.h"), "");
   EXPECT_NE(broken_rule("cli/main.cpp", "core/fail.h"), "");

@@ -6,7 +6,6 @@
 
 #include "support/files.h"
 #include "train/estimator_support.h"
-#include "train/loss_log.h"
 
 namespace tensorlite::test {
 namespace {
@@ -193,7 +192,7 @@ TEST(Events, InAFolderThatWillNotDoAreRefusedBeforeAnyStep) {
 
 TEST(LossLog, StaysSmallAndKeepsTheMeansOfEachNetwork) {
   constexpr std::int64_t steps = 100'001;
-  detail::LossLog log;
+  LossLog log;
   for (std::int64_t step = 1; step <= steps; ++step) {
     const std::int64_t network = step / 30'001;
     log.add_training({step, network, network + (step % 2 == 0 ? 0.001 : -0.001)}, step);

@@ -1,8 +1,9 @@
 include(../support/instruction_sets.cmake)
 
-tensorlite_add_tests(estimator estimator_test.cpp estimator_files_test.cpp explanation_test.cpp
+tensorlite_add_tests(estimator estimator_test.cpp estimator_files_test.cpp ensemble_test.cpp
+  explanation_test.cpp
   interval_test.cpp kept_work_test.cpp modelling_test.cpp reading_test.cpp row_predictor_test.cpp
-  scores_test.cpp spellings_test.cpp streaming_test.cpp)
+  scores_test.cpp spellings_test.cpp streaming_test.cpp targets_test.cpp)
 tensorlite_use_headers(estimator_tests nlohmann/json.hpp nlohmann-json3-dev)
 
 # The GPUs' tests have these too.

@@ -58,6 +58,46 @@ TEST(ModelFolder, Version1StillLoads) {
               IsCloseTo(expected.to_tensor(quantiles.outputs(), float64), 1e-4));
 }
 
+/// It has trees, free text, ids, a trend and an exposure. Its checkpoint is of the last fit's end.
+TEST(ModelFolder, Version3StillLoadsAndResumes) {
+  const fs::path golden = source_path("tests/train/golden");
+  const Table later = read_csv(golden / "claims-v3.csv");
+  const Tensor expected = later.to_tensor({"prediction"}, float64).flatten();
+  const DNNRegressor model = DNNRegressor::load(golden / "claims-v3");
+  EXPECT_THAT(model.predict(later), IsCloseTo(expected, 1e-4));
+  EXPECT_THAT(model.predict_interval(later).upper,
+              IsCloseTo(later.to_tensor({"upper"}, float64).flatten(), 1e-4));
+  EXPECT_GT(model.summary().trees, 0);
+
+  const TempDir folder;
+  fs::copy(golden / "claims-v3/checkpoint.ckpt", folder.path());
+  DNNRegressor resumed({.target = "claims",
+                        .hidden_units = {2},
+                        .loss = RegressionLoss::poisson,
+                        .exposure_column = "years"});
+  const TrainResult result =
+      resumed.train(read_csv(golden / "claims.csv"),
+                    {.model_dir = folder.path(), .resume = true, .test_fraction = 0.2});
+  EXPECT_EQ(result.examples_per_s, 0);
+  EXPECT_THAT(resumed.predict(later), IsCloseTo(expected, 1e-3));
+}
+
+TEST(ModelFolder, TreesThatDoNotFitTheModelAreRefused) {
+  const auto refusal = [](const char* field, const nlohmann::json& value, const char* words) {
+    const TempDir folder;
+    fs::copy(source_path("tests/train/golden/claims-v3"), folder.path());
+    nlohmann::json json = nlohmann::json::parse(read_file(folder / "model.json"));
+    json[nlohmann::json::json_pointer(field)] = value;
+    folder.write("model.json", detail::with_checksum(json));
+    EXPECT_ERROR(DNNRegressor::load(folder.path()), words);
+  };
+  refusal("/trees/depth", 60, "depth");
+  refusal("/trees/slots/0", 1000, "an input of the trees");
+  refusal("/trees/slots", {0}, "trees.inputs");
+  refusal("/trends/0/slot", -1, "a trend");
+  refusal("/exposure_column", "", "the exposure");
+}
+
 TEST(ModelFolder, DamagedAndNewerFilesAreRefused) {
   const TempDir folder;
   const DNNRegressor model = trained({.steps = 3});
@@ -73,8 +113,8 @@ TEST(ModelFolder, DamagedAndNewerFilesAreRefused) {
     refused_after([&] { fs::resize_file(folder / name, fs::file_size(folder / name) - 9); },
                   {name, "truncated"});
   }
-  refused_after(edit("\"version\": 2", "\"version\": 3"), {"version 3", "Upgrade"});
-  refused_after(edit("\"version\": 2", "\"version\": 1"), {"model.json", "checksum"});
+  refused_after(edit("\"version\": 3", "\"version\": 4"), {"version 4", "Upgrade"});
+  refused_after(edit("\"version\": 3", "\"version\": 1"), {"model.json", "checksum"});
   refused_after(edit("\"checksum\"", "\"other\""), {"model.json", "checksum"});
   // A checksum that fits does not make a model valid.
   const auto forge = [&](const char* old, const char* fresh) {
@@ -182,10 +222,11 @@ TEST(Resume, ARunStoppedAgainAndAgainEndsWithTheSameBits) {
     DNNOptions what = explicit_options();
     what.dropout = 0.1;
     DNNRegressor model(what);
-    // So high a rate makes the patience run out.
-    TrainOptions options{.steps = steps, .learning_rate = 0.1, .model_dir = root / "whole"};
+    // So high a rate makes the patience of some settings run out.
+    TrainOptions options{
+        .steps = steps, .learning_rate = 0.1, .model_dir = root / "whole", .test_fraction = 0.2};
     const TrainResult whole = model.train(houses(120), options);
-    EXPECT_LT(whole.steps, 4000);
+    EXPECT_EQ(whole.learnt_rows, steps ? 96 : 120);
     options.model_dir = root / "pieces";
     options.resume = true;
     options.on_progress = [](const TrainProgress& now) { return now.step % 130 != 0; };

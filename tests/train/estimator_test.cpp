@@ -267,11 +267,13 @@ TEST(EstimatorLinearPart, FindsTheClassShares) {
   // A quarter of the rows are 1 where x is 0, and half where it is 1.
   const Table table{{"x", column_of(800, [](int i) { return i / 4 % 2; })},
                     {"y", column_of(800, [](int i) { return i % 4 <= i / 4 % 2; })}};
-  const detail::TrainingSet set(table, Task::classification, {.targets = {"y"}}, {});
+  const detail::TrainingSet set(table, Task::classification, {.targets = {"y"}}, {},
+                                detail::recipe_version);
   const std::vector<std::int64_t> rows = detail::all_rows(800);
-  const detail::LinearFit fit =
-      fit_linear(set, {{{rows.begin(), rows.begin() + 400}, {rows.begin() + 400, rows.end()}}});
-  EXPECT_THAT(set.model.answers(fit.model, set.held.encoded, std::vector<std::int64_t>{0, 4}),
+  const detail::LinearChoice choice =
+      choose_linear(set, {{{rows.begin(), rows.begin() + 400}, {rows.begin() + 400, rows.end()}}});
+  EXPECT_THAT(set.model.answers(fit_linear(set, choice.penalty), set.held.encoded,
+                                std::vector<std::int64_t>{0, 4}),
               ::testing::Pointwise(DoubleNear(1e-3), Numbers{0.75, 0.25, 0.5, 0.5}));
 }
 

@@ -271,18 +271,34 @@ TEST(ManyClasses, ArePredictedAndScoredInBlocksOfBoundedSize) {
 
 /// The first release wrote both folders, with this model and table: one run that was stopped at
 /// step 2,210 of 2,860, and the same run unbroken.
-TEST_F(KeptWork, ARunOfTheFirstReleaseIsProtectedAndResumes) {
+TEST_F(KeptWork, ARunOfTheFirstReleaseIsProtectedAndGivesAModel) {
   const fs::path golden = source_path("tests/train/golden");
   const Table table = read_csv(golden / "runs-v1.csv");
   model = DNNRegressor({.target = "price", .hidden_units = {4}});
   fs::copy(golden / "unfinished-v1", folder);
   EXPECT_ERROR(model.train(table, {.model_dir = folder}), "has not finished");
-  const auto stop = [](const TrainProgress& now) { return now.step % 100 != 0; };
-  ASSERT_EQ(model.train(table, {.model_dir = folder, .resume = true, .on_progress = stop}).steps,
-            2300);
-  model.train(table, {.model_dir = folder, .resume = true});
-  EXPECT_THAT(model.predict(table),
-              IsCloseTo(DNNRegressor::load(golden / "finished-v1").predict(table), 1e-2, 1e-2));
+  std::vector<std::string> warnings;
+  TrainOptions resuming{
+      .model_dir = folder, .resume = true, .on_warning = [&](const std::string& warning) {
+        warnings.push_back(warning);
+      }};
+  EXPECT_EQ(model.train(table, resuming).steps, 2210);
+  EXPECT_THAT(warnings, ::testing::Contains(::testing::HasSubstr("the recipe has changed")));
+  EXPECT_TRUE(read_file(folder / "checkpoint.ckpt") ==
+              read_file(golden / "unfinished-v1/checkpoint.ckpt"));
+  const DNNRegressor finished = DNNRegressor::load(golden / "finished-v1");
+  EXPECT_GT(DNNRegressor::load(folder).summary().networks, 5);
+  EXPECT_GT(DNNRegressor::load(folder).evaluate(table).r2, finished.evaluate(table).r2 - 0.15);
+
+  // A finished model is never replaced by one of a part of the networks.
+  resuming.model_dir = root / "beside";
+  model.train(table, {.steps = 1, .model_dir = resuming.model_dir});
+  fs::copy(golden / "unfinished-v1/checkpoint.ckpt", resuming.model_dir);
+  EXPECT_ERROR(model.train(table, resuming), "the recipe has changed", "would replace");
+  resuming.model_dir = root / "whole";
+  fs::copy(golden / "finished-v1", resuming.model_dir);
+  model.train(table, resuming);
+  EXPECT_THAT(model.predict(table), IsExactly(finished.predict(table)));
 
   fs::copy(golden / "finished-v1", root / "finished");
   EXPECT_EQ(model.train(table, {.steps = 1, .model_dir = root / "finished"}).steps, 1);

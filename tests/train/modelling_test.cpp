@@ -131,15 +131,17 @@ TEST(Validation, FoldsRespectTimeAndGroups) {
   const DNNOptions what = detail::checked(Task::regression, {.target = "y"});
   for (const SplitBy& by : {SplitBy{.time = "t"}, {.group = "site"}}) {
     const TrainOptions options{.validation_by = by};
-    const detail::TrainingSet set(table, Task::regression, what, options);
+    const detail::TrainingSet set(table, Task::regression, what, options, detail::recipe_version);
     EXPECT_EQ(set.model.encoder.columns().size(), by.group.empty() ? 2 : 1);
     for (int index = 0; index < 4; ++index) {
-      const detail::Fold fold = detail::Recipe(set, options).fold(index);
+      const detail::Fold fold = detail::Recipe(set, options).folds().at(index);
       EXPECT_NEAR(fold.validation.size(), 60, 30);
       EXPECT_EQ(fold.validation.size() + fold.training.size(), 300);
       for (const std::int64_t held : fold.validation) {
         EXPECT_TRUE(std::ranges::all_of(fold.training, [&](std::int64_t row) {
-          return by.group.empty() ? row * 7 % 100 < held * 7 % 100 : row % 11 != held % 11;
+          return !by.group.empty() ? row % 11 != held % 11
+                 : index == 0      ? row * 7 % 100 < held * 7 % 100
+                                   : row * 7 % 100 / 20 != held * 7 % 100 / 20;
         }));
       }
     }

@@ -56,7 +56,7 @@ TEST_F(Streaming, FitsOnEveryRowAndNotOnlyOnItsSample) {
 
 TEST_F(Streaming, ChoosesItsLengthAndScoresAsInMemory) {
   DNNClassifier model(dear_options());
-  EXPECT_NEAR(model.train(stream).rows, 7200, 2);
+  EXPECT_EQ(model.train(stream).rows, stream.rows());
   const ClassificationMetrics streamed = model.evaluate(stream);
   const ClassificationMetrics loaded = model.evaluate(stream.load());
   EXPECT_GT(streamed.accuracy, 0.97);

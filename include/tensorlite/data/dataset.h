@@ -26,6 +26,21 @@ struct BatchOptions {
   bool drop_last = false;  ///< Leaves out an epoch's last batch if it is short.
 };
 
+struct LoadOptions {
+  /// A row is the same whenever it is loaded, so GPUs that have room for all the rows keep them.
+  bool is_constant = false;
+  /// For rows that are read a part at a time: the first row of each part, and then the number of
+  /// rows. `shuffle` then mixes the parts, and the rows within each run of `buffer_rows`.
+  std::vector<std::int64_t> part_starts{};
+  std::int64_t buffer_rows = 1;
+  /// False promises that loading draws no random tensors, so the dataset takes no key for them from
+  /// the thread's generator.
+  bool draws_at_random = true;
+};
+
+/// The row at each position of one epoch.
+using RowOrder = std::function<std::int64_t(std::int64_t position)>;
+
 struct SequenceOptions {
   /// The most sizes to which batches are padded. A Trainer builds a program for each.
   std::int64_t buckets = 8;
@@ -81,7 +96,8 @@ class Dataset {
   /// `load(indices)` returns those of the `rows` rows, in that order, along axis 0. A row's
   /// shape and values must not depend on which others are asked for; `map` is the place for that.
   [[nodiscard]] static Dataset from_function(
-      std::int64_t rows, std::function<Batch(const std::vector<std::int64_t>& indices)> load);
+      std::int64_t rows, std::function<Batch(const std::vector<std::int64_t>& indices)> load,
+      const LoadOptions& options = {});
   /// `load(index)` returns the tensors of one row, without a row axis. They are stacked.
   [[nodiscard]] static Dataset from_examples(std::int64_t rows,
                                              std::function<Batch(std::int64_t index)> load);
@@ -101,6 +117,9 @@ class Dataset {
   /// Another order in every epoch: of the rows or, after `batch`, of the batches.
   /// The default seed is drawn from the thread's generator.
   [[nodiscard]] Dataset shuffle(std::optional<std::int64_t> seed = {}) const;
+  /// An order of your own in every epoch: of the rows or, after `batch`, of the batches. It must
+  /// follow from the epoch alone, and may repeat some and leave out others.
+  [[nodiscard]] Dataset reorder(std::function<RowOrder(std::int64_t epoch)> order) const;
   /// Every `count`th row or, after `batch`, every `count`th batch, starting at `index`. The others
   /// are never loaded. A strategy splits each batch by itself and needs no shards.
   [[nodiscard]] Dataset shard(std::int64_t count, std::int64_t index) const;

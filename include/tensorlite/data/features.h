@@ -17,7 +17,9 @@ struct Feature {
     vocabulary,
     hashed,
     crossed,
-    calendar
+    calendar,
+    ids,
+    free_text
   };
   enum class Period : std::uint8_t { month, day_of_month, weekday, hour };
 
@@ -69,6 +71,18 @@ namespace feature {
 /// `numeric` and `piecewise_linear` give such a column's trend.
 [[nodiscard]] inline Feature calendar(std::string column, Feature::Period period) {
   return {.kind = Feature::Kind::calendar, .column = std::move(column), .period = period};
+}
+
+/// A category for each number that at least three training rows have, and one for all others. It
+/// suits numbers that name things, such as shops, and may be used beside `numeric`.
+[[nodiscard]] inline Feature ids(std::string column) {
+  return {.kind = Feature::Kind::ids, .column = std::move(column)};
+}
+
+/// What a linear model makes of the target from the cell's words, pairs of words and runs of
+/// characters. They are hashed, so the model holds no text.
+[[nodiscard]] inline Feature free_text(std::string column) {
+  return {.kind = Feature::Kind::free_text, .column = std::move(column)};
 }
 
 /// One of `buckets` categories for each combination of `parts`, which must all give categories.

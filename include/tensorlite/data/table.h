@@ -128,6 +128,11 @@ struct SplitOptions {
   double test_fraction = 0.2;
   std::int64_t seed = 0;
   SplitBy by{};
+  /// For cross-validation: with 2 or more `folds`, the test rows are those of `fold`, counted from
+  /// 0, in place of a fraction. By time, the rows are cut into one piece more than that, and each
+  /// fold has a later piece as its test rows and only the pieces before it as its training rows.
+  std::int64_t folds = 0;
+  std::int64_t fold = 0;
 };
 
 struct TableSplit;

@@ -25,15 +25,17 @@ struct RunOutcome;
 }  // namespace detail
 
 /// What a regressor minimises, and so what it predicts: the mean, the median, something between
-/// the two that outliers hardly move, or quantiles.
-enum class RegressionLoss : std::uint8_t { mse, mae, huber, quantile };
+/// the two that outliers hardly move, or quantiles. The last two predict the mean of a target that
+/// is never negative, as a product of effects: counts, and amounts that are often 0.
+enum class RegressionLoss : std::uint8_t { mse, mae, huber, quantile, poisson, tweedie };
 
 /// What a model is.
 struct DNNOptions {
   std::string target{};
   std::vector<Feature> features{};  ///< Default: inferred from all the other columns.
+  /// Of the largest network. A run that chooses its own length trains smaller ones too.
   std::vector<std::int64_t> hidden_units{128, 128};
-  double dropout = 0;
+  double dropout = 0;  ///< With 0, such a run gives some of its networks a dropout all the same.
   std::string weight_column{};        ///< How much each row counts, in training and in metrics.
   std::vector<std::string> ignore{};  ///< Columns to infer no features from.
   std::vector<std::string> keep{};    ///< Columns to learn from though they look like identifiers.
@@ -52,19 +54,29 @@ struct DNNOptions {
   /// For two classes: the second is predicted from this probability on. Default: 0.5, or what the
   /// class weights amount to.
   std::optional<double> threshold{};
+
+  /// For inferred features: columns to take as free text, and as categories, whatever they look
+  /// like.
+  std::vector<std::string> text{};
+  std::vector<std::string> categorical{};
+  /// With the poisson or tweedie loss: a column, such as the years insured, to which the prediction
+  /// is in proportion.
+  std::string exposure_column{};
+  double tweedie_power = 1.5;  ///< Between 1, which is near poisson, and 2.
 };
 
 struct TrainProgress {
   std::int64_t step = 0;  ///< The steps taken, this one and those before a resume included.
   double fraction = 0;    ///< Of the whole run. An estimate if the run chooses its own length.
   double loss = 0;        ///< What this step minimised. A regressor's target is standardised.
-  std::optional<double> validation_loss{};  ///< The best so far of the network in training.
+  std::optional<double> validation_loss{};  ///< The best so far of any setting.
 };
 
 /// How a model is trained.
 struct TrainOptions {
   /// With one of these, a single network trains exactly that long on all the rows. With neither,
-  /// the run chooses its length on held-out rows, and blends the models that did best on them.
+  /// the run chooses its length on held-out rows, and blends the models that did best on them. The
+  /// model that it leaves has learnt from those rows too.
   std::optional<std::int64_t> epochs{};
   std::optional<std::int64_t> steps{};
   std::optional<std::int64_t> batch_size{};  ///< Over all replicas.
@@ -93,10 +105,15 @@ struct TrainOptions {
   bool overwrite = false;
   /// False: a stopped run returns once its checkpoint is written, and leaves the model as it was.
   bool keep_stopped_model = true;
+  /// The share of the rows to hold out for a test, by `validation_by` or else with the same share
+  /// of each class. `before_test_rows()` gives the model to score on them.
+  double test_fraction = 0;
+  /// Whether a run that chooses its own length ends with a fit that learns from those rows too.
+  bool learns_test_rows = true;
 };
 
 struct TrainResult : StepReport {
-  std::int64_t rows = 0;   ///< Those with a target and a weight above 0.
+  std::int64_t rows = 0;   ///< Those with a target and a weight above 0, but for test rows.
   std::int64_t steps = 0;  ///< Those before a resume included; the rest is of this call alone.
   double seconds = 0;
   double examples_per_s = 0;
@@ -110,6 +127,8 @@ struct TrainResult : StepReport {
   /// A few thousand points at most: each is the mean of some steps since the point before.
   std::vector<LossPoint> training_losses{};
   std::vector<LossPoint> validation_losses{};  ///< Unless it had no rows to validate on.
+  SplitOptions split{};  ///< With these, the table's `split` gives the rows of `test_fraction`.
+  std::int64_t learnt_rows = 0;  ///< `rows`, and the test rows if the model has learnt from them.
 };
 
 struct EvaluateOptions {
@@ -132,6 +151,7 @@ struct RegressionScores {
   /// With the quantile loss: its mean, and the share of rows at or below each quantile.
   std::optional<double> pinball{};
   std::vector<double> coverage{};
+  std::optional<double> deviance{};  ///< With the poisson or tweedie loss: its mean.
 };
 
 struct RegressionMetrics : RegressionScores {
@@ -174,7 +194,7 @@ struct ImportanceOptions {
 struct ColumnImportance {
   std::string column{};
   /// How much worse the score gets, on average, when the column's cells are shuffled: the RMSE,
-  /// the pinball loss of quantiles, or a classifier's log loss.
+  /// the pinball loss of quantiles, the deviance, or a classifier's log loss.
   double increase = 0;
 };
 
@@ -210,15 +230,24 @@ struct ModelSummary {
   std::vector<std::int64_t> hidden_units{};
   std::int64_t networks = 0;
   std::int64_t parameters = 0;
-  double linear_share = 0;            ///< Of the answer. The networks have the rest.
+  double linear_share = 0;            ///< Of the answer. Networks and trees have the rest.
   std::optional<double> threshold{};  ///< For two classes.
   std::int64_t interval_rows = 0;     ///< On which intervals were calibrated. 0: it gives none.
   std::string fingerprint{};          ///< As in TrainResult.
+  std::int64_t trees = 0;
+  double tree_share = 0;
+  std::vector<std::string> free_text{};  ///< Those of the inputs that are taken as such,
+  std::vector<std::string> ids{};        ///< that are numbers taken as categories too,
+  std::vector<std::string> trends{};     ///< and along which a trend goes on.
+  std::string exposure_column{};
 };
 
 /// Classification if the target is text or has just two values.
 [[nodiscard]] Task infer_task(const Table& table, const std::string& target);
 [[nodiscard]] Task infer_task(const TableStream& table, const std::string& target);
+/// Whether inferred features would take the column as free text: its cells have three words on
+/// average, and at least a quarter of them differ.
+[[nodiscard]] bool is_free_text(const Column& column);
 /// The task of the model saved in the folder.
 [[nodiscard]] Task saved_task(const std::string& model_dir);
 
@@ -264,6 +293,7 @@ class Estimator {
   Estimator(Task task, const std::string& model_dir);
   [[nodiscard]] const detail::FittedModel& model() const;
   void set_threshold(double threshold);
+  void forget_test_rows();
 
  private:
   friend struct detail::FittedModel;
@@ -272,6 +302,7 @@ class Estimator {
   Task task_;
   DNNOptions options_;
   std::shared_ptr<const detail::FittedModel> model_;
+  std::shared_ptr<const detail::FittedModel> before_test_rows_;  // Null if it is the same.
 };
 
 /// Predicts a number from a table's other columns.
@@ -291,6 +322,13 @@ class DNNRegressor : public Estimator {
                                            const EvaluateOptions& options = {}) const;
   [[nodiscard]] RegressionMetrics evaluate(const TableStream& table,
                                            const EvaluateOptions& options = {}) const;
+  /// The model as it was before it learnt from the rows of TrainOptions::test_fraction, and so the
+  /// one to score on them. It is not saved with this one.
+  [[nodiscard]] DNNRegressor before_test_rows() const {
+    DNNRegressor earlier = *this;
+    earlier.forget_test_rows();
+    return earlier;
+  }
   /// The columns that it predicts.
   [[nodiscard]] const std::vector<std::string>& targets() const;
   /// What it predicts for a row: each target or, as "price_q0.9", each quantile of each.
@@ -322,6 +360,13 @@ class DNNClassifier : public Estimator {
                                                const EvaluateOptions& options = {}) const;
   [[nodiscard]] ClassificationMetrics evaluate(const TableStream& table,
                                                const EvaluateOptions& options = {}) const;
+  /// The model as it was before it learnt from the rows of TrainOptions::test_fraction, and so the
+  /// one to score on them. It is not saved with this one.
+  [[nodiscard]] DNNClassifier before_test_rows() const {
+    DNNClassifier earlier = *this;
+    earlier.forget_test_rows();
+    return earlier;
+  }
   /// Changes DNNOptions::threshold in a trained model. Throws Error unless it has two classes.
   using Estimator::set_threshold;
   /// The class that is predicted for one row's probabilities, as a position in `classes()`: the

@@ -48,6 +48,15 @@ struct FitOptions {
   /// Starts afresh though `checkpoint` is that of a run that has not finished, and replaces it.
   /// Without this or `resume`, such a file is refused, unless the trainer has gone on from it.
   bool overwrite = false;
+  /// Called after every step with its loss, for validation or checkpoints of your own. Unlike
+  /// `progress`, it does not wait for a GPU unless it reads the loss. Returning false stops the
+  /// run.
+  std::function<bool(const StepResult& step)> after_step{};
+  /// What the workers of a job must share, as Peers::require_same takes it. Default: the dataset,
+  /// the run's length and the model.
+  std::string identity{};
+  /// What makes the batches, for the report's advice. Default: what the dataset shows.
+  std::optional<InputKind> input_kind{};
 };
 
 /// Steps `trainer` through `data`, starting at the batch after its `steps()`, so that two calls

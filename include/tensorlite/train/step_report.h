@@ -14,7 +14,7 @@ enum class InputKind : std::uint8_t { own_loop, dataset, prefetched, table };
 /// A point of a loss curve. A regressor's target is standardised.
 struct LossPoint {
   std::int64_t step = 0;     ///< Of the whole run.
-  std::int64_t network = 0;  ///< A run that chooses its own length trains several in turn.
+  std::int64_t network = 0;  ///< 1 for those of a last fit on all the rows, and otherwise 0.
   double loss = 0;
 };
 

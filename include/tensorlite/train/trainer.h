@@ -76,7 +76,17 @@ struct TrainerReport : StepReport {
   std::optional<ClusterReport> cluster{};  ///< Under a cluster strategy.
   std::shared_ptr<const detail::Timings>
       timings{};  ///< What the shares and the advice follow from.
+
+  [[nodiscard]] bool is_on_gpus() const {
+    return !devices.empty() && devices[0].kind() == Device::Kind::cuda;
+  }
+  /// How many GPUs "auto" has chosen, for `keep_hardware` in a later run. 0 if it has chosen none.
+  [[nodiscard]] std::int64_t chosen_gpus() const;
 };
+
+/// One report for trainers that ran one after the other in a run of `seconds`. The time that their
+/// steps do not account for counts as `other`, and `replicas` is the most that any of them had.
+[[nodiscard]] TrainerReport combined(const std::vector<TrainerReport>& reports, double seconds);
 
 /// Trains a module. Each step records the loss's ops and replays a fused program for them, so the
 /// loss may branch, read host variables and call `item()`, and still means what it does eagerly.

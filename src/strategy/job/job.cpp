@@ -1,6 +1,7 @@
 // One checked description of the job, from whichever sources are present.
 
 #include <sys/stat.h>
+#include <tensorlite/strategy/peers.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -208,11 +209,16 @@ void check_works_alone(const StrategyOptions& options, std::string_view name) {
   }
 }
 
+}  // namespace tensorlite::detail
+
+namespace tensorlite {
+
 bool is_restarted_with(const std::filesystem::path& checkpoint) {
   struct stat file {};
-  return count_in("TENSORLITE_RESTARTS", INT32_MAX) > 0 && stat(checkpoint.c_str(), &file) == 0 &&
+  return detail::count_in("TENSORLITE_RESTARTS", INT32_MAX) > 0 &&
+         stat(checkpoint.c_str(), &file) == 0 &&
          file.st_mtim.tv_sec * 1'000'000'000 + file.st_mtim.tv_nsec >=
-             count_in("TENSORLITE_STARTED", INT64_MAX);
+             detail::count_in("TENSORLITE_STARTED", INT64_MAX);
 }
 
-}  // namespace tensorlite::detail
+}  // namespace tensorlite

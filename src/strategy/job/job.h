@@ -62,10 +62,6 @@ enum class JobKind : std::uint8_t { any, multi_worker, parameter_server };
 /// Throws Error if `options` ask the strategy `name` for something that only a job has.
 void check_works_alone(const StrategyOptions& options, std::string_view name);
 
-/// Whether `tensorlite launch` has restarted this process, and `checkpoint` was written since the
-/// job began. A run then resumes from it without being asked; an earlier job's file does not count.
-[[nodiscard]] bool is_restarted_with(const std::filesystem::path& checkpoint);
-
 /// The strategy for the job's kind. Throws Error if this program was linked without it.
 [[nodiscard]] std::shared_ptr<const StrategyImpl> make_cluster_strategy(const Job& job);
 

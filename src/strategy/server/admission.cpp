@@ -1,6 +1,6 @@
 #include "strategy/server/admission.h"
 
-#include "strategy/peers.h"
+#include "strategy/facts.h"
 
 namespace tensorlite::detail::ps {
 namespace {

@@ -80,8 +80,8 @@ class ParameterServer final : public ClusterStrategy {
     std::ranges::copy(sums, values.begin());
   }
 
-  [[nodiscard]] double agreed(double value) const override {
-    return client("train")->pool({value}, true).at(0);
+  [[nodiscard]] std::vector<double> agreed(std::vector<double> values) const override {
+    return client("train")->pool(std::move(values), true);
   }
 
   void describe_run(std::string_view facts) const override { client("train")->set_run(facts); }

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/parts.h"
 #include "core/thread_state.h"
-#include "strategy/peers.h"
+#include "strategy/facts.h"
 
 namespace tensorlite::detail::ps {
 namespace {

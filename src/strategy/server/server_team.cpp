@@ -9,7 +9,7 @@
 #include "core/raw_bytes.h"
 #include "core/thread_state.h"
 #include "data/batch_origin.h"
-#include "strategy/peers.h"
+#include "strategy/facts.h"
 
 namespace tensorlite::detail::ps {
 namespace {

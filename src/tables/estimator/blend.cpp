@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <utility>
 
 #include "tables/estimator/linear_fit.h"
+#include "tables/estimator/trend.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -47,58 +48,59 @@ std::vector<int> best_shares(const TrainingSet& set,
   return shares;
 }
 
-/// A row that several folds held out has the mean of their answers, as the model will.
-Calibration calibration_of(const TrainingSet& set, std::size_t target,
-                           std::span<const double> outcomes, RowSpan rows) {
-  const FittedTarget& fitted = set.model.target;
-  const std::int64_t output = fitted.central(target);
-  std::map<std::int64_t, Moments> errors;
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    errors[rows[i]].add(outcomes[i * fitted.outputs() + output], 1);
-  }
-  std::vector<HeldOutRow> held_out;
-  held_out.reserve(errors.size());
-  for (const auto& entry : errors) {
-    const std::int64_t row = entry.first;
-    const double actual = set.held.targets[row * fitted.scales.size() + target];
-    const double prediction =
-        fitted.scales[target].predicted(set.label(row, output) + entry.second.mean);
-    held_out.push_back({set.held.encoded.row(row), prediction, std::abs(prediction - actual)});
-  }
-  return calibrate(set.model.encoder, held_out);
-}
-
 }  // namespace
 
-FittedModel blend(const TrainingSet& set, const std::vector<Fold>& folds,
-                  const std::vector<Network>& networks, Peers& peers) {
-  const std::size_t kinds = networks.size() / folds.size();
-  std::vector<std::vector<double>> outcomes(kinds);
-  for (std::size_t i = 0; i < networks.size(); ++i) {
-    std::ranges::copy(set.outcomes(networks[i], folds[i / kinds].validation, peers),
-                      std::back_inserter(outcomes[i % kinds]));
+Blend choose_blend(const Stage& stage) {
+  const TrainOptions& options = stage.options();
+  const TrainingSet& set = stage.set();
+  const Recipe& recipe = stage.recipe();
+  std::vector<std::vector<double>> outcomes;
+  for (std::int64_t setting = 0; setting < recipe.settings(); ++setting) {
+    outcomes.push_back(stage.outcomes(setting));
   }
-  std::vector<std::int64_t> held_out;
-  for (const Fold& fold : folds) {
-    std::ranges::copy(fold.validation, std::back_inserter(held_out));
+  ForestChoice forest =
+      choose_forest(set, recipe.folds(), options.seed, options.strategy.threads());
+  if (forest.growth.trees > 0) {
+    outcomes.push_back(std::move(forest.outcomes));
   }
-  LinearFit linear = fit_linear(set, folds);
+  LinearChoice linear = choose_linear(set, recipe.folds());
   outcomes.push_back(std::move(linear.outcomes));
-  const std::vector<int> shares = best_shares(set, outcomes, held_out);
-
-  FittedModel model = set.model;
-  for (std::size_t i = 0; i < networks.size(); ++i) {
-    if (shares[i % kinds] > 0) {
-      model.members.push_back(
-          {networks[i], shares[i % kinds] / static_cast<double>(parts * folds.size())});
+  const std::vector<int> own = best_shares(set, outcomes, validation_rows_of(recipe.folds()));
+  const std::vector<double> agreed = agreed_values(options.strategy, {own.begin(), own.end()});
+  Blend blend{.picks = {},
+              .forest_share = forest.growth.trees > 0 ? agreed[recipe.settings()] / parts : 0,
+              .growth = forest.growth,
+              .linear_share = agreed.back() / parts,
+              .penalty = linear.penalty,
+              .outcomes = blend_of(outcomes, {agreed.begin(), agreed.end()})};
+  for (std::int64_t setting = 0; setting < recipe.settings(); ++setting) {
+    if (agreed[setting] > 0) {
+      blend.picks.push_back({setting, agreed[setting] / parts, stage.kept_round(setting)});
     }
   }
-  model.linear = std::move(linear.model);
-  model.linear_share = shares.back() / static_cast<double>(parts);
-  const std::vector<double> blended = blend_of(outcomes, shares);
-  for (std::size_t target = 0; target < model.target.scales.size(); ++target) {
-    model.calibrations.push_back(calibration_of(set, target, blended, held_out));
+  return blend;
+}
+
+FittedModel assemble(const Stage& stage, const Blend& blend) {
+  const TrainingSet& set = stage.set();
+  const std::vector<Seat>& seats = stage.recipe().seats();
+  FittedModel model = set.model;
+  for (const Pick& pick : blend.picks) {
+    const auto copies =
+        static_cast<double>(std::ranges::count(seats, pick.setting, &Seat::setting));
+    for (std::size_t seat = 0; seat < seats.size(); ++seat) {
+      if (seats[seat].setting == pick.setting) {
+        model.members.push_back({stage.kept(seat), pick.share / copies});
+      }
+    }
   }
+  model.linear = fit_linear(set, blend.penalty);
+  if (blend.forest_share > 0) {
+    model.forest = fit_forest(set, blend.growth, stage.options().seed);
+  }
+  model.linear_share = blend.linear_share;
+  (model.forest.trees() > 0 ? model.forest_share : model.linear_share) += blend.forest_share;
+  model.trends = fit_trends(model, set);
   return model;
 }
 

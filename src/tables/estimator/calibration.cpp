@@ -45,14 +45,11 @@ std::vector<double> edges_among(std::vector<double> values) {
   return edges;
 }
 
-std::vector<Candidate> candidates_for(const Encoder& encoder, std::span<const HeldOutRow> rows) {
+std::vector<Candidate> candidates_for(std::span<const std::int64_t> slots,
+                                      std::span<const HeldOutRow> rows) {
   std::vector<Candidate> candidates;
   std::vector<double> values(rows.size());
-  for (std::int64_t slot = Spread::Term::of_prediction; slot < std::ssize(encoder.slots());
-       ++slot) {
-    if (slot >= 0 && encoder.slots()[slot].kind == Slot::Kind::embedded) {
-      continue;
-    }
+  for (const std::int64_t slot : slots) {
     std::ranges::transform(rows, values.begin(), [&](const HeldOutRow& row) {
       return slot >= 0 ? row.slots[slot] : row.prediction;
     });
@@ -106,9 +103,9 @@ double rescale(Spread& spread, std::span<const HeldOutRow> rows, std::vector<dou
 }
 
 /// Takes the term that gains most, for as long as one gains more than chance would give it.
-Spread fit_spread(const Encoder& encoder, std::span<const HeldOutRow> rows) {
+Spread fit_spread(std::span<const std::int64_t> slots, std::span<const HeldOutRow> rows) {
   rows = rows.first(std::min<std::size_t>(
-      rows.size(), std::max(most_cells / (std::ssize(encoder.slots()) + 1), 2 * rows_per_step)));
+      rows.size(), std::max(most_cells / std::ssize(slots), 2 * rows_per_step)));
   Spread spread{.base = 0};
   for (const HeldOutRow& row : rows) {
     spread.base += row.error / static_cast<double>(rows.size());
@@ -116,7 +113,7 @@ Spread fit_spread(const Encoder& encoder, std::span<const HeldOutRow> rows) {
   if (!std::isnormal(spread.base)) {
     return {};
   }
-  std::vector<Candidate> candidates = candidates_for(encoder, rows);
+  std::vector<Candidate> candidates = candidates_for(slots, rows);
   std::vector<double> ratios(rows.size());
   const double choices = std::log(static_cast<double>(candidates.size()) + 1);
   while (spread.terms.size() < most_terms) {
@@ -169,7 +166,16 @@ double Calibration::multiple(double level) const {
   return scores[static_cast<std::size_t>(position) - 1];
 }
 
-Calibration calibrate(const Encoder& encoder, std::span<const HeldOutRow> rows) {
+Calibration calibrate(const Encoder& encoder, std::span<const HeldOutRow> rows,
+                      const std::string& ignored) {
+  std::vector<std::int64_t> slots{Spread::Term::of_prediction};
+  for (std::int64_t index = 0; index < std::ssize(encoder.slots()); ++index) {
+    const Slot& slot = encoder.slots()[index];
+    if (slot.kind != Slot::Kind::embedded &&
+        (ignored.empty() || encoder.features()[slot.feature].feature.column != ignored)) {
+      slots.push_back(index);
+    }
+  }
   const std::int64_t count = std::ssize(rows);
   const Permutation order(count, hash_text("calibration"));
   std::vector<HeldOutRow> all;
@@ -180,12 +186,12 @@ Calibration calibrate(const Encoder& encoder, std::span<const HeldOutRow> rows) 
   // Each half is scored against a spread that has not seen it.
   const std::array<std::span<const HeldOutRow>, 2> halves{std::span(all).first(count / 2),
                                                           std::span(all).subspan(count / 2)};
-  Calibration result{fit_spread(encoder, all), count};
+  Calibration result{fit_spread(slots, all), count};
   std::vector<double> scores;
   scores.reserve(count);
   for (const int half : {0, 1}) {
     const Spread spread =
-        result.spread.terms.empty() ? result.spread : fit_spread(encoder, halves[1 - half]);
+        result.spread.terms.empty() ? result.spread : fit_spread(slots, halves[1 - half]);
     for (const HeldOutRow& row : halves[half]) {
       scores.push_back(row.error / spread.at(row.slots, row.prediction));
     }

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "tables/features/encoder.h"
@@ -45,7 +46,8 @@ struct HeldOutRow {
   double error;  ///< Not negative.
 };
 
-/// There is at least one row.
-[[nodiscard]] Calibration calibrate(const Encoder& encoder, std::span<const HeldOutRow> rows);
+/// There is at least one row. The spread does not depend on the `ignored` column.
+[[nodiscard]] Calibration calibrate(const Encoder& encoder, std::span<const HeldOutRow> rows,
+                                    const std::string& ignored);
 
 }  // namespace tensorlite::detail

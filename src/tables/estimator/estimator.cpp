@@ -90,15 +90,27 @@ TrainResult Estimator::train(const Table& table, const TrainOptions& options) {
 }
 
 TrainResult Estimator::train(const TableStream& table, const TrainOptions& options) {
-  return table.fits_in_memory() ? train(table.load(), options)
-                                : adopt(detail::train_model(table, task_, options_, options));
+  return adopt(detail::train_model(table, task_, options_, options));
 }
 
 TrainResult Estimator::adopt(detail::RunOutcome trained) {
   if (trained.model) {
     model_ = std::make_shared<const detail::FittedModel>(std::move(*trained.model));
+    before_test_rows_ =
+        trained.before_test_rows
+            ? std::make_shared<const detail::FittedModel>(std::move(*trained.before_test_rows))
+            : nullptr;
   }
   return std::move(trained.result);
+}
+
+void Estimator::forget_test_rows() {
+  if (before_test_rows_) {
+    model_ = std::exchange(before_test_rows_, nullptr);
+    if (options_.threshold) {
+      set_threshold(*options_.threshold);
+    }
+  }
 }
 
 void Estimator::export_onnx(const std::string& path) const { detail::export_onnx(model(), path); }
@@ -151,7 +163,18 @@ ModelSummary Estimator::summary() const {
       .networks = std::ssize(fitted.members),
       .linear_share = fitted.linear_share,
       .interval_rows = fitted.calibrations.empty() ? 0 : fitted.calibrations[0].rows,
-      .fingerprint = fingerprint(weights)};
+      .fingerprint = fingerprint(weights),
+      .trees = fitted.forest.trees(),
+      .tree_share = fitted.forest_share,
+      .exposure_column = fitted.options.exposure_column};
+  for (const detail::FittedFeature& each : fitted.encoder.features()) {
+    if (each.feature.kind == Feature::Kind::free_text || each.feature.kind == Feature::Kind::ids) {
+      (each.text ? summary.free_text : summary.ids).push_back(each.feature.column);
+    }
+  }
+  for (const detail::Trend& trend : fitted.trends) {
+    summary.trends.push_back(fitted.column_of(trend));
+  }
   for (const auto& entry : weights) {
     summary.parameters += entry.second.numel();
   }

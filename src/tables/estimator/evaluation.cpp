@@ -1,10 +1,12 @@
 #include "tables/estimator/evaluation.h"
 
+#include <tensorlite/strategy/peers.h>
+
 #include <algorithm>
 #include <numeric>
 
 #include "core/fail.h"
-#include "strategy/peers.h"
+#include "io/hash.h"
 #include "tables/cells/conformed.h"
 #include "tables/features/input_check.h"
 #include "tables/stream_data.h"
@@ -42,13 +44,16 @@ void score_baselines(const FittedModel& model, const Examples& examples, const E
   std::vector<std::int64_t> rows(some.count);
   std::iota(rows.begin(), rows.end(), some.first);
   std::vector<double> answers = model.answers(model.linear, encoded, rows);
+  model.add_trends(encoded.row(some.first), answers);
   model.target.finish(answers);
+  model.expose(encoded.row(some.first), answers);
   scores.linear.add(examples, answers, some.first);
   for (auto row = answers.begin(); row != answers.end(); row += std::ssize(model.constant)) {
     std::ranges::copy(model.constant, row);
   }
   if (!model.target.is_class()) {  // The classes' shares were taken without their weights.
     model.target.finish(answers);
+    model.expose(encoded.row(some.first), answers);
   }
   scores.constant.add(examples, answers, some.first);
 }
@@ -58,6 +63,7 @@ Table with_read_targets(const FittedModel& model, const Table& table) {
   std::vector<Column> columns = table.columns();
   for (const ColumnFormat& format : model.formats) {
     if (format.name == model.options.weight_column ||
+        format.name == model.options.exposure_column ||
         std::ranges::count(model.options.targets, format.name) > 0) {
       const Column read = conformed(table, CellReader(format));
       *std::ranges::find(columns, format.name, &Column::name) = read;
@@ -86,6 +92,7 @@ void warn_if_beaten(const FittedModel& model, const Scores& scores, const Warnin
              model.target.is_class()            ? "log loss"
              : is_robust                        ? "MAE"
              : loss == RegressionLoss::quantile ? "pinball loss"
+             : model.target.power > 0           ? "deviance"
                                                 : "RMSE",
              own, best));
   }

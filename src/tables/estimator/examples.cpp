@@ -65,6 +65,39 @@ std::vector<std::int64_t> all_rows(std::int64_t count) {
   return rows;
 }
 
+std::vector<std::string> target_columns(const DNNOptions& options) {
+  std::vector<std::string> names = options.targets;
+  for (const std::string& name : {options.weight_column, options.exposure_column}) {
+    if (!name.empty() && std::ranges::count(names, name) == 0) {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
+double power_of(const DNNOptions& options) {
+  return options.loss == RegressionLoss::poisson   ? 1
+         : options.loss == RegressionLoss::tweedie ? options.tweedie_power
+                                                   : 0;
+}
+
+Examples as_rates(Examples examples, const DNNOptions& options) {
+  if (options.exposure_column.empty()) {
+    return examples;
+  }
+  const Column exposures = as_numeric(examples.table, options.exposure_column);
+  const std::size_t width = options.targets.size();
+  examples.weights.resize(exposures.size(), 1);
+  for (std::size_t row = 0; row < examples.weights.size(); ++row) {
+    const double exposure = exposures.numbers()[row];
+    examples.weights[row] *= std::pow(exposure, 2 - power_of(options));
+    for (std::size_t t = 0; t < width; ++t) {
+      examples.targets[row * width + t] /= exposure;
+    }
+  }
+  return examples;
+}
+
 ExampleSelector::ExampleSelector(const DNNOptions& options, const std::vector<std::string>& classes)
     : options_(options),
       classes_(classes),
@@ -97,10 +130,32 @@ std::vector<double> ExampleSelector::numeric_targets(const Table& part) const {
     const Column column = as_finite(part, options_.targets[t]);
     std::size_t at = t;
     for (const double y : column.numbers()) {
+      if (y < 0 && power_of(options_) > 0) {
+        fail_at_cell(part, column, static_cast<std::int64_t>(at / width),
+                     "is negative, which a count or an amount cannot be. Correct it, or choose "
+                     "another loss.");
+      }
       targets[std::exchange(at, at + width)] = y;
     }
   }
   return targets;
+}
+
+/// A row without exposure can have no target but 0, and so says nothing.
+void ExampleSelector::drop_unexposed(const Table& part, std::vector<double>& weights,
+                                     const std::vector<double>& targets) const {
+  const std::size_t width = options_.targets.size();
+  const Column exposures = as_finite(part, options_.exposure_column);
+  for (std::size_t at = 0; at < targets.size(); ++at) {
+    const auto row = static_cast<std::int64_t>(at / width);
+    const double exposure = exposures.numbers()[row];
+    if (exposure == 0 && targets[at] == 0) {
+      weights[row] = 0;
+    } else if (!std::isnan(targets[at]) && (std::isnan(exposure) || exposure <= 0)) {
+      fail_at_cell(part, exposures, row,
+                   "is not an exposure. Give a number above 0, or 0 with a target of 0.");
+    }
+  }
 }
 
 void ExampleSelector::count(std::span<const double> targets, double weight) {
@@ -120,13 +175,19 @@ Examples ExampleSelector::select(const Table& part) {
   const std::vector<double> targets =
       classes_.empty() ? numeric_targets(part) : class_positions(part);
   const bool is_weighted = !options_.weight_column.empty();
-  const Column weights =
-      is_weighted ? as_finite(part, options_.weight_column) : Column("", std::vector<double>());
+  std::vector<double> weights(part.rows(), 1);
+  if (is_weighted) {
+    const Column column = as_finite(part, options_.weight_column);
+    weights.assign(column.numbers().begin(), column.numbers().end());
+  }
+  if (!options_.exposure_column.empty()) {
+    drop_unexposed(part, weights, targets);
+  }
   Examples examples;
   std::vector<std::int64_t> kept;
   for (std::int64_t row = 0, rows = part.rows(); row < rows; ++row) {
     const std::span<const double> own = std::span(targets).subspan(row * width, width);
-    const double weight = is_weighted ? weights.numbers()[row] : 1;
+    const double weight = weights[row];
     const bool has_targets = std::ranges::none_of(own, [](double y) { return std::isnan(y); });
     without_target_ += has_targets ? 0 : 1;
     if (has_targets && (std::isnan(weight) || weight < 0)) {

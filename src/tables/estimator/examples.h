@@ -29,6 +29,12 @@ struct Examples {
   [[nodiscard]] double weight(std::int64_t row) const { return weights.empty() ? 1 : weights[row]; }
 };
 
+/// The power of a loss that predicts a product of effects: 1 for poisson. 0 for any other loss.
+[[nodiscard]] double power_of(const DNNOptions& options);
+
+/// With each target for one unit of exposure, and the weight that such a rate deserves.
+[[nodiscard]] Examples as_rates(Examples examples, const DNNOptions& options);
+
 /// Weighted, and updated a value at a time.
 struct Moments {
   double weight = 0;
@@ -58,6 +64,9 @@ struct ExampleFacts {
   std::vector<std::string> unknown_classes{};
 };
 
+/// Those that an ExampleSelector reads.
+[[nodiscard]] std::vector<std::string> target_columns(const DNNOptions& options);
+
 /// Picks the examples from a table, whole or part by part.
 class ExampleSelector {
  public:
@@ -73,6 +82,8 @@ class ExampleSelector {
  private:
   [[nodiscard]] std::vector<double> class_positions(const Table& part);
   [[nodiscard]] std::vector<double> numeric_targets(const Table& part) const;
+  void drop_unexposed(const Table& part, std::vector<double>& weights,
+                      const std::vector<double>& targets) const;
   void count(std::span<const double> targets, double weight);
 
   const DNNOptions& options_;

@@ -1,32 +1,9 @@
 #include "tables/estimator/fitted_model.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 namespace tensorlite::detail {
-namespace {
-
-std::vector<double> as_probabilities(std::vector<double> logits, std::int64_t classes) {
-  for (std::size_t first = 0; first < logits.size(); first += classes) {
-    softmax_in_place(std::span(logits).subspan(first, classes));
-  }
-  return logits;
-}
-
-}  // namespace
-
-void softmax_in_place(std::span<double> logits) {
-  const double largest = *std::ranges::max_element(logits);
-  double total = 0;
-  for (double& x : logits) {
-    x = x == largest ? 1 : std::exp(x - largest);
-    total += x;
-  }
-  for (double& x : logits) {
-    x /= total;
-  }
-}
 
 std::int64_t linear_inputs(const Encoder& encoder) {
   std::int64_t count = 1;
@@ -83,20 +60,63 @@ std::vector<RowRange> FittedModel::blocks(std::int64_t rows) const {
 std::vector<double> FittedModel::answers(const Network& network, const EncodedRows& encoded,
                                          RowSpan rows) const {
   std::vector<double> outputs = network.run(encoder, encoded, rows);
-  if (target.is_class()) {
-    return as_probabilities(std::move(outputs), target.outputs());
-  }
-  target.keep_in_range(outputs);
+  target.make_answers(outputs, FittedTarget::Reach::training_range);
   return outputs;
 }
 
 std::vector<double> FittedModel::answers(const LinearModel& model, const EncodedRows& encoded,
                                          RowSpan rows) const {
   std::vector<double> outputs = model.run(encoder, encoded, rows);
-  return target.is_class() ? as_probabilities(std::move(outputs), target.outputs()) : outputs;
+  target.make_answers(outputs, FittedTarget::Reach::any);
+  return outputs;
+}
+
+std::vector<double> FittedModel::answers(const Forest& trees, const EncodedRows& encoded,
+                                         RowSpan rows) const {
+  const std::int64_t width = target.outputs();
+  std::vector<double> outputs(rows.size() * width);
+  std::vector<float> room(trees.inputs.size());
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    trees.add_row(encoded.row(rows[i]), room, std::span(outputs).subspan(i * width, width));
+  }
+  target.make_answers(outputs, FittedTarget::Reach::training_range);
+  return outputs;
+}
+
+void FittedModel::add_trends(const float* slots, std::span<double> answers) const {
+  for (const Trend& trend : trends) {
+    const std::size_t width = trend.slopes.size();
+    for (std::size_t i = 0; i < answers.size(); ++i) {
+      answers[i] +=
+          trend.slopes[i % width] * slots[i / width * encoder.slots().size() + trend.slot];
+    }
+  }
+}
+
+void FittedModel::expose(const float* slots, std::span<double> predictions) const {
+  if (options.exposure_column.empty()) {
+    return;
+  }
+  const std::vector<Slot>& all = encoder.slots();
+  slots += std::ranges::find(all, Slot::Kind::exposure, &Slot::kind) - all.begin();
+  for (std::size_t i = 0; i < predictions.size(); ++i) {
+    predictions[i] *= slots[i / target.outputs() * all.size()];
+  }
+}
+
+void FittedModel::finish(const float* slots, std::span<double> answers) const {
+  add_trends(slots, answers);
+  target.finish(answers);
+  expose(slots, answers);
 }
 
 std::vector<double> FittedModel::predict(const EncodedRows& encoded, RowRange some) const {
+  std::vector<double> sums = blended(encoded, some);
+  finish(encoded.row(some.first), sums);
+  return sums;
+}
+
+std::vector<double> FittedModel::blended(const EncodedRows& encoded, RowRange some) const {
   std::vector<double> sums(some.count * target.outputs());
   std::vector<std::int64_t> rows;
   for (const RowRange block : blocks(some.count)) {
@@ -113,8 +133,10 @@ std::vector<double> FittedModel::predict(const EncodedRows& encoded, RowRange so
     if (linear_share > 0) {
       add(answers(linear, encoded, rows), linear_share);
     }
+    if (forest_share > 0) {
+      add(answers(forest, encoded, rows), forest_share);
+    }
   }
-  target.finish(sums);
   return sums;
 }
 

@@ -95,7 +95,7 @@ class LinearProblem {
       double loss = 0;
       for (std::int64_t k = 0; k < outputs_; ++k) {
         const ErrorLoss::Smooth smooth =
-            set_.error_loss.smoothed(outputs[k] - set_.label(row, k), k);
+            set_.error_loss.smoothed(outputs[k], set_.label(row, k), k);
         loss += smooth.value;
         outputs[k] = smooth.slope;
       }
@@ -158,16 +158,16 @@ int affordable_evaluations(double budget, double cost) {
 
 }  // namespace
 
-LinearFit fit_linear(const TrainingSet& set, const std::vector<Fold>& folds) {
+LinearChoice choose_linear(const TrainingSet& set, const std::vector<Fold>& folds) {
   std::vector<LinearProblem> problems;
-  std::vector<std::int64_t> held_out;
+  problems.reserve(folds.size());
   for (const Fold& fold : folds) {
     problems.emplace_back(set, fold.training);
-    held_out.insert(held_out.end(), fold.validation.begin(), fold.validation.end());
   }
+  const std::vector<std::int64_t> held_out = validation_rows_of(folds);
   const int evaluations = affordable_evaluations(
       penalty_budget, problems[0].cost() * static_cast<double>(folds.size()));
-  LinearFit fit;
+  LinearChoice choice;
   double best_loss = std::numeric_limits<double>::infinity();
   std::size_t best = 0;
   for (std::size_t p = 0; p < penalties.size() && p <= best + 2; ++p) {
@@ -180,25 +180,17 @@ LinearFit fit_linear(const TrainingSet& set, const std::vector<Fold>& folds) {
     if (p == 0 || loss < best_loss) {
       best_loss = loss;
       best = p;
-      fit.outcomes = std::move(outcomes);
+      choice = {penalties[p], std::move(outcomes)};
     }
   }
-  std::vector<std::int64_t> everything;
-  if (set.validation_rows == 0) {
-    everything = folds[0].validation;
-  }
-  everything.insert(everything.end(), folds[0].training.begin(), folds[0].training.end());
-  LinearProblem whole(set, everything);
-  fit.model =
-      whole.solve(penalties[best], 4 * affordable_evaluations(penalty_budget, whole.cost()));
-  return fit;
+  return choice;
 }
 
-LinearModel fit_baseline(const TrainingSet& set) {
+LinearModel fit_linear(const TrainingSet& set, double penalty) {
   std::vector<std::int64_t> rows = all_rows(set.own_rows());
   shuffle_rows(rows, hash_text("baseline"));
   LinearProblem problem(set, rows);
-  return problem.solve(1, 4 * affordable_evaluations(penalty_budget, problem.cost()));
+  return problem.solve(penalty, 4 * affordable_evaluations(penalty_budget, problem.cost()));
 }
 
 }  // namespace tensorlite::detail

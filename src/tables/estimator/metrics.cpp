@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "tables/estimator/error_loss.h"
+
 namespace tensorlite::detail {
 namespace {
 
@@ -63,6 +65,9 @@ void Scorer::add_numbers(const double* actual, const double* predicted, double w
       sums.covered[q].add(above >= 0 ? 1 : 0, weight);
     }
     sums.pinball.add(pinball, weight);
+    if (target_.power > 0) {
+      sums.deviance.add(deviance(predicted[t], actual[t], target_.power), weight);
+    }
   }
 }
 
@@ -125,6 +130,9 @@ RegressionScores Scorer::of_target(std::size_t index, Figure figure) const {
                                                  -unexplained * shift * shift}),
                              sums.actual.variance() / unit / unit);
   }
+  if (target_.power > 0) {
+    scores.deviance = figure_of(sums.deviance, figure);
+  }
   for (const Mean& covered : sums.covered) {
     scores.pinball = figure_of(sums.pinball, figure);
     scores.coverage.push_back(figure_of(covered, figure));
@@ -142,6 +150,9 @@ RegressionScores Scorer::regression(Figure figure) const {
     mean.r2 += scores.r2 / count;
     if (scores.pinball) {
       mean.pinball = mean.pinball.value_or(0) + *scores.pinball / count;
+    }
+    if (scores.deviance) {
+      mean.deviance = mean.deviance.value_or(0) + *scores.deviance / count;
     }
     for (std::size_t q = 0; q < mean.coverage.size(); ++q) {
       mean.coverage[q] += scores.coverage[q] / count;
@@ -195,7 +206,7 @@ double Scorer::main_score() const {
     return log_loss_.value();
   }
   const RegressionScores scores = regression();
-  return scores.pinball.value_or(scores.rmse);
+  return scores.pinball.value_or(scores.deviance.value_or(scores.rmse));
 }
 
 }  // namespace tensorlite::detail

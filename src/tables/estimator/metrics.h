@@ -27,7 +27,8 @@ class Scorer {
   /// The mean over the targets.
   [[nodiscard]] RegressionScores regression(Figure figure = Figure::score) const;
   [[nodiscard]] ClassificationScores classification(Figure figure = Figure::score) const;
-  /// The one that says most: the log loss, the pinball loss of quantiles, or else the RMSE.
+  /// The one that says most: the log loss, the pinball loss of quantiles, the deviance, or else the
+  /// RMSE.
   [[nodiscard]] double main_score() const;
 
  private:
@@ -36,6 +37,7 @@ class Scorer {
     double squared = 0;
     Mean absolute{};
     Mean pinball{};
+    Mean deviance{};
     std::vector<Mean> covered{};
     /// The squared error, the square of the target, the target and 1, all standardised.
     Scatter<4> scatter{};

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <tensorlite/core/creation.h>
 #include <tensorlite/io/safetensors.h>
 #include <unistd.h>
 
@@ -11,10 +10,10 @@
 
 #include "core/fail.h"
 #include "core/raw_bytes.h"
+#include "data/shuffle.h"
 #include "io/files.h"
 #include "io/limits.h"
 #include "tables/cells/cells.h"
-#include "tables/estimator/explanation.h"
 #include "tables/estimator/model_guard.h"
 #include "tables/estimator/model_json.h"
 
@@ -32,8 +31,6 @@ constexpr std::string_view weights_name = "model.safetensors";
 constexpr std::string_view next_suffix = ".next";
 constexpr std::string_view lock_name = ".run.lock";
 constexpr std::string_view checkpoint_name = "checkpoint.ckpt";
-constexpr const char* linear_name = "linear.weight";
-constexpr const char* typical_name = "typical";
 
 /// Makes writers take turns, and readers wait for them, where the file system has locks.
 class FolderLock {
@@ -93,8 +90,6 @@ std::string checksum(const StateDict& tensors) {
   return text("{:016x}", hash);
 }
 
-std::string network_prefix(std::size_t index) { return text("networks.{}.", index); }
-
 void require_modest(std::int64_t bytes, const fs::path& description) {
   if (bytes > most_model_header_bytes) {
     fail(
@@ -147,30 +142,12 @@ void name_next_weights(const fs::path& folder) {
   sync_folder(weights.parent_path());
 }
 
-EncodedRows typical_in(const StateDict& weights, const Encoder& encoder, const fs::path& path) {
-  if (!weights.contains(typical_name)) {
-    return {};
-  }
-  const Shape shape{typical_rows, std::ssize(encoder.slots())};
-  EncodedRows typical{
-      shape[0], shape[1],
-      stored_tensor(weights, typical_name, shape, float32, path).to_vector<float>()};
-  if (!encoder.could_give(typical)) {
-    fail("{}: the tensor '{}' does not fit the model, so the file is damaged. Use another copy.",
-         path.string(), typical_name);
-  }
-  return typical;
-}
-
 /// The caller has the FolderLock.
 void write_model(const FittedModel& model, const fs::path& folder) {
   if (next_weights_are_current(folder)) {
     name_next_weights(folder);
   }
-  StateDict weights = weights_of(model);
-  if (model.typical.rows > 0) {
-    weights[typical_name] = tensor(model.typical.values, {model.typical.rows, model.typical.slots});
-  }
+  const StateDict weights = tensors_of(model);
   const std::string description = write_description(model, checksum(weights));
   require_modest(std::ssize(description), folder / description_name);
   require_within_limits(description, folder / description_name);
@@ -184,17 +161,6 @@ void write_model(const FittedModel& model, const fs::path& folder) {
 }
 
 }  // namespace
-
-StateDict weights_of(const FittedModel& model) {
-  StateDict tensors;
-  for (std::size_t i = 0; i < model.members.size(); ++i) {
-    for (const auto& entry : model.members[i].network.state_dict()) {
-      tensors[network_prefix(i) + entry.first] = entry.second;
-    }
-  }
-  tensors[linear_name] = tensor(model.linear.weights, {-1, model.target.outputs()});
-  return tensors;
-}
 
 fs::path checkpoint_path(const fs::path& folder) { return folder / checkpoint_name; }
 
@@ -275,15 +241,11 @@ FittedModel load_model(const fs::path& folder) {
     fail("{}: the weights are damaged, or belong to another model.json. Use another copy.",
          path.string());
   }
-  FittedModel& model = description.model;
-  for (std::size_t i = 0; i < model.members.size(); ++i) {
-    model.members[i].network.adopt(weights, network_prefix(i), path);
-  }
-  const Shape shape{linear_inputs(model.encoder), model.target.outputs()};
-  model.linear = {stored_tensor(weights, linear_name, shape, float64, path).to_vector<double>()};
-  model.typical = typical_in(weights, model.encoder, path);
-  return std::move(model);
+  adopt_tensors(description.model, weights, path);
+  return std::move(description.model);
 }
+
+bool has_model(const fs::path& folder) { return is_there(folder / description_name); }
 
 Task load_task(const fs::path& folder) { return read_description(folder).model.target.task; }
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "io/run_lock.h"
-#include "tables/estimator/fitted_model.h"
+#include "tables/estimator/model_tensors.h"
 
 namespace tensorlite::detail {
 
@@ -24,14 +24,12 @@ void save_model(const FittedModel& model, const std::filesystem::path& folder);
 /// The same for a caller that has checked the folder and holds it.
 void save_held_model(const FittedModel& model, const std::filesystem::path& folder);
 [[nodiscard]] FittedModel load_model(const std::filesystem::path& folder);
+[[nodiscard]] bool has_model(const std::filesystem::path& folder);
 [[nodiscard]] Task load_task(const std::filesystem::path& folder);
 
 [[nodiscard]] std::filesystem::path checkpoint_path(const std::filesystem::path& folder);
 /// Creates the folder, and has a new checkpoint there be as private as the weights.
 void prepare_checkpoint(const std::filesystem::path& folder);
 void remove_checkpoint(const std::filesystem::path& folder);
-
-/// As they are saved.
-[[nodiscard]] StateDict weights_of(const FittedModel& model);
 
 }  // namespace tensorlite::detail

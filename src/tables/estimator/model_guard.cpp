@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/fail.h"
+#include "io/hash.h"
 #include "io/limits.h"
-#include "strategy/peers.h"
 
 namespace tensorlite::detail {
 namespace {

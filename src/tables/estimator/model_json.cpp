@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <nlohmann/json.hpp>
 
 #include "core/fail.h"
@@ -18,10 +19,11 @@ using Texts = std::vector<std::string>;
 using Numbers = std::vector<double>;
 
 constexpr const char* format_name = "tensorlite.estimator";
-constexpr int format_version = 2;
+constexpr int format_version = 3;
 /// In the order of Feature::Kind.
-constexpr std::array<std::string_view, 7> kind_names = {
-    "numeric", "piecewise_linear", "bucketized", "vocabulary", "hashed", "crossed", "calendar"};
+constexpr std::array<std::string_view, 9> kind_names = {
+    "numeric", "piecewise_linear", "bucketized", "vocabulary", "hashed",
+    "crossed", "calendar",         "ids",        "free_text"};
 /// In the order of ColumnKind.
 constexpr std::array<std::string_view, 4> column_kind_names = {"numeric", "categorical", "date",
                                                                "time"};
@@ -86,10 +88,6 @@ Feature parse_feature(const Json& json) {
   return feature;
 }
 
-bool is_scaled(const Feature& feature) {
-  return feature.kind == Kind::numeric || feature.kind == Kind::piecewise_linear;
-}
-
 Json fitted_json(const FittedFeature& fitted) {
   Json json = feature_json(fitted.feature);
   json["has_other"] = fitted.has_other;
@@ -106,13 +104,24 @@ Json fitted_json(const FittedFeature& fitted) {
   if (!fitted.bin_means.empty()) {
     json["bin_means"] = fitted.bin_means;
   }
+  if (fitted.period) {
+    json["time_period"] = *fitted.period;
+  }
+  if (fitted.is_exposure) {
+    json["is_exposure"] = true;
+  }
+  if (fitted.text) {
+    json["gram_buckets"] = fitted.text->buckets;
+    json["scores"] = fitted.text->scores;
+  }
   return json;
 }
 
 FittedFeature parse_fitted(const Json& json) {
   FittedFeature fitted{.feature = parse_feature(json),
                        .has_other = json.at("has_other"),
-                       .joins_accents = json.value("joins_accents", false)};
+                       .joins_accents = json.value("joins_accents", false),
+                       .is_exposure = json.value("is_exposure", false)};
   check_feature(fitted.feature);
   if (is_scaled(fitted.feature)) {
     fitted.median = json.at("median");
@@ -120,6 +129,18 @@ FittedFeature parse_fitted(const Json& json) {
     fitted.minimum = json.at("minimum");
     fitted.maximum = json.at("maximum");
     require(fitted.minimum <= fitted.maximum, "a feature's range");
+  }
+  if (json.contains("time_period")) {
+    fitted.period = json.at("time_period").get<double>();
+    require(*fitted.period >= 0 && fitted.minimum < fitted.maximum, "a time's period");
+  }
+  if (fitted.feature.kind == Kind::free_text) {
+    const TextModel words{json.at("gram_buckets"), json.at("scores")};
+    require(words.buckets >= TextModel::least_buckets && words.buckets <= TextModel::most_buckets &&
+                std::has_single_bit(static_cast<std::uint64_t>(words.buckets)) &&
+                words.scores > 0 && words.scores <= Signal::most_width,
+            "the size of a free text's model");
+    fitted.text = std::make_shared<const TextModel>(words);
   }
   if (fitted.feature.kind == Kind::piecewise_linear) {
     fitted.bin_means = json.at("bin_means").get<Numbers>();
@@ -290,6 +311,10 @@ DNNOptions parse_options(const Json& json) {
   if (!json.at("huber_delta").is_null()) {
     options.huber_delta = json.at("huber_delta").get<double>();
   }
+  options.text = json.value("text", Texts());
+  options.categorical = json.value("categorical", Texts());
+  options.exposure_column = json.value("exposure_column", "");
+  options.tweedie_power = json.value("tweedie_power", options.tweedie_power);
   if (json.contains("threshold")) {
     options.threshold = json.at("threshold").get<double>();
   }
@@ -300,6 +325,37 @@ DNNOptions parse_options(const Json& json) {
     options.features.push_back(parse_feature(feature));
   }
   return options;
+}
+
+Json forest_json(const FittedModel& model) {
+  Json json = {
+      {"share", model.forest_share}, {"depth", model.forest.depth}, {"slots", Json::array()}};
+  for (const Forest::Input& input : model.forest.inputs) {
+    json["slots"].push_back(input.slot);
+  }
+  return json;
+}
+
+void parse_forest(const Json& json, FittedModel& model) {
+  model.forest_share = json.at("share");
+  model.forest = {.depth = json.at("depth"),
+                  .outputs = model.target.classes.size() == 2 ? 1 : model.target.outputs()};
+  require(model.forest.depth > 0 && model.forest.depth <= Forest::most_depth, "the trees' depth");
+  for (const std::int64_t slot : json.at("slots").get<std::vector<std::int64_t>>()) {
+    require(slot >= 0 && slot < std::ssize(model.encoder.slots()), "an input of the trees");
+    model.forest.inputs.push_back({slot});
+  }
+}
+
+void parse_trends(const Json& json, FittedModel& model) {
+  const std::vector<Slot>& slots = model.encoder.slots();
+  for (const Json& each : json) {
+    const Trend& trend =
+        model.trends.emplace_back(Trend{each.at("slot"), each.at("slopes").get<Numbers>()});
+    require(trend.slot >= 0 && trend.slot < std::ssize(slots) &&
+                std::ssize(trend.slopes) == model.target.outputs(),
+            "a trend");
+  }
 }
 
 FittedModel parse_model(const Json& json) {
@@ -326,9 +382,19 @@ FittedModel parse_model(const Json& json) {
       model.calibrations.push_back(parse_calibration(target.at("intervals"), model.encoder));
     }
   }
-  double shares = model.linear_share;
+  require(std::ranges::count(model.encoder.slots(), Slot::Kind::exposure, &Slot::kind) ==
+              (model.options.exposure_column.empty() ? 0 : 1),
+          "the exposure");
+  parse_trends(json.value("trends", Json::array()), model);
+  if (json.contains("trees")) {
+    parse_forest(json.at("trees"), model);
+  }
+  double shares = model.linear_share + model.forest_share;
   for (const Json& member : json.at("networks")) {
-    model.members.push_back({model.make_network(member.at("bins")), member.at("share")});
+    const std::vector<std::int64_t> units =
+        member.value("hidden_units", model.options.hidden_units);
+    check_hidden_units(units);
+    model.members.push_back({model.make_network(member.at("bins"), units), member.at("share")});
     shares += model.members.back().share;
   }
   require(std::abs(shares - 1) < 1e-9, "the sum of the shares");
@@ -364,6 +430,11 @@ std::string write_description(const FittedModel& model, const std::string& check
       {"weight_column", model.options.weight_column},
       {"ignore", model.options.ignore},
       {"keep", model.options.keep},
+      {"text", model.options.text},
+      {"categorical", model.options.categorical},
+      {"exposure_column", model.options.exposure_column},
+      {"tweedie_power", model.options.tweedie_power},
+      {"trends", Json::array()},
       {"loss", loss_names[static_cast<std::size_t>(model.options.loss)]},
       {"quantiles", model.options.quantiles},
       {"huber_delta", model.options.huber_delta ? Json(*model.options.huber_delta) : Json()},
@@ -390,7 +461,15 @@ std::string write_description(const FittedModel& model, const std::string& check
     json["features"].push_back(fitted_json(fitted));
   }
   for (const FittedModel::Member& member : model.members) {
-    json["networks"].push_back({{"bins", member.network.with_bins()}, {"share", member.share}});
+    json["networks"].push_back({{"bins", member.network.with_bins()},
+                                {"hidden_units", member.network.hidden_units()},
+                                {"share", member.share}});
+  }
+  if (model.forest_share > 0) {
+    json["trees"] = forest_json(model);
+  }
+  for (const Trend& trend : model.trends) {
+    json["trends"].push_back({{"slot", trend.slot}, {"slopes", trend.slopes}});
   }
   return with_checksum(json);
 }
@@ -398,7 +477,7 @@ std::string write_description(const FittedModel& model, const std::string& check
 ModelDescription parse_description(const std::string& json, const std::string& file) {
   const Json parsed = parse_json(json, file);
   try {
-    require(parsed.at("version") == 1 || parsed.at("version") == format_version, "the version");
+    require(parsed.at("version").is_number_integer() && parsed.at("version") >= 1, "the version");
     return {parse_model(parsed), parsed.at("weights_checksum")};
   } catch (const std::exception& error) {
     fail("{}: the model is damaged: {}. Use another copy.", file, escaped(error.what(), 300));

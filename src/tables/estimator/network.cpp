@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "core/fail.h"
-#include "core/thread_state.h"
+#include "data/shuffle.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -55,7 +55,7 @@ Network::Network(const Encoder& encoder, const NetworkShape& shape)
     if (slot.kind == Slot::Kind::embedded) {
       embedding_shapes_.push_back({slot.width, slot.embedding_width});
       embedded_width_ += slot.embedding_width;
-    } else if (slot.kind != Slot::Kind::bins || with_bins_) {
+    } else if (slot.is_input() && (slot.kind != Slot::Kind::bins || with_bins_)) {
       slot_widths_.push_back(slot.width);
     }
   }
@@ -141,8 +141,8 @@ std::vector<Tensor> Network::gates() const {
   return input_gates_.defined() ? std::vector{input_gates_, slot_gates_} : std::vector<Tensor>{};
 }
 
-Tensor Network::forward(const Batch& inputs, double dropout_rate) const {
-  Tensor x = linear(inputs[0], first_weight(), biases_[0]);
+Tensor Network::forward(const Batch& inputs, double dropout_rate, std::size_t dense) const {
+  Tensor x = linear(inputs[dense], first_weight(), biases_[0]);
   if (!embeddings_.empty()) {
     std::vector<Tensor> embedded;
     embedded.reserve(embeddings_.size());
@@ -161,14 +161,19 @@ Tensor Network::forward(const Batch& inputs, double dropout_rate) const {
 
 std::vector<double> Network::run(const Encoder& encoder, const EncodedRows& encoded,
                                  RowSpan rows) const {
-  const std::size_t block_rows = is_gpu(this_thread.gpu) ? 8192 : 256;
+  const Device device = biases_[0].device();
+  const std::size_t block_rows = device.kind() == Device::Kind::cuda ? 8192 : 256;
   const auto guard = no_grad();
   InputBuffer buffer(encoder, with_bins_);
   std::vector<double> outputs;
   outputs.reserve(rows.size() * widths_.back());
   for (std::size_t first = 0; first < rows.size(); first += block_rows) {
     const RowSpan block = rows.subspan(first, std::min(block_rows, rows.size() - first));
-    const Tensor output = forward(buffer.fill(encoded, block)).contiguous();
+    Batch inputs;
+    for (const Tensor& input : buffer.fill(encoded, block)) {
+      inputs.push_back(input.to(device));
+    }
+    const Tensor output = forward(inputs).to(Device()).contiguous();
     const auto* values = output.data<const float>();
     outputs.insert(outputs.end(), values, values + output.numel());
   }

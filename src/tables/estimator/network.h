@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "data/batch_origin.h"
 #include "tables/estimator/examples.h"
 #include "tables/features/encoder.h"
 
@@ -26,6 +25,8 @@ class InputBuffer {
 
   /// The dense inputs, then the row numbers for each embedding. Valid until the next call.
   const Batch& fill(const EncodedRows& encoded, RowSpan rows);
+  /// Leaves the last batch to whoever has it.
+  void let_go() { batch_ = {}; }
 
  private:
   const Encoder& encoder_;
@@ -48,14 +49,18 @@ class Network : public nn::Module<Network> {
   /// Throws Error, naming `source`, unless they are there and fit.
   void adopt(const StateDict& state, const std::string& prefix, const std::string& source);
 
-  /// `inputs` starts as InputBuffer's batch does.
-  [[nodiscard]] Tensor forward(const Batch& inputs, double dropout_rate = 0) const;
-  /// [rows, outputs], computed a block at a time.
+  /// `inputs` starts as InputBuffer's batch does, but has this network's dense inputs at `dense`.
+  [[nodiscard]] Tensor forward(const Batch& inputs, double dropout_rate = 0,
+                               std::size_t dense = 0) const;
+  /// [rows, outputs], computed a block at a time where its tensors are.
   [[nodiscard]] std::vector<double> run(const Encoder& encoder, const EncodedRows& encoded,
                                         RowSpan rows) const;
   void members(nn::Members& members);
 
   [[nodiscard]] bool with_bins() const { return with_bins_; }
+  [[nodiscard]] std::vector<std::int64_t> hidden_units() const {
+    return {widths_.begin() + 1, widths_.end() - 1};
+  }
   /// [outputs, inputs] for each layer. The first one's inputs do not include the embeddings.
   [[nodiscard]] const std::vector<Tensor>& weights() const { return weights_; }
   [[nodiscard]] const std::vector<Tensor>& biases() const { return biases_; }

@@ -13,7 +13,9 @@ namespace tensorlite::detail {
 namespace onnx {
 namespace {
 
-void output_numbers(Graph& graph, const Value& blend, const FittedTarget& target) {
+void output_numbers(Graph& graph, const Value& blend, const FittedModel& model,
+                    const Features& features) {
+  const FittedTarget& target = model.target;
   const auto each = [&](auto pick) { return list(blend, per_output(target, pick)); };
   Value y = op("Max", {blend * each(&TargetScale::scale) + each(&TargetScale::centre),
                        each(&TargetScale::lowest)});
@@ -24,6 +26,11 @@ void output_numbers(Graph& graph, const Value& blend, const FittedTarget& target
       k -= std::min(reach, k % target.per_target());
     }
     y = op("Max", {y, op("Gather", {y, list(y, before)}, {{"axis", 1}})});
+  }
+  for (std::size_t s = 0; s < features.slots().size(); ++s) {
+    if (model.encoder.slots()[s].kind == Slot::Kind::exposure) {
+      y = y * as_column(features.slots()[s]);
+    }
   }
   if (target.outputs() == 1) {
     graph.add_output("prediction", column(y, 0), Type::float64);
@@ -56,7 +63,7 @@ void export_onnx(const FittedModel& model, const std::string& path) {
   const onnx::Features features(graph, model.encoder, model.formats);
   const onnx::Value blend = onnx::blended_answers(model, features);
   model.target.is_class() ? onnx::output_classes(graph, blend, model.target)
-                          : onnx::output_numbers(graph, blend, model.target);
+                          : onnx::output_numbers(graph, blend, model, features);
   require_replaceable(path, Output::onnx);
   write_durably(path, graph.model());
 }

@@ -23,6 +23,9 @@ const char* obstacle(Kind kind) {
       return "is hashed";
     case Kind::crossed:
       return "is crossed with another";
+    case Kind::free_text:
+      return "is free text";
+    case Kind::ids:
     case Kind::numeric:
     case Kind::piecewise_linear:
     case Kind::bucketized:
@@ -84,6 +87,16 @@ Value scaled(const Value& x, const FittedFeature& fitted) {
   const std::pair<double, double> range = followed_range(fitted);
   return clipped((clipped(x, range.first, range.second) - fitted.median) / fitted.scale,
                  -largest_scaled, largest_scaled);
+}
+
+/// As `known_time` does.
+Value known_times(const Value& x, const FittedFeature& fitted) {
+  const double period = fitted.period.value_or(0);
+  if (period == 0) {
+    return onnx::apply("Min", x, fitted.maximum);
+  }
+  const Value back = op("Ceil", {(x - fitted.maximum) / period}) * period;
+  return where(x > fitted.maximum, clipped(x - back, fitted.minimum, fitted.maximum), x);
 }
 
 Value bins(const Value& x, const FittedFeature& fitted) {
@@ -164,12 +177,14 @@ Value Features::positions(const FittedFeature& fitted) const {
   if (feature.kind == Kind::bucketized) {
     return where(is_nan(cells.numbers), -1, passed(cells.numbers, feature.boundaries));
   }
-  if (feature.kind == Kind::calendar) {
+  if (feature.kind == Kind::calendar || feature.kind == Kind::ids) {
     std::map<double, std::int64_t> seen;
     for (const double value : feature.boundaries) {
       seen.emplace(value, std::ssize(seen));
     }
-    return looked_up(calendar_values(cells.clocks, feature.period), seen, -1);
+    return looked_up(feature.kind == Kind::ids ? cells.numbers + 0
+                                               : calendar_values(cells.clocks, feature.period),
+                     seen, -1);
   }
   return cells.texts.graph != nullptr
              ? positions_of_texts(cells.texts, fitted, cells.reader->missing())
@@ -180,12 +195,26 @@ void Features::add_slot(const Slot& slot, const FittedFeature& fitted) {
   const Value& x = numbers(fitted.feature.column);
   Value value;
   Value inputs;
-  if (slot.kind == Slot::Kind::number) {
-    value = scaled(where(is_nan(x), fitted.median, x), fitted);
-    inputs = as_column(value / op("Sqrt", {value * value / 9 + 1}));
-  } else if (slot.kind == Slot::Kind::bins) {
-    value = where(is_nan(x), fitted.median, x);
-    inputs = bins(value, fitted);
+  if (slot.kind == Slot::Kind::exposure) {
+    value = unless(
+        !(x >= 0),
+        text("Column {}: a cell is not an exposure. Give every row a number that is 0 or more.",
+             shown(fitted.feature.column)),
+        x);
+  } else if (slot.kind != Slot::Kind::category && slot.kind != Slot::Kind::embedded) {
+    Value given = where(is_nan(x), fitted.median, x);
+    given = fitted.period ? onnx::apply("Min", given, followed_range(fitted).second) : given;
+    const Value known = fitted.period ? known_times(given, fitted) : given;
+    if (slot.kind == Slot::Kind::number) {
+      value = scaled(known, fitted);
+      inputs = as_column(value / op("Sqrt", {value * value / 9 + 1}));
+    } else if (slot.kind == Slot::Kind::bins) {
+      inputs = bins(known, fitted);
+      value =
+          row_sums(inputs) + std::accumulate(fitted.bin_means.begin(), fitted.bin_means.end(), 0.0);
+    } else {
+      value = (given - known) / (fitted.maximum - fitted.minimum);
+    }
   } else {
     value = slot.is_missing_flag ? where(is_nan(x), 0, -1) : positions(fitted);
     value = slot.other < 0 ? value : where(value < 0, slot.other, value);

@@ -18,9 +18,9 @@ class Features {
     return columns_.at(column).numbers;
   }
   /// For each of the encoder's slots, [rows] of float64: what `Encoder::encode` gives, before that
-  /// rounds it to a float32. A slot of bins has its number, with the median for a missing one.
+  /// rounds it to a float32.
   [[nodiscard]] const Values& slots() const { return slots_; }
-  /// What `Encoder::expand` writes for a slot that is not embedded, as [rows, width] of float64.
+  /// What `Encoder::expand` writes for an input that is not embedded, as [rows, width] of float64.
   [[nodiscard]] const Value& expanded(std::size_t slot) const { return expanded_[slot]; }
 
  private:

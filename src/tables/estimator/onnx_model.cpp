@@ -21,7 +21,7 @@ Value outputs_of(const Network& network, const Encoder& encoder, const Features&
     const Slot::Kind kind = encoder.slots()[s].kind;
     if (kind == Slot::Kind::embedded) {
       embedded.push_back(rows_of(network.embeddings()[embedded.size()], features.slots()[s]));
-    } else if (kind != Slot::Kind::bins || network.with_bins()) {
+    } else if (kind < Slot::Kind::bins || (kind == Slot::Kind::bins && network.with_bins())) {
       dense.push_back(features.expanded(s));
       has_unbinned = has_unbinned || kind != Slot::Kind::bins;
     }
@@ -64,7 +64,7 @@ Value outputs_of(const LinearModel& linear, const Encoder& encoder, const Featur
     const Value& value = features.slots()[s];
     if (slot.kind == Slot::Kind::embedded) {
       sum = sum + rows_of(weights.slice(0, next, next + slot.width), value);
-    } else if (slot.kind != Slot::Kind::bins) {
+    } else if (slot.kind < Slot::Kind::bins) {
       dense.push_back(slot.kind == Slot::Kind::number ? as_column(value) : features.expanded(s));
       dense_width += slot.width;
     }
@@ -77,25 +77,68 @@ Value outputs_of(const LinearModel& linear, const Encoder& encoder, const Featur
   return sum;
 }
 
-Value kept_in_range(const Value& x, const FittedTarget& target) {
+/// All the trees go down a level at a time.
+Value outputs_of(const Forest& forest, const Features& features) {
+  Values columns;
+  for (const Forest::Input& input : forest.inputs) {
+    const Value& slot = features.slots()[input.slot];
+    columns.push_back(as_column(input.table.empty() ? cast(slot, Type::float32)
+                                                    : rows_of(tensor(input.table), slot + 1)));
+  }
+  const Value inputs = joined(columns);
+  const std::int64_t trees = forest.trees();
+  Value leaves = list(inputs, all_rows(trees));
+  for (std::int64_t level = forest.depth - 1; level >= 0; --level) {
+    std::vector<std::int64_t> asked(trees);
+    std::vector<float> thresholds(trees);
+    for (std::int64_t tree = 0; tree < trees; ++tree) {
+      asked[tree] = forest.asked[tree * forest.depth + level];
+      thresholds[tree] = forest.thresholds[tree * forest.depth + level];
+    }
+    const Value is_above =
+        op("Gather", {inputs, list(inputs, asked)}, {{"axis", 1}}) > list(inputs, thresholds);
+    leaves = leaves + leaves + cast(is_above, Type::int64);
+  }
+  const Value values = op(
+      "Gather", {inputs.graph->add_constant(tensor(forest.leaves, {-1, forest.outputs})), leaves});
+  return row_sums(cast(values, Type::float64));
+}
+
+/// As `FittedTarget::make_answers` does.
+Value answers_of(const Value& x, const FittedTarget& target, FittedTarget::Reach reach) {
+  if (target.is_class()) {
+    return op("Softmax", {x});
+  }
+  if (target.power == 0 && reach == FittedTarget::Reach::any) {
+    return x;
+  }
   const auto lowest = [](const TargetScale& s) { return s.standardised(s.minimum); };
   const auto highest = [](const TargetScale& s) { return s.standardised(s.maximum); };
-  return clipped(x, list(x, per_output(target, lowest)), list(x, per_output(target, highest)));
+  return clipped(target.power > 0 ? op("Exp", {x}) : x, list(x, per_output(target, lowest)),
+                 list(x, per_output(target, highest)));
 }
 
 }  // namespace
 
 Value blended_answers(const FittedModel& model, const Features& features) {
-  const bool is_class = model.target.is_class();
+  using Reach = FittedTarget::Reach;
   Values parts;
   for (const FittedModel::Member& member : model.members) {
     const Value x = outputs_of(member.network, model.encoder, features);
-    parts.push_back((is_class ? op("Softmax", {x}) : kept_in_range(x, model.target)) *
-                    member.share);
+    parts.push_back(answers_of(x, model.target, Reach::training_range) * member.share);
   }
   if (model.linear_share > 0) {
     const Value x = outputs_of(model.linear, model.encoder, features);
-    parts.push_back((is_class ? op("Softmax", {x}) : x) * model.linear_share);
+    parts.push_back(answers_of(x, model.target, Reach::any) * model.linear_share);
+  }
+  if (model.forest_share > 0) {
+    Value x = outputs_of(model.forest, features);
+    x = model.forest.outputs < model.target.outputs() ? joined({x * 0, x}) : x;
+    parts.push_back(answers_of(x, model.target, Reach::training_range) * model.forest_share);
+  }
+  for (const Trend& trend : model.trends) {
+    const Value& lateness = features.slots()[trend.slot];
+    parts.push_back(as_column(lateness) * list(lateness, trend.slopes));
   }
   return op("Sum", parts);
 }

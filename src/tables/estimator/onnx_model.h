@@ -5,8 +5,8 @@
 
 namespace tensorlite::detail::onnx {
 
-/// The sum of each part's answer times its share, as [rows, outputs] of float64: what
-/// `FittedModel::predict` has before the target finishes it.
+/// The sum of each part's answer times its share, and the trends, as [rows, outputs] of float64:
+/// what `FittedModel::predict` has before the target finishes it.
 Value blended_answers(const FittedModel& model, const Features& features);
 
 /// `pick(scale)` for the scale of each of a regressor's outputs.

@@ -43,6 +43,39 @@ void check_targets(const DNNOptions& options) {
   }
 }
 
+void check_exposure(const DNNOptions& options) {
+  if (std::isnan(options.tweedie_power) || options.tweedie_power <= 1 ||
+      options.tweedie_power >= 2) {
+    fail("DNNOptions: tweedie_power is {}. Give a number between 1 and 2.", options.tweedie_power);
+  }
+  const std::string& name = options.exposure_column;
+  if (!name.empty() && options.loss != RegressionLoss::poisson &&
+      options.loss != RegressionLoss::tweedie) {
+    fail("DNNOptions: an exposure needs the poisson or the tweedie loss. Choose one.");
+  }
+  if (!name.empty() && std::ranges::count(options.targets, name) > 0) {
+    fail("DNNOptions: the target {} is also the exposure. Name another column.", shown(name));
+  }
+}
+
+void check_text(const DNNOptions& options) {
+  for (const std::string& name : options.text) {
+    if (std::ranges::count(options.categorical, name) + std::ranges::count(options.ignore, name) +
+            std::ranges::count(options.targets, name) >
+        0) {
+      fail(
+          "DNNOptions: {} is named as free text, and also as a target, as categorical or to be "
+          "ignored. Choose one.",
+          shown(name));
+    }
+  }
+  if (!options.features.empty() && !(options.text.empty() && options.categorical.empty())) {
+    fail(
+        "DNNOptions: with features of your own, text and categorical would have no effect. Use "
+        "feature::free_text or feature::vocabulary.");
+  }
+}
+
 void check_regression(const DNNOptions& options) {
   if (options.balance_classes || !options.class_weights.empty()) {
     fail("DNNOptions: a regressor has no classes to weigh. Use a column of weights instead.");
@@ -60,9 +93,13 @@ void check_regression(const DNNOptions& options) {
     fail("DNNOptions: huber_delta is {}. Give a number above 0, in the target's units.", delta);
   }
   if ((options.huber_delta && options.loss != RegressionLoss::huber) ||
-      (levels != DNNOptions().quantiles && options.loss != RegressionLoss::quantile)) {
-    fail("DNNOptions: the loss is {}, so huber_delta or quantiles would have no effect. Set loss.",
-         loss_names.at(static_cast<std::size_t>(options.loss)));
+      (levels != DNNOptions().quantiles && options.loss != RegressionLoss::quantile) ||
+      (options.tweedie_power != DNNOptions().tweedie_power &&
+       options.loss != RegressionLoss::tweedie)) {
+    fail(
+        "DNNOptions: the loss is {}, so huber_delta, quantiles or tweedie_power would have no "
+        "effect. Set loss.",
+        loss_names.at(static_cast<std::size_t>(options.loss)));
   }
 }
 
@@ -91,6 +128,18 @@ void check_classification(const DNNOptions& options) {
 
 }  // namespace
 
+void check_hidden_units(const std::vector<std::int64_t>& hidden_units) {
+  if (std::ssize(hidden_units) > most_hidden_layers) {
+    fail("DNNOptions: there are {} hidden layers. Give at most {}.", hidden_units.size(),
+         most_hidden_layers);
+  }
+  for (const std::int64_t units : hidden_units) {
+    if (units < 1 || units > 1 << 16) {
+      fail("DNNOptions: a hidden layer has {} units. Give each from 1 to 65536.", units);
+    }
+  }
+}
+
 DNNOptions checked(Task task, DNNOptions options) {
   if (options.targets.empty()) {
     options.targets = {std::exchange(options.target, "")};
@@ -98,15 +147,9 @@ DNNOptions checked(Task task, DNNOptions options) {
     fail("DNNOptions: both target and targets are set. Give one.");
   }
   check_targets(options);
-  if (std::ssize(options.hidden_units) > most_hidden_layers) {
-    fail("DNNOptions: there are {} hidden layers. Give at most {}.", options.hidden_units.size(),
-         most_hidden_layers);
-  }
-  for (const std::int64_t units : options.hidden_units) {
-    if (units < 1 || units > 1 << 16) {
-      fail("DNNOptions: a hidden layer has {} units. Give each from 1 to 65536.", units);
-    }
-  }
+  check_exposure(options);
+  check_text(options);
+  check_hidden_units(options.hidden_units);
   if (std::isnan(options.dropout) || options.dropout < 0 || options.dropout >= 1) {
     fail("DNNOptions: dropout is {}. It must be at least 0 and below 1.", options.dropout);
   }

@@ -130,7 +130,7 @@ void list_inputs(const Encoder& encoder, const RowModel::Member& member, bool wi
       for (std::int64_t i = 0; i < slot.embedding_width; ++i) {
         terms.add(next++, values[i]);
       }
-    } else if (with_bins) {
+    } else if (with_bins && slot.kind == Slot::Kind::bins) {
       next = std::max<std::int64_t>(next, 1);
       const std::int64_t bin = std::min(whole, slot.width - 1);
       const float fraction = x - static_cast<float>(bin);
@@ -155,7 +155,7 @@ RowPredictor::RowPredictor(const Estimator& model, std::vector<std::string> colu
       slots_(model_->model.encoder.slots().size()),
       rows_(model_->most_terms),
       scales_(model_->most_terms),
-      units_(model_->most_terms),
+      units_(std::max<std::size_t>(model_->most_terms, model_->model.forest.inputs.size())),
       answer_(model_->model.target.outputs()),
       result_(answer_.size()) {}
 
@@ -186,27 +186,28 @@ std::span<const double> RowPredictor::predict(std::span<const Cell> row) {
   std::ranges::transform(model_->positions, cells_.begin(), [&](auto at) { return row[at]; });
   model.encoder.encode(cells_, clocks_, slots_.data());
   std::ranges::fill(result_, 0);
-  const auto blend_in = [&](double share) {
-    if (model.target.is_class()) {
-      detail::softmax_in_place(answer_);
-    }
+  using Reach = detail::FittedTarget::Reach;
+  const auto blend_in = [&](double share, Reach reach) {
+    model.target.make_answers(answer_, reach);
     for (std::size_t k = 0; k < answer_.size(); ++k) {
       result_[k] += share * answer_[k];
     }
   };
   for (std::size_t index = 0; index < model.members.size(); ++index) {
     run_network(index);
-    if (!model.target.is_class()) {
-      model.target.keep_in_range(answer_);
-    }
-    blend_in(model.members[index].share);
+    blend_in(model.members[index].share, Reach::training_range);
   }
   if (model.linear_share > 0) {
     std::ranges::fill(answer_, 0);
     model.linear.add_row(model.encoder, slots_.data(), answer_);
-    blend_in(model.linear_share);
+    blend_in(model.linear_share, Reach::any);
   }
-  model.target.finish(result_);
+  if (model.forest_share > 0) {
+    std::ranges::fill(answer_, 0);
+    model.forest.add_row(slots_.data(), units_, answer_);
+    blend_in(model.forest_share, Reach::training_range);
+  }
+  model.finish(slots_.data(), result_);
   return result_;
 }
 

@@ -7,8 +7,9 @@
 namespace tensorlite::detail {
 
 struct RunOutcome {
-  std::optional<FittedModel> model;  ///< None if the run was stopped and was not to keep it.
-  TrainResult result;
+  std::optional<FittedModel> model{};  ///< None if the run was stopped and was not to keep it.
+  std::optional<FittedModel> before_test_rows{};  ///< If the model has learnt from test rows.
+  TrainResult result{};
 };
 
 /// Trains a model, and keeps its checkpoints and saves it as `options` say.

@@ -5,10 +5,13 @@
 #include <tensorlite/io/checkpoint.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cmath>
 #include <map>
 
 #include "core/fail.h"
+#include "data/shuffle.h"
 #include "tables/cells/cells.h"
 #include "tables/estimator/model_folder.h"
 #include "tables/estimator/options.h"
@@ -17,11 +20,13 @@
 namespace tensorlite::detail {
 namespace {
 
-constexpr std::string_view first_format_line = "tensorlite estimator run 1\n";
-constexpr std::string_view format_line = "tensorlite estimator run 2\n";
+/// By version, from 1. They are equally long.
+constexpr std::array<std::string_view, 3> format_lines = {
+    "tensorlite estimator run 1\n", "tensorlite estimator run 2\n", "tensorlite estimator run 3\n"};
 constexpr std::string_view trainer_prefix = "current.";
+constexpr std::string_view stage_prefix = "stages.";
 constexpr const char* saved_name = "saved";
-constexpr std::int64_t counters = 6;
+constexpr const char* recipe_name = "recipe";
 
 using Identity = std::vector<std::pair<std::string, std::string>>;
 
@@ -32,21 +37,6 @@ std::string listed(const std::vector<Number>& numbers) {
     result += text("{}{}", result.empty() ? "" : ",", number);
   }
   return result.empty() ? "none" : result;
-}
-
-std::uint64_t hash_of_values(const TrainingSet& set) {
-  std::uint64_t hash = 0;
-  for (const float value : set.held.encoded.values) {
-    hash = mix(hash, std::bit_cast<std::uint32_t>(value));
-  }
-  const std::int64_t targets = std::ssize(set.model.options.targets);
-  for (std::int64_t row = 0; row < set.held.encoded.rows; ++row) {
-    for (std::int64_t k = 0; k < targets; ++k) {
-      hash = mix(hash, std::bit_cast<std::uint64_t>(set.held.targets[row * targets + k]));
-    }
-    hash = mix(hash, std::bit_cast<std::uint64_t>(set.held.weight(row)));
-  }
-  return hash;
 }
 
 /// Settings that most runs leave alone have an entry only where they are set.
@@ -62,6 +52,9 @@ void add_unusual(const TrainingSet& set, const TrainOptions& options, Identity& 
   add_if(what.loss == RegressionLoss::quantile, "the list of quantiles", listed(what.quantiles));
   add_if(what.huber_delta.has_value(), "the Huber delta",
          number_text(what.huber_delta.value_or(0)));
+  add_if(what.loss == RegressionLoss::tweedie, "the Tweedie power",
+         number_text(what.tweedie_power));
+  add_if(!what.exposure_column.empty(), "the exposure column", shown(what.exposure_column));
   add_if(!set.model.target.class_weights.empty(), "the list of class weights",
          listed(set.model.target.class_weights));
   const std::string& split = split_column(options.validation_by);
@@ -102,9 +95,16 @@ std::string describe_run(const TrainingSet& set, const TrainOptions& options,
   return lines;
 }
 
+/// 0 for one that this library does not know.
+std::int64_t format_of(std::string_view payload) {
+  const auto* const found =
+      std::ranges::find(format_lines, payload.substr(0, format_lines[0].size()));
+  return found == format_lines.end() ? 0 : 1 + found - format_lines.begin();
+}
+
 Identity parse_identity(std::string_view lines) {
   Identity identity;
-  lines.remove_prefix(format_line.size());
+  lines.remove_prefix(format_lines[0].size());
   while (!lines.empty()) {
     const std::string_view line = lines.substr(0, lines.find('\n'));
     const std::size_t tab = line.find('\t');
@@ -120,6 +120,16 @@ void add_with_prefix(StateDict& into, std::string_view prefix, const StateDict& 
   }
 }
 
+StateDict with_prefix(const StateDict& tensors, std::string_view prefix) {
+  StateDict found;
+  for (const auto& entry : tensors) {
+    if (entry.first.starts_with(prefix)) {
+      found.emplace(entry.first.substr(prefix.size()), entry.second);
+    }
+  }
+  return found;
+}
+
 /// For a checkpoint that does not say that its model was saved. Gates leave the biases as they are.
 bool has_networks_of(const Checkpoint& checkpoint, const FittedModel& model) {
   return !model.members.empty() &&
@@ -133,6 +143,21 @@ bool has_networks_of(const Checkpoint& checkpoint, const FittedModel& model) {
 
 }  // namespace
 
+std::uint64_t hash_of_values(const TrainingSet& set) {
+  std::uint64_t hash = 0;
+  for (const float value : set.held.encoded.values) {
+    hash = mix(hash, std::bit_cast<std::uint32_t>(value));
+  }
+  const std::int64_t targets = std::ssize(set.model.options.targets);
+  for (std::int64_t row = 0; row < set.held.encoded.rows; ++row) {
+    for (std::int64_t k = 0; k < targets; ++k) {
+      hash = mix(hash, std::bit_cast<std::uint64_t>(set.held.targets[row * targets + k]));
+    }
+    hash = mix(hash, std::bit_cast<std::uint64_t>(set.held.weight(row)));
+  }
+  return hash;
+}
+
 std::optional<Checkpoint> read_run(const std::filesystem::path& folder) {
   std::error_code error;
   if (!std::filesystem::exists(checkpoint_path(folder), error) && !error) {
@@ -141,8 +166,13 @@ std::optional<Checkpoint> read_run(const std::filesystem::path& folder) {
   return load_checkpoint(checkpoint_path(folder));
 }
 
-bool is_first_version(const Checkpoint& checkpoint) {
-  return checkpoint.payload.starts_with(first_format_line);
+std::int64_t version_of(const Checkpoint& checkpoint) {
+  const std::int64_t format = format_of(checkpoint.payload);
+  if (format < 3) {
+    return format > 0 ? format : recipe_version;
+  }
+  const auto found = checkpoint.tensors.find(recipe_name);
+  return found == checkpoint.tensors.end() ? recipe_version : found->second.item<std::int64_t>();
 }
 
 bool holds_unfinished_run(const std::filesystem::path& folder) {
@@ -156,25 +186,18 @@ bool holds_unfinished_run(const std::filesystem::path& folder) {
 }
 
 RunCheckpoint::RunCheckpoint(const TrainingSet& set, const TrainOptions& options,
-                             const Recipe& recipe, bool is_first_version)
-    : set_(set),
-      recipe_(recipe),
-      path_(checkpoint_path(options.model_dir)),
-      identity_(std::string(is_first_version ? first_format_line : format_line) +
-                describe_run(set, options, recipe)) {}
+                             const Recipe& recipe, std::int64_t version)
+    : path_(checkpoint_path(options.model_dir)),
+      version_(version),
+      fixed_steps_(recipe.has_fixed_length() ? std::optional(recipe.steps()) : std::nullopt),
+      identity_(std::string(format_lines.back()) + describe_run(set, options, recipe)) {}
 
 void RunCheckpoint::save(const RunState& state) const {
   Checkpoint checkpoint{.payload = identity_};
-  checkpoint.tensors["run"] =
-      tensor(std::vector<double>{static_cast<double>(state.steps), state.work, state.loss,
-                                 static_cast<double>(state.finished.size()), state.best_score,
-                                 static_cast<double>(state.scores_without_gain)});
-  for (std::size_t i = 0; i < state.finished.size(); ++i) {
-    add_with_prefix(checkpoint.tensors, text("finished.{}.", i), state.finished[i].state_dict());
-  }
-  if (state.best) {
-    add_with_prefix(checkpoint.tensors, "best.", state.best->state_dict());
-  }
+  checkpoint.tensors["run"] = tensor(std::vector<double>{
+      static_cast<double>(state.steps), static_cast<double>(state.stage), state.loss});
+  checkpoint.tensors[recipe_name] = full({}, version_, int64);
+  add_with_prefix(checkpoint.tensors, stage_prefix, state.stages);
   add_with_prefix(checkpoint.tensors, trainer_prefix, state.trainer);
   if (state.is_saved) {
     checkpoint.tensors[saved_name] = full({}, 1, int64);
@@ -185,40 +208,27 @@ void RunCheckpoint::save(const RunState& state) const {
 
 RunState RunCheckpoint::state_in(const Checkpoint& checkpoint) const {
   require_same_run(checkpoint.payload);
+  // Earlier formats had three more counters, and the work done in the place of the stage.
+  const bool is_earlier = format_of(checkpoint.payload) < 3;
   const std::vector<double> run =
-      stored_tensor(checkpoint.tensors, "run", {counters}, float64, path_).to_vector<double>();
-  RunState state{.steps = static_cast<std::int64_t>(run[0]),
-                 .work = run[1],
+      stored_tensor(checkpoint.tensors, "run", {is_earlier ? 6 : 3}, float64, path_)
+          .to_vector<double>();
+  RunState state{.steps = std::llround(run[0]),
                  .loss = run[2],
-                 .best_score = run[4],
-                 .scores_without_gain = static_cast<std::int64_t>(run[5])};
-  if (recipe_.has_fixed_length() && state.steps > recipe_.steps()) {
+                 .stage = !is_earlier && run[1] > 0 ? 1 : 0,
+                 .stages = with_prefix(checkpoint.tensors, stage_prefix),
+                 .trainer = with_prefix(checkpoint.tensors, trainer_prefix)};
+  if (fixed_steps_ && state.steps > *fixed_steps_) {
     fail(
         "{}: the checkpoint is at step {}, past the {} asked for. Lengths count from the start "
         "of the run, so ask for more.",
-        path_.string(), state.steps, recipe_.steps());
-  }
-  const auto next_network = [&](const std::string& prefix) {
-    Network network = set_.model.make_network(recipe_.has_bins(std::ssize(state.finished)));
-    network.adopt(checkpoint.tensors, prefix, path_);
-    return network;
-  };
-  while (static_cast<double>(state.finished.size()) < run[3]) {
-    state.finished.push_back(next_network(text("finished.{}.", state.finished.size())));
-  }
-  if (checkpoint.tensors.contains("best.layers.0.weight")) {
-    state.best.emplace(next_network("best."));
-  }
-  for (const auto& entry : checkpoint.tensors) {
-    if (entry.first.starts_with(trainer_prefix)) {
-      state.trainer.emplace(entry.first.substr(trainer_prefix.size()), entry.second);
-    }
+        path_.string(), state.steps, *fixed_steps_);
   }
   return state;
 }
 
 void RunCheckpoint::require_same_run(const std::string& stored) const {
-  if (!stored.starts_with(format_line) && !stored.starts_with(first_format_line)) {
+  if (format_of(stored) == 0) {
     fail(
         "{}: the checkpoint is not an estimator's, or has a newer format. Upgrade tensorlite, or "
         "start afresh with --overwrite.",

@@ -3,10 +3,8 @@
 #include <tensorlite/io/checkpoint.h>
 
 #include <filesystem>
-#include <limits>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "tables/estimator/recipe.h"
 
@@ -14,45 +12,44 @@ namespace tensorlite::detail {
 
 /// How far a run has got: with the table and the options, all that the rest of it depends on.
 struct RunState {
-  std::int64_t steps = 0;  ///< Over all networks.
-  double work = 0;
+  std::int64_t steps = 0;  ///< Over all its fits.
   double loss = 0;
-  std::vector<Network> finished{};
-  /// The rest is of the network in training.
-  std::optional<Network> best{};
-  double best_score = std::numeric_limits<double>::infinity();
-  std::int64_t scores_without_gain = 0;
-  StateDict trainer{};    ///< Only filled on the way to or from a checkpoint.
-  bool is_saved = false;  ///< The run has finished, and its model is in the folder.
+  std::int64_t stage = 0;  ///< 1 in the last fit.
+  StateDict stages{};      ///< What each has kept.
+  StateDict trainer{};     ///< Empty once the stage of a run that chooses its length is done.
+  bool is_saved = false;   ///< The run has finished, and its model is in the folder.
 };
 
 /// The checkpoint of one run, which no other run can resume.
 class RunCheckpoint {
  public:
   RunCheckpoint(const TrainingSet& set, const TrainOptions& options, const Recipe& recipe,
-                bool is_first_version);
+                std::int64_t version);
 
   void save(const RunState& state) const;
   /// Throws Error, naming the difference, if it is another run's.
   [[nodiscard]] RunState state_in(const Checkpoint& checkpoint) const;
   /// What tells this run from others, as Peers::require_same takes it.
   [[nodiscard]] const std::string& identity() const { return identity_; }
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
  private:
   void require_same_run(const std::string& stored) const;
 
-  const TrainingSet& set_;
-  const Recipe& recipe_;
   std::filesystem::path path_;
+  std::int64_t version_;
+  std::optional<std::int64_t> fixed_steps_;
   std::string identity_;  // Lines of a name, a tab and a value.
 };
 
 /// Nothing if the folder has no checkpoint.
 [[nodiscard]] std::optional<Checkpoint> read_run(const std::filesystem::path& folder);
-/// A run of version 1 goes on with the features that it began with, and stays of that version.
-[[nodiscard]] bool is_first_version(const Checkpoint& checkpoint);
+/// The `recipe_version` that its run began with.
+[[nodiscard]] std::int64_t version_of(const Checkpoint& checkpoint);
 
 /// Whether the folder has a checkpoint that may hold more than the model beside it.
 [[nodiscard]] bool holds_unfinished_run(const std::filesystem::path& folder);
+
+[[nodiscard]] std::uint64_t hash_of_values(const TrainingSet& set);
 
 }  // namespace tensorlite::detail

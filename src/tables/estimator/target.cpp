@@ -45,19 +45,38 @@ void divide_odds(std::span<double> probabilities, std::span<const double> diviso
 
 }  // namespace
 
+void softmax_in_place(std::span<double> logits) {
+  const double largest = *std::ranges::max_element(logits);
+  double total = 0;
+  for (double& x : logits) {
+    x = x == largest ? 1 : std::exp(x - largest);
+    total += x;
+  }
+  for (double& x : logits) {
+    x /= total;
+  }
+}
+
 std::int64_t FittedTarget::central(std::size_t target) const {
   const auto nearest =
       std::ranges::min_element(quantiles, {}, [](double q) { return std::abs(q - 0.5); });
   return static_cast<std::int64_t>(target) * per_target() + (nearest - quantiles.begin());
 }
 
-void FittedTarget::keep_in_range(std::span<double> answers) const {
-  for (std::int64_t k = 0, width = outputs(); k < width; ++k) {
+void FittedTarget::make_answers(std::span<double> values, Reach reach) const {
+  const std::int64_t width = outputs();
+  if (is_class()) {
+    for (std::size_t first = 0; first < values.size(); first += width) {
+      softmax_in_place(values.subspan(first, width));
+    }
+    return;
+  }
+  for (std::int64_t k = 0; k < width && (power > 0 || reach == Reach::training_range); ++k) {
     const TargetScale& scale = scale_of(k);
     const double low = scale.standardised(scale.minimum);
     const double high = scale.standardised(scale.maximum);
-    for (std::size_t i = k; i < answers.size(); i += width) {
-      answers[i] = std::clamp(answers[i], low, high);
+    for (std::size_t i = k; i < values.size(); i += width) {
+      values[i] = std::clamp(power > 0 ? std::exp(values[i]) : values[i], low, high);
     }
   }
 }
@@ -105,12 +124,20 @@ void FittedTarget::set_threshold(std::optional<double> probability) {
 }
 
 std::vector<TargetScale> fit_scales(const Examples& sample, const ExampleFacts& facts,
-                                    RegressionLoss loss) {
+                                    const DNNOptions& options) {
   std::vector<TargetScale> scales;
+  const RegressionLoss loss = options.loss;
   for (const Moments& moments : facts.targets) {
     TargetScale scale{moments.mean, std::sqrt(moments.variance()), moments.minimum, moments.maximum,
                       moments.minimum >= 0};
-    if (loss != RegressionLoss::mse) {
+    if (power_of(options) > 0) {
+      Moments rates;
+      for (std::int64_t row = 0; row < sample.table.rows(); ++row) {
+        rates.add(sample.targets[row * facts.targets.size() + scales.size()], sample.weight(row));
+      }
+      scale = {0, rates.mean, 0, options.exposure_column.empty() ? moments.maximum : rates.maximum,
+               true};
+    } else if (loss != RegressionLoss::mse) {
       const Distribution values(sample, scales.size());
       const double interquartile = values.quantile(0.75) - values.quantile(0.25);
       scale.centre = values.quantile(0.5);
@@ -123,7 +150,7 @@ std::vector<TargetScale> fit_scales(const Examples& sample, const ExampleFacts& 
 
 std::vector<double> fit_constant(const FittedTarget& target, const Examples& sample,
                                  const ExampleFacts& facts) {
-  std::vector<double> constant(target.outputs());  // The centre, but for these two cases.
+  std::vector<double> constant(target.outputs(), target.power > 0 ? 1 : 0);  // The mean or median.
   if (target.is_class()) {
     std::ranges::transform(facts.class_weights, constant.begin(),
                            [&](double weight) { return weight / facts.weight; });

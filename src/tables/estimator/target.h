@@ -38,7 +38,8 @@ struct FittedTarget {
   FittedTarget(Task kind, const DNNOptions& options)
       : task(kind),
         quantiles(options.loss == RegressionLoss::quantile ? options.quantiles
-                                                           : std::vector<double>()) {}
+                                                           : std::vector<double>()),
+        power(power_of(options)) {}
 
   [[nodiscard]] bool is_class() const { return task == Task::classification; }
   [[nodiscard]] std::int64_t per_target() const {
@@ -65,9 +66,11 @@ struct FittedTarget {
     return {targets.data() + output / per_target(), std::ssize(scales), scale_of(output)};
   }
 
-  /// These take [rows, outputs]. The first is for a regressor's networks, which know nothing
-  /// beyond the training range. The second turns the blended answers into predictions.
-  void keep_in_range(std::span<double> answers) const;
+  /// Turns a part's [rows, outputs] into its answers: probabilities, or standardised predictions.
+  /// Those of networks and trees stay within the training range, since they know nothing beyond.
+  enum class Reach : std::uint8_t { training_range, any };
+  void make_answers(std::span<double> values, Reach reach) const;
+  /// Turns blended answers into predictions, for one unit of any exposure.
   void finish(std::span<double> answers) const;
   /// The class to predict for one row's finished probabilities.
   [[nodiscard]] std::int64_t decide(std::span<const double> probabilities) const;
@@ -76,6 +79,7 @@ struct FittedTarget {
 
   Task task = Task::regression;
   std::vector<double> quantiles;
+  double power = 0;  ///< As `power_of` gives it. Above 0, an output is the logarithm of an answer.
   std::vector<TargetScale> scales;
   std::vector<std::string> classes;
   /// By which training multiplied the classes' odds, and `finish` divides them. Empty for none.
@@ -83,10 +87,13 @@ struct FittedTarget {
   std::optional<double> threshold;
 };
 
+/// Turns one row's logits into probabilities.
+void softmax_in_place(std::span<double> logits);
+
 /// From a sample of the rows and the facts about all: by mean and deviation for the squared error,
-/// and for the others so that outliers play no part.
+/// by the mean alone for a product of effects, and for the others so that outliers play no part.
 [[nodiscard]] std::vector<TargetScale> fit_scales(const Examples& sample, const ExampleFacts& facts,
-                                                  RegressionLoss loss);
+                                                  const DNNOptions& options);
 /// The answer that is best without looking at a row.
 [[nodiscard]] std::vector<double> fit_constant(const FittedTarget& target, const Examples& sample,
                                                const ExampleFacts& facts);

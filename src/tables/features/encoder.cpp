@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "core/fail.h"
 #include "tables/cells/cells.h"
 #include "tables/cells/conformed.h"
 #include "tables/cells/dates.h"
 #include "tables/cells/unicode.h"
+#include "tables/features/times.h"
 #include "tables/table_data.h"
 
 namespace tensorlite::detail {
@@ -44,6 +46,19 @@ std::int64_t passed(const std::vector<double>& boundaries, double x) {
   return first - boundaries.data() + (*first <= x ? 1 : 0);
 }
 
+constexpr std::string_view exposure_problem =
+    "is not an exposure. Give every row a number that is 0 or more.";
+
+bool is_exposure(double x) { return x >= 0 && x <= std::numeric_limits<float>::max(); }
+
+void require_exposures(const Table& table, const std::string& name) {
+  const Column column = as_numeric(table, name);
+  const auto bad = std::ranges::find_if_not(column.numbers(), is_exposure);
+  if (bad != column.numbers().end()) {
+    fail_at_cell(table, column, bad - column.numbers().begin(), exposure_problem);
+  }
+}
+
 std::int64_t bucket_of(const Feature& feature, std::uint64_t hash) {
   return static_cast<std::int64_t>(hash % static_cast<std::uint64_t>(feature.buckets));
 }
@@ -52,8 +67,10 @@ std::int64_t category_of_number(const Feature& feature, double x) {
   if (feature.kind == Kind::bucketized) {
     return std::isnan(x) ? -1 : passed(feature.boundaries, x);
   }
-  const auto found = std::ranges::find(feature.boundaries, calendar_value(x, feature.period));
-  return found == feature.boundaries.end() ? -1 : found - feature.boundaries.begin();
+  const double value = feature.kind == Kind::calendar ? calendar_value(x, feature.period) : x;
+  const auto found = std::ranges::lower_bound(feature.boundaries, value);
+  return found == feature.boundaries.end() || *found != value ? -1
+                                                              : found - feature.boundaries.begin();
 }
 
 /// For a cell that `read_cell` has left. Its column may be a category too.
@@ -94,6 +111,7 @@ std::int64_t category_count(const Feature& feature) {
     case Kind::bucketized:
       return std::ssize(feature.boundaries) + 1;
     case Kind::calendar:
+    case Kind::ids:
       return std::ssize(feature.boundaries);
     case Kind::vocabulary:
       return std::ssize(feature.vocabulary);
@@ -129,7 +147,8 @@ std::vector<float> bin_patterns(const std::vector<double>& means) {
 }
 
 bool holds_number(const Slot& slot) {
-  return slot.is_missing_flag || slot.kind == Slot::Kind::number || slot.kind == Slot::Kind::bins;
+  return slot.is_missing_flag ||
+         (slot.kind != Slot::Kind::category && slot.kind != Slot::Kind::embedded);
 }
 
 /// For a slot that `holds_number`.
@@ -137,6 +156,18 @@ double slot_value(const Slot& slot, const FittedFeature& fitted, double x) {
   if (slot.is_missing_flag) {
     return std::isnan(x) ? 0 : -1;
   }
+  if (slot.kind == Slot::Kind::exposure) {
+    if (!is_exposure(x)) {
+      fail("Column {}: {} {}", shown(fitted.feature.column), shown(number_text(x)),
+           exposure_problem);
+    }
+    return x;
+  }
+  if (slot.kind == Slot::Kind::lateness) {
+    x = std::min(x, followed_range(fitted).second);
+    return std::isnan(x) ? 0 : (x - known_time(fitted, x)) / (fitted.maximum - fitted.minimum);
+  }
+  x = known_time(fitted, fitted.period ? std::min(x, followed_range(fitted).second) : x);
   return slot.kind == Slot::Kind::number ? scaled(fitted, x) : bins_passed(fitted, x);
 }
 
@@ -275,9 +306,18 @@ std::vector<std::int64_t> Encoder::categories(const Feature& feature, const Look
 void Encoder::add_slots(std::size_t index) {
   const FittedFeature& fitted = features_[index];
   const Feature& feature = fitted.feature;
-  if (feature.kind == Kind::numeric) {
+  if (fitted.is_exposure) {
+    slots_.push_back({.kind = Slot::Kind::exposure, .width = 0, .feature = index});
+  } else if (feature.kind == Kind::free_text) {
+    for (std::int64_t score = 0; score < fitted.text->scores; ++score) {
+      slots_.push_back({.feature = index, .score = score});
+    }
+  } else if (feature.kind == Kind::numeric) {
     if (fitted.scale > 0) {
       slots_.push_back({.feature = index});
+    }
+    if (fitted.period) {
+      slots_.push_back({.kind = Slot::Kind::lateness, .width = 0, .feature = index});
     }
     if (fitted.has_other) {
       slots_.push_back({.kind = Slot::Kind::category, .feature = index, .is_missing_flag = true});
@@ -301,6 +341,9 @@ void Encoder::add_slots(std::size_t index) {
 
 std::vector<float> Encoder::encode_slot(const Table& table, const Slot& slot) const {
   const FittedFeature& fitted = features_[slot.feature];
+  if (slot.kind == Slot::Kind::exposure) {
+    require_exposures(table, fitted.feature.column);
+  }
   if (holds_number(slot)) {
     return map_numbers<float>(table, fitted.feature.column,
                               [&](double x) { return slot_value(slot, fitted, x); });
@@ -311,6 +354,32 @@ std::vector<float> Encoder::encode_slot(const Table& table, const Slot& slot) co
   return result;
 }
 
+void Encoder::encode_text(const Table& table, std::size_t first_slot, Scoring scoring,
+                          EncodedRows& encoded) const {
+  const FittedFeature& fitted = features_[slots_[first_slot].feature];
+  const Column column = as_categorical(table, fitted.feature.column);
+  std::vector<const float*> scored(column.categories().size());
+  for (std::int64_t row = 0; row < encoded.rows; ++row) {
+    float* const values = &encoded.values[row * encoded.slots + first_slot];
+    if (const std::int32_t code = column.codes()[row]; code >= 0 && scored[code] != nullptr) {
+      std::copy_n(scored[code], fitted.text->scores, values);
+    } else if (code >= 0) {
+      fitted.text->score(column.categories()[code], scoring, values);
+      scored[code] = values;
+    }
+  }
+}
+
+void Encoder::set_time(const Slot& lateness, double time, float* values) const {
+  for (const Slot& slot : slots_) {
+    const FittedFeature& fitted = features_[slot.feature];
+    if (fitted.period && column_of(slot.feature) == column_of(lateness.feature)) {
+      *values = static_cast<float>(slot_value(slot, fitted, time));
+    }
+    ++values;
+  }
+}
+
 void Encoder::encode(std::span<Cell> row, std::span<double> clocks, float* values) const {
   for (std::size_t c = 0; c < columns_.size(); ++c) {
     clocks[c] = read_cell(columns_[c].reader, row[c]);
@@ -318,6 +387,15 @@ void Encoder::encode(std::span<Cell> row, std::span<double> clocks, float* value
   for (const Slot& slot : slots_) {
     const FittedFeature& fitted = features_[slot.feature];
     const Lookup& lookup = lookups_[slot.feature];
+    if (fitted.text) {
+      if (const Cell& cell = row[lookup.column]; slot.score == 0) {
+        Digits room;
+        fitted.text->score(cell.text().empty() ? number_text(cell.number(), room) : cell.text(),
+                           Scoring::of_new_rows, values);
+      }
+      ++values;
+      continue;
+    }
     *values++ = holds_number(slot)
                     ? static_cast<float>(slot_value(
                           slot, fitted, number_in(row[lookup.column], fitted.feature.column)))
@@ -334,11 +412,17 @@ Table Encoder::inputs(const Table& table) const {
   return TableAccess::make_table(std::move(columns), table.rows(), TableAccess::origin(table));
 }
 
-EncodedRows Encoder::encode(const Table& table) const {
+EncodedRows Encoder::encode(const Table& table, Scoring scoring) const {
   const Table read = inputs(table);
   EncodedRows encoded{.rows = table.rows(), .slots = std::ssize(slots_)};
   encoded.values.resize(encoded.rows * encoded.slots);
   for (std::int64_t s = 0; s < encoded.slots; ++s) {
+    if (features_[slots_[s].feature].text) {
+      if (slots_[s].score == 0) {
+        encode_text(read, s, scoring, encoded);
+      }
+      continue;
+    }
     const std::vector<float> column = encode_slot(read, slots_[s]);
     for (std::int64_t row = 0; row < encoded.rows; ++row) {
       encoded.values[row * encoded.slots + s] = column[row];
@@ -353,8 +437,8 @@ bool Encoder::could_give(const EncodedRows& encoded) const {
     const double value = encoded.values[index];
     const double lowest = slot.kind == Slot::Kind::category ? -1 : 0;
     const auto highest = static_cast<double>(slot.width - (slot.kind == Slot::Kind::bins ? 0 : 1));
-    if (!std::isfinite(value) ||
-        (slot.kind != Slot::Kind::number && (value < lowest || value > highest))) {
+    if (!std::isfinite(value) || (slot.kind != Slot::Kind::number && slot.is_input() &&
+                                  (value < lowest || value > highest))) {
       return false;
     }
   }
@@ -381,9 +465,9 @@ void Encoder::expand(const EncodedRows& encoded, std::span<const std::int64_t> r
       } else if (slot.kind == Slot::Kind::category) {
         out[std::max<std::int64_t>(whole, 0)] = whole < 0 ? 0 : 1;
         out += slot.width;
-      } else if (slot.kind == Slot::Kind::embedded) {
+      } else if (slot.kind == Slot::Kind::embedded && !ids.empty()) {
         (*next_ids++)[i] = whole;
-      } else if (with_bins) {
+      } else if (with_bins && slot.kind == Slot::Kind::bins) {
         const std::int64_t bin = std::min(whole, slot.width - 1);
         const float* pattern = slot.patterns.data() + bin * slot.width;
         std::memcpy(bins, pattern, slot.width * sizeof(float));

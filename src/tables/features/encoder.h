@@ -39,7 +39,9 @@ struct Slot {
     number,    ///< Scaled but not yet clipped.
     category,  ///< Which of `width` inputs is 1, or -1 for none.
     embedded,  ///< The same, as a row of an embedding.
-    bins       ///< How many of `width` bins have been passed, with a fraction.
+    bins,      ///< How many of `width` bins have been passed, with a fraction.
+    exposure,  ///< As it is. This and the next stand for no input, and have no width.
+    lateness   ///< By how much a time was moved back, in the widths of its training range.
   };
 
   Kind kind = Kind::number;
@@ -48,8 +50,11 @@ struct Slot {
   std::size_t feature = 0;
   bool is_missing_flag = false;
   std::int64_t other = -1;  ///< The category of a missing number or an unlisted text.
+  std::int64_t score = 0;   ///< Which of a free text's.
   /// For bins: row k holds the centred inputs of a number at the left edge of bin k.
   std::vector<float> patterns{};
+
+  [[nodiscard]] bool is_input() const { return kind <= Kind::bins; }
 };
 
 /// A table as its slots, row by row: a few numbers where a network's input has hundreds.
@@ -61,7 +66,7 @@ struct EncodedRows {
   [[nodiscard]] const float* row(std::int64_t index) const { return values.data() + index * slots; }
 };
 
-/// Turns tables into inputs with fitted features. It never changes, so threads may share it.
+/// Turns tables into inputs with fitted features. Threads may share it.
 class Encoder {
  public:
   /// `formats` says how training read the columns. Others are plain numbers or text.
@@ -71,7 +76,7 @@ class Encoder {
   [[nodiscard]] const std::vector<FittedFeature>& features() const { return features_; }
   /// In the order in which the features name them.
   [[nodiscard]] const std::vector<InputColumn>& columns() const { return columns_; }
-  /// In the order of the inputs. Bins come last, so that a network may go without them.
+  /// In the order of the inputs. Bins are the last of those, so that a network may go without them.
   [[nodiscard]] const std::vector<Slot>& slots() const { return slots_; }
   /// The number of inputs that `expand` writes for a row. It is at least 1.
   [[nodiscard]] std::int64_t width(bool with_bins) const { return with_bins ? width_ : unbinned_; }
@@ -88,13 +93,21 @@ class Encoder {
   /// The table's `columns()`, as training read them. Throws Error for a column that is absent or a
   /// cell that is not the number it should be, and so does `encode`.
   [[nodiscard]] Table inputs(const Table& table) const;
-  [[nodiscard]] EncodedRows encode(const Table& table) const;
+  [[nodiscard]] EncodedRows encode(const Table& table,
+                                   Scoring scoring = Scoring::of_new_rows) const;
   /// The same for one row, with a cell for each of `columns()`. It does not allocate, but
   /// works in `row` and in `clocks`, which is as long.
   void encode(std::span<Cell> row, std::span<double> clocks, float* values) const;
+  /// Has the `values` of one row stand for another time, for the column of a lateness slot.
+  void set_time(const Slot& lateness, double time, float* values) const;
+  /// Gives a free text's feature its weights.
+  void adopt(std::size_t feature, std::shared_ptr<const TextModel> text) {
+    features_[feature].text = std::move(text);
+  }
   /// Whether each value is one that its slot can have.
   [[nodiscard]] bool could_give(const EncodedRows& encoded) const;
-  /// Writes `rows` as [rows, width] `inputs`, and each embedded slot's row numbers to its `ids`.
+  /// Writes `rows` as [rows, width] `inputs`, and each embedded slot's row numbers to its `ids`, if
+  /// there are any.
   void expand(const EncodedRows& encoded, std::span<const std::int64_t> rows, bool with_bins,
               float* inputs, std::span<std::int64_t* const> ids) const;
 
@@ -114,6 +127,8 @@ class Encoder {
   void add_columns(const Dictionary& names, const std::vector<ColumnFormat>& formats);
   void add_slots(std::size_t index);
   [[nodiscard]] std::vector<float> encode_slot(const Table& table, const Slot& slot) const;
+  void encode_text(const Table& table, std::size_t first_slot, Scoring scoring,
+                   EncodedRows& encoded) const;
   /// These give -1 for a missing number or an unlisted text.
   [[nodiscard]] static std::int64_t category(const Feature& feature, const Lookup& lookup,
                                              std::string_view text);

@@ -1,7 +1,6 @@
 #include "tables/features/feature_choice.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <map>
 #include <set>
@@ -10,12 +9,16 @@
 #include "tables/cells/cells.h"
 #include "tables/cells/dates.h"
 #include "tables/cells/unicode.h"
+#include "tables/features/column_roles.h"
 #include "tables/features/feature_fit.h"
 
 namespace tensorlite::detail {
 namespace {
 
 using Period = Feature::Period;
+
+constexpr std::int64_t one_hot_limit = 64;
+constexpr std::int64_t embedding_width = 16;
 
 bool has_three_values(std::span<const double> numbers) {
   std::vector<double> seen;
@@ -27,79 +30,12 @@ bool has_three_values(std::span<const double> numbers) {
   });
 }
 
-/// In lower case: "customerID" and "customer_id" both give "customer" and "id".
-std::vector<std::string> words_of(std::string_view name) {
-  const auto is_upper = [](char c) { return c >= 'A' && c <= 'Z'; };
-  const auto is_lower = [](char c) { return c >= 'a' && c <= 'z'; };
-  std::vector<std::string> words;
-  char last = ' ';
-  for (const char c : name) {
-    if (is_upper(c) || is_lower(c)) {
-      if (!is_upper(last) && (!is_lower(last) || is_upper(c))) {
-        words.emplace_back();
-      }
-      words.back() += lowercase({&c, 1});
-    }
-    last = c;
-  }
-  return words;
-}
-
-template <std::size_t Count>
-bool is_among(std::string_view word, const std::array<std::string_view, Count>& words) {
-  return std::ranges::find(words, word) != words.end();
-}
-
-/// "id", "customer_id" and "customerid", but not "paid".
-bool says_identifier(const std::vector<std::string>& words) {
-  constexpr std::array<std::string_view, 11> labels = {
-      "id", "key", "uid", "uuid", "no", "nr", "index", "idx", "row", "serial", "unnamed"};
-  constexpr std::array<std::string_view, 10> other_words = {"aid", "acid", "bid", "grid", "lid",
-                                                            "mid", "pid",  "uid", "oid",  "vid"};
-  const std::string& last = words.back();
-  return is_among(last, labels) || words.front() == "id" ||
-         (last.size() > 4 && last.ends_with("id") &&
-          std::ranges::none_of(other_words, [&](auto end) { return last.ends_with(end); }));
-}
-
-/// Whole numbers that hardly repeat and are named as identifiers are, or that number the rows.
-bool is_identifier(const Column& column, const Survey& survey) {
-  constexpr std::array<std::string_view, 5> hints = {"number", "num", "code", "sku", "ref"};
-  constexpr std::array<std::string_view, 14> measures = {
-      "time", "timestamp", "step",   "year", "month", "week",   "day",
-      "hour", "minute",    "second", "age",  "epoch", "period", "date"};
-  if (column.size() < 20 ||
-      !std::ranges::all_of(column.numbers(), [](double x) { return x == std::floor(x); })) {
-    return false;
-  }
-  const Survey::Range& range = survey.range(column.name());
-  const auto rows = static_cast<double>(survey.rows());
-  if (range.maximum - range.minimum + 1 < 0.9 * rows) {
-    return false;
-  }
-  std::vector<double> sorted(column.numbers().begin(), column.numbers().end());
-  std::ranges::sort(sorted);
-  const std::int64_t repeats = sorted.end() - std::unique(sorted.begin(), sorted.end());
-  const std::vector<std::string> words = words_of(column.name());
-  if (!words.empty() && says_identifier(words)) {
-    return repeats * 10 <= column.size();
-  }
-  // pandas writes its index as a first column without a name.
-  const bool is_index =
-      column.name() == numbered_column(0) && !survey.sample().has_column(numbered_column(1));
-  if (is_index || (!words.empty() && is_among(words.back(), hints))) {
-    return repeats == 0;
-  }
-  const bool is_measure =
-      column.name().size() == 1 ||
-      std::ranges::any_of(words, [&](const std::string& word) { return is_among(word, measures); });
-  // Some of the numbers went with the rows that are held out.
-  return !is_measure && repeats == 0 && range.maximum - range.minimum < 2 * rows;
+bool lists(const std::vector<std::string>& names, const std::string& name) {
+  return std::ranges::find(names, name) != names.end();
 }
 
 /// Few categories get an input each. Of many, the rare ones share one and the rest are embedded.
 std::optional<Feature> infer_categories(const std::string& name, const Survey& survey, bool kept) {
-  constexpr std::int64_t one_hot_limit = 64;
   const Survey::Counts& counts = survey.counts(name);
   const std::int64_t distinct = counts.texts.size() - (counts.texts.find("") < 0 ? 0 : 1);
   const bool few = !counts.lacks_rare_ones && distinct <= one_hot_limit &&
@@ -108,7 +44,7 @@ std::optional<Feature> infer_categories(const std::string& name, const Survey& s
   if (values.empty()) {
     return std::nullopt;
   }
-  const std::int64_t width = std::ssize(values) > one_hot_limit + 1 ? 16 : 0;
+  const std::int64_t width = std::ssize(values) > one_hot_limit + 1 ? embedding_width : 0;
   return feature::embedding(feature::vocabulary(name, std::move(values)), width);
 }
 
@@ -138,25 +74,40 @@ void add_periods(const Column& column, const Survey& survey, std::vector<Feature
   }
 }
 
+Feature infer_ids(const Column& column) {
+  const bool are_many = std::ssize(common_numbers(column.numbers())) > one_hot_limit;
+  return feature::embedding(feature::ids(column.name()), are_many ? embedding_width : 0);
+}
+
 }  // namespace
 
-Survey::Wanted columns_to_infer_from(const Table& table, const std::vector<std::string>& excluded) {
+Survey::Wanted columns_to_infer_from(const Table& table, const std::vector<std::string>& excluded,
+                                     const DNNOptions& options, bool finds_text) {
   const std::set<std::string> left_out(excluded.begin(), excluded.end());
   Survey::Wanted wanted;
   for (const Column& column : table.columns()) {
-    if (!left_out.contains(column.name())) {
-      (column.kind() == ColumnKind::categorical ? wanted.texts : wanted.numbers)
-          .push_back(column.name());
+    const std::string& name = column.name();
+    if (left_out.contains(name)) {
+      continue;
+    }
+    if (lists(options.categorical, name)) {
+      wanted.texts.push_back(name);
+    } else if (lists(options.text, name) || (finds_text && is_free_text(column))) {
+      wanted.free_texts.push_back(name);
+    } else {
+      (column.kind() == ColumnKind::categorical ? wanted.texts : wanted.numbers).push_back(name);
     }
   }
   return wanted;
 }
 
 std::vector<Feature> infer_features(const Survey& survey, const Survey::Wanted& wanted,
-                                    const std::vector<std::string>& kept,
+                                    const DNNOptions& options, const Signal* signal,
                                     const WarningCallback& warn) {
   std::set<std::string> names(wanted.numbers.begin(), wanted.numbers.end());
+  const std::set<std::string> categories(wanted.texts.begin(), wanted.texts.end());
   names.insert(wanted.texts.begin(), wanted.texts.end());
+  names.insert(wanted.free_texts.begin(), wanted.free_texts.end());
   std::vector<Feature> features;
   std::vector<std::string> binned;
   for (const Column& column : survey.sample().columns()) {
@@ -164,11 +115,13 @@ std::vector<Feature> infer_features(const Survey& survey, const Survey::Wanted& 
     if (!names.contains(name)) {
       continue;
     }
-    const bool is_kept = std::ranges::find(kept, name) != kept.end();
+    const bool is_kept = lists(options.keep, name);
     const std::size_t before = features.size();
-    if (column.kind() == ColumnKind::categorical) {
-      if (std::optional<Feature> categories = infer_categories(name, survey, is_kept)) {
-        features.push_back(std::move(*categories));
+    if (lists(wanted.free_texts, name)) {
+      features.push_back(feature::free_text(name));
+    } else if (categories.contains(name)) {
+      if (std::optional<Feature> feature = infer_categories(name, survey, is_kept)) {
+        features.push_back(std::move(*feature));
       }
     } else if (column.kind() != ColumnKind::numeric || is_kept || names.size() == 1 ||
                !is_identifier(column, survey)) {
@@ -179,6 +132,9 @@ std::vector<Feature> infer_features(const Survey& survey, const Survey::Wanted& 
       }
       if (column.kind() == ColumnKind::date) {
         add_periods(column, survey, features);
+      } else if (column.kind() == ColumnKind::numeric && signal != nullptr &&
+                 has_ids(column, *signal)) {
+        features.push_back(infer_ids(column));
       }
     }
     if (features.size() == before && warn) {

@@ -158,7 +158,7 @@ void fit_calendar(const std::vector<double>& clocks, Feature& feature) {
 
 class Fitter {
  public:
-  explicit Fitter(const Survey& survey) : survey_(survey) {}
+  Fitter(const Survey& survey, const Signal& signal) : survey_(survey), signal_(signal) {}
 
   FittedFeature fit(const Feature& feature) {
     FittedFeature fitted{.feature = feature};
@@ -173,6 +173,13 @@ class Fitter {
       fitted.scale = counts.texts.size() > 1 || counts.lacks_rare_ones ? 1 : 0;
     } else if (feature.kind == Kind::calendar) {
       fit_calendar(clocks(feature.column), fitted.feature);
+    } else if (feature.kind == Kind::ids) {
+      fitted.feature.boundaries =
+          common_numbers(as_input(survey_.sample(), feature.column).numbers());
+      fitted.has_other = true;
+    } else if (feature.kind == Kind::free_text) {
+      fitted.text = std::make_shared<const TextModel>(
+          fit_text_model(as_categorical(survey_.sample(), feature.column), signal_));
     } else {
       fit_number(survey_, sorted(feature.column), fitted);
     }
@@ -197,6 +204,7 @@ class Fitter {
   }
 
   const Survey& survey_;
+  const Signal& signal_;
   std::map<std::string, std::vector<double>> samples_;  // Most columns have two features.
 };
 
@@ -209,7 +217,10 @@ bool varied(const FittedFeature& fitted) {
       return fitted.feature.vocabulary.size() > 1 || fitted.has_other;
     case Kind::calendar:
       return fitted.feature.boundaries.size() > 1;
+    case Kind::ids:
+      return !fitted.feature.boundaries.empty();
     case Kind::crossed:
+    case Kind::free_text:
       return true;
     default:
       return fitted.scale > 0;
@@ -217,7 +228,7 @@ bool varied(const FittedFeature& fitted) {
 }
 
 bool is_categorical(const Feature& feature) {
-  return feature.kind != Kind::numeric && feature.kind != Kind::piecewise_linear;
+  return !is_scaled(feature) && feature.kind != Kind::free_text;
 }
 
 void check_crossed(const Feature& feature) {
@@ -259,7 +270,8 @@ void check_feature(const Feature& feature) {
     fail("{} cannot be embedded at width {}. Embed categories only, at a width from 1 to 4096.",
          name, feature.embedding_width);
   }
-  const std::int64_t categories = std::max<std::int64_t>(feature.buckets, values.size());
+  const std::int64_t categories = std::max<std::int64_t>(
+      {feature.buckets, values.size(), feature.kind == Kind::ids ? std::ssize(edges) : 0});
   if (feature.embedding_width == 0 && categories > most_one_hot) {
     fail("{} has {} categories, too many for an input each. Wrap it in feature::embedding.", name,
          categories);
@@ -294,19 +306,37 @@ std::vector<std::string> common_categories(const Survey::Counts& counts, std::in
   return values;
 }
 
+std::vector<double> common_numbers(std::span<const double> numbers) {
+  constexpr std::size_t least_rows = 3;
+  std::vector<double> sorted;
+  std::ranges::copy_if(numbers, std::back_inserter(sorted),
+                       [](double x) { return std::isfinite(x); });
+  std::ranges::sort(sorted);
+  std::vector<double> common;
+  for (std::size_t i = 0; i + least_rows <= sorted.size(); ++i) {
+    if (sorted[i] == sorted[i + least_rows - 1] && (common.empty() || common.back() != sorted[i])) {
+      common.push_back(sorted[i]);
+    }
+  }
+  return common;
+}
+
 Survey::Wanted columns_to_fit(const std::vector<Feature>& features) {
   Survey::Wanted wanted;
   for (const Feature& feature : features) {
     each_leaf(feature, [&](const Feature& leaf) {
-      (reads_text(leaf) ? wanted.texts : wanted.numbers).push_back(leaf.column);
+      (leaf.kind == Kind::free_text ? wanted.free_texts
+       : reads_text(leaf)           ? wanted.texts
+                                    : wanted.numbers)
+          .push_back(leaf.column);
     });
   }
   return wanted;
 }
 
-std::vector<FittedFeature> fit_features(const Survey& survey,
+std::vector<FittedFeature> fit_features(const Survey& survey, const Signal& signal,
                                         const std::vector<Feature>& features) {
-  Fitter fitter(survey);
+  Fitter fitter(survey, signal);
   std::vector<FittedFeature> result;
   for (const Feature& feature : features) {
     FittedFeature fitted = fitter.fit(feature);

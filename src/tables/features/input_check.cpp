@@ -30,7 +30,7 @@ InputCheck::InputCheck(const Encoder& encoder)
   for (std::size_t index = 0; index < encoder.features().size(); ++index) {
     const FittedFeature& fitted = encoder.features()[index];
     const Feature& feature = fitted.feature;
-    if (feature.kind == Feature::Kind::numeric || feature.kind == Feature::Kind::piecewise_linear) {
+    if (is_scaled(feature)) {
       ColumnFacts& facts = columns_[encoder.column_of(index)];
       facts.range = &fitted;
       facts.had_gaps = fitted.has_other;

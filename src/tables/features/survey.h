@@ -29,6 +29,7 @@ class Survey {
   struct Wanted {
     std::vector<std::string> numbers{};
     std::vector<std::string> texts{};
+    std::vector<std::string> free_texts{};  ///< Of which only the sample is read.
   };
 
   /// Reads `parts` once. Beyond `most_texts` distinct texts in all, it forgets the rarest.

@@ -52,11 +52,12 @@ std::string loss_section(const ModelSummary& model, const TrainResult& result) {
       chart.line(curve.second, index);
     }
   }
-  std::string caption = model.task == Task::classification
-                            ? "Cross-entropy."
-                            : "Squared error of the standardised target.";
+  std::string caption = model.task == Task::classification ? "Cross-entropy."
+                        : model.loss == "mse"
+                            ? "Squared error of the standardised target."
+                            : "The " + model.loss + " loss of the standardised target.";
   if (series[0].size() > 1) {
-    caption += text(" The run trained {} networks, one after another.", series[0].size());
+    caption += " The second curve is of the last fit, on all the rows.";
   }
   if (result.validation_losses.empty()) {
     return section("Loss", legend({"training"}) + chart.figure(caption));

@@ -24,6 +24,9 @@ std::vector<Score> listed(const RegressionScores& scores) {
   if (scores.pinball) {
     list.insert(list.begin(), {"pinball loss", *scores.pinball});
   }
+  if (scores.deviance) {
+    list.insert(list.begin(), {"deviance", *scores.deviance});
+  }
   return list;
 }
 

@@ -1,7 +1,7 @@
 #include <tensorlite/train/step_report.h>
 
 #include "core/fail.h"
-#include "strategy/peers.h"
+#include "io/hash.h"
 
 namespace tensorlite {
 

@@ -154,7 +154,7 @@ TEST_F(Choice, IsTheDefaultOfAnEstimatorWhichKeepsItWhenResumed) {
 
 TEST_F(Choice, GoesOnWithTheGpusThatAreLeft) {
   Trainer trainer = make_trainer();
-  detail::keep_choice(trainer, {{detail::choice_name, full({}, 8, int64)}});
+  trainer.keep_hardware(8);
   EXPECT_EQ(trainer.report().devices, gpu_replicas(4));
   EXPECT_THAT(trainer.report().choice,
               AllOf(HasSubstr("began on 8 GPUs"), Not(HasSubstr("keeps"))));

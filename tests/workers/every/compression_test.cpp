@@ -62,10 +62,8 @@ TEST_P(Compression, ResumesToTheSameBitsFromAStateThatOnlyTheChiefAskedFor) {
   const StateDict expected = unbroken.state_dict();
 
   Trainer resumed = trainer_of(100, workers(GetParam()));
-  StateDict sent = detail::Peers::of(workers())
-                       .from_chief("testing", [&] { return Checkpoint{saved}; })
-                       .value()
-                       .tensors;
+  StateDict sent =
+      Peers::of(workers()).from_chief("testing", [&] { return Checkpoint{saved}; }).value().tensors;
   resumed.load_state_dict(sent);
   EXPECT_THAT(resumed.state_dict(), IsExactly(sent));
   train(resumed, 3);

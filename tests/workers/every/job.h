@@ -5,7 +5,7 @@
 
 #include <tensorlite/tensorlite.h>
 
-#include "strategy/peers.h"
+#include "strategy/facts.h"
 #include "support/matchers.h"
 #include "support/replicas.h"
 

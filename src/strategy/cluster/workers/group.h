@@ -1,13 +1,14 @@
 #pragma once
 
 #include <sys/types.h>
+#include <tensorlite/strategy/peers.h>
 
 #include <map>
 #include <memory>
 
 #include "strategy/cluster/courier.h"
 #include "strategy/cluster/workers/channel.h"
-#include "strategy/peers.h"
+#include "strategy/facts.h"
 
 namespace tensorlite::detail {
 

@@ -8,7 +8,7 @@
 
 #include "core/fail.h"
 #include "io/utf8.h"
-#include "strategy/peers.h"
+#include "strategy/facts.h"
 
 namespace tensorlite::detail {
 namespace {

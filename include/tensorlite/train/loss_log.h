@@ -3,13 +3,15 @@
 #include <tensorlite/io/event_writer.h>
 #include <tensorlite/train/step_report.h>
 
+#include <chrono>
+#include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
-#include "core/clock.h"
-
-namespace tensorlite::detail {
+namespace tensorlite {
 
 /// A run's losses, thinned out as it gets longer, and written for TensorBoard as they come.
 class LossLog {
@@ -32,6 +34,8 @@ class LossLog {
   [[nodiscard]] const std::vector<LossPoint>& validation() const { return validation_; }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   void write(std::string_view tag, double value, std::int64_t step);
 
   std::vector<LossPoint> training_;
@@ -47,7 +51,4 @@ class LossLog {
   std::int64_t examples_before_ = 0;
 };
 
-/// About half as many points: the means of neighbours from the same network.
-[[nodiscard]] std::vector<LossPoint> halved(const std::vector<LossPoint>& points);
-
-}  // namespace tensorlite::detail
+}  // namespace tensorlite

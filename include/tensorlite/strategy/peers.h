@@ -5,20 +5,24 @@
 #include <tensorlite/io/checkpoint.h>
 #include <tensorlite/strategy/strategy.h>
 
+#include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace tensorlite::detail {
+namespace tensorlite {
 
-/// A fixed set of workers that run the same program. `purpose` completes "worker 1 is ...", for the
-/// Error that they all get if they are not at the same point of it.
+/// The fixed set of workers of a multi-worker job, which all run the same program and make the same
+/// calls here. Under any other strategy a process is its only peer.
+///
+/// `purpose` completes "worker 1 is ...", for the Error that they all get if they are not at the
+/// same point of the program.
 class Peers {
  public:
-  /// The strategy's, or those of a process that works alone.
+  /// It may wait for the others to start.
   [[nodiscard]] static Peers& of(const Strategy& strategy);
 
   [[nodiscard]] virtual int index() const = 0;
@@ -48,12 +52,18 @@ class Peers {
   ~Peers() = default;
 };
 
-/// The first line in which two workers' facts, as Peers::require_same takes them, differ.
-[[nodiscard]] std::string first_difference(std::string_view chiefs, std::string_view others,
-                                           int worker);
+/// Says what a worker must share with the chief, as Peers::require_same takes it, to be let in: to
+/// a job that has yet to meet or, with parameter servers, to the trainers that start from now on.
+/// A worker that differs is then refused alone, and the job goes on.
+void introduce_run(const Strategy& strategy, std::string_view facts);
 
-/// A hash of a tensor's dtype, shape and values, going on from `seed`.
-[[nodiscard]] std::uint64_t hash_of(const Tensor& tensor, std::uint64_t seed);
-[[nodiscard]] std::uint64_t hash_of(std::span<const std::byte> bytes, std::uint64_t seed);
+/// For workers with parameter servers, whose weights differ a little but who must decide alike: the
+/// `values` of the first that came to this point of the program. For any other, its own.
+[[nodiscard]] std::vector<double> agreed_values(const Strategy& strategy,
+                                                std::vector<double> values);
 
-}  // namespace tensorlite::detail
+/// Whether `tensorlite launch` has restarted this process, and `checkpoint` was written since the
+/// job began. A run then resumes from it without being asked; an earlier job's file does not count.
+[[nodiscard]] bool is_restarted_with(const std::filesystem::path& checkpoint);
+
+}  // namespace tensorlite
