@@ -29,12 +29,13 @@ def write_table(path: Path, rows: int, columns: int, categories: int) -> None:
         file.write(",".join(f"x{column}" for column in range(columns)) + ",shop,y\n")
         for _ in range(rows // len(lines)):
             file.write(block)
+        file.writelines(lines[: rows % len(lines)])
 
 
 def train(path: Path) -> tuple[float, float, float]:
-    """The seconds and peak megabytes of one epoch, reading and scoring included, and its RMSE."""
+    """The seconds and peak megabytes of a default run on one thread that saves, and its RMSE."""
     start = time.perf_counter()
-    flags = ["--target", "y", "--epochs", "1", "--json"]
+    flags = ["--target", "y", "--threads", "1", "--model-dir", f"{path}.model", "--json"]
     # A child of this process would count this process's memory too.
     command = ["time", "-f", "%M", str(COMMAND), "train", str(path), *flags]
     done = subprocess.run(command, check=True, capture_output=True, text=True)
@@ -45,9 +46,11 @@ def train(path: Path) -> tuple[float, float, float]:
 def measure_growth(folder: Path) -> None:
     small, large = folder / "small.csv", folder / "large.csv"
     for name, sizes in {
-        "rows": [(200_000, 10, 10), (2_000_000, 10, 10)],
+        "rows, from 500": [(500, 10, 10), (5000, 10, 10)],
+        "rows, from 5,000": [(5000, 10, 10), (50_000, 10, 10)],
+        "rows, from 50,000": [(50_000, 10, 10), (500_000, 10, 10)],
         "columns": [(5000, 200, 10), (5000, 2000, 10)],
-        "categories": [(200_000, 10, 4000), (200_000, 10, 40_000)],
+        "categories": [(50_000, 10, 1000), (50_000, 10, 10_000)],
     }.items():
         write_table(small, *sizes[0])
         write_table(large, *sizes[1])
