@@ -149,7 +149,8 @@ void print_scores(const Json& scores) {
     }
     std::cout << '\n';
   }
-  if (scores.contains("positive_class")) {
+  if (scores.contains("positive_class") &&
+      listed(scores["metrics"]).find("recall") != std::string::npos) {
     std::cout << "  Precision and recall are of '"
               << printable(scores["positive_class"].get<std::string>()) << "'.\n";
   }

@@ -24,7 +24,7 @@ std::optional<Table> pictured_rows(const Problem& problem, const Arguments& argu
 }
 
 TrainResult train_with_progress(Estimator& model, const TableStream& table, TrainOptions options,
-                                Pictures& pictures) {
+                                Pictures& pictures, const std::string& saved_in = {}) {
   ProgressDisplay display(options.strategy.is_chief());
   options.on_progress = [&](const TrainProgress& progress) {
     pictures.after_step(progress);
@@ -38,7 +38,9 @@ TrainResult train_with_progress(Estimator& model, const TableStream& table, Trai
   }
   if (result.stopped) {
     throw Error("interrupted at step " + std::to_string(result.steps) +
-                (options.model_dir.empty()
+                (!saved_in.empty() ? " of a fold. The model in " + saved_in +
+                                         " is finished; only its scores are lost."
+                 : options.model_dir.empty()
                      ? ". Nothing was kept, since there is no --model-dir."
                      : ". The checkpoint is saved; repeat the command with --resume to go on."));
   }
@@ -98,21 +100,26 @@ void print_summary(const Json& report, const StepReport& speed, const Arguments&
 /// A model, with the rows that it was trained on and those that it is to be scored on.
 template <class Model>
 struct Trial {
-  Trial(const Problem& whole, Pictures& pictures) : problem(whole), model(whole.make<Model>()) {
-    result = train_with_progress(model, problem.train, problem.training, pictures);
+  /// `saved_in` has the model whose fold this is, if that has been saved.
+  Trial(const Problem& whole, Pictures& pictures, const std::string& saved_in = {})
+      : problem(whole), model(whole.make<Model>()) {
+    result = train_with_progress(model, problem.train, problem.training, pictures, saved_in);
     model = model.before_test_rows();
     problem.hold_out(result.split);
   }
 
-  [[nodiscard]] Json scores(bool with_importance) const {
+  [[nodiscard]] Json scores(bool with_importance, const std::string& label) const {
     const Strategy& strategy = problem.training.strategy;
     // A parameter server's workers may be gone by now, so there the chief scores alone.
     const bool is_shared = strategy.name() == "multi-worker";
     if (!problem.test || !(is_shared || strategy.is_chief())) {
       return {{"rows", 0}, {"metrics", nullptr}, {"errors", nullptr}, {"baselines", nullptr}};
     }
+    const auto labelled = [&](const std::string& warning) {
+      problem.training.on_warning(label + warning);
+    };
     return score(model, *problem.test,
-                 {problem.training.on_warning, is_shared ? std::optional(strategy) : std::nullopt},
+                 {labelled, is_shared ? std::optional(strategy) : std::nullopt},
                  with_importance && strategy.is_chief());
   }
 
@@ -159,10 +166,12 @@ void train_and_test(const Arguments& arguments, Problem whole, const char* task)
     of_all_rows = Trial<Model>(kept, pictures).result;
     problems[0].training.tensorboard.clear();
   }
-  const Trial<Model> trial(problems[0], pictures);
-  std::vector<Json> all_scores{trial.scores(arguments.importance)};
+  const Trial<Model> trial(problems[0], pictures, of_all_rows ? arguments.model_dir : "");
+  std::vector<Json> all_scores{
+      trial.scores(arguments.importance, arguments.folds > 0 ? "Fold 1: " : "")};
   for (std::size_t fold = 1; fold < problems.size(); ++fold) {
-    all_scores.push_back(Trial<Model>(problems[fold], pictures).scores(false));
+    all_scores.push_back(Trial<Model>(problems[fold], pictures, arguments.model_dir)
+                             .scores(false, "Fold " + std::to_string(fold + 1) + ": "));
   }
   if (!whole.training.strategy.is_chief()) {
     return;

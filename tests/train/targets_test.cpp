@@ -62,6 +62,16 @@ TEST(Trend, IntervalsWidenAfterTheLastTimeIfTheRowsDrift) {
     return (bounds.upper - bounds.lower).item();
   };
   EXPECT_GT(width_at(610), 1.5 * width_at(599));
+  EXPECT_GT(width_at(900), 1.5 * width_at(610));
+}
+
+TEST(Trend, IntervalsStayNarrowAfterAStraightLineOfDates) {
+  const auto straight = [](int day) { return day / 2.0 + noise(3, day); };
+  DNNRegressor model({.target = "y", .hidden_units = {4}});
+  model.train(days(0, 600, straight, true));
+  const Interval bounds = model.predict_interval(days(599, 2, straight, true));
+  const Tensor widths = bounds.upper - bounds.lower;
+  EXPECT_LT(widths[1].item(), 3 * widths[0].item());
 }
 
 /// A rate that is a product of effects, times the years, with counts drawn by Poisson's law.
@@ -103,6 +113,11 @@ TEST(Counts, ThePredictionIsTheMeanAndInProportionToTheExposure) {
     const Tensor y = model.predict(
         {{"age", Numbers(3, 0)}, {"zone", Texts(3, "city")}, {"years", Numbers{1, 1000, 0}}});
     EXPECT_THAT(y, IsCloseTo(y[0] * tensor(Numbers{1, 1000, 0}), 1e-9));
+    if (loss == RegressionLoss::poisson) {
+      const Interval bounds = model.predict_interval(
+          {{"age", Numbers(3, 0)}, {"zone", Texts(3, "city")}, {"years", Numbers{100, 1000, 0}}});
+      EXPECT_THAT(bounds.upper, IsCloseTo(bounds.upper[0] * tensor(Numbers{1, 10, 0}), 1e-6));
+    }
     const RegressionMetrics metrics = model.evaluate(test);
     EXPECT_LT(metrics.deviance.value_or(9), 0.8 * metrics.constant.deviance.value_or(0));
     EXPECT_GT(metrics.errors.deviance.value_or(0), 0);

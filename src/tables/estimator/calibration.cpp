@@ -103,15 +103,18 @@ double rescale(Spread& spread, std::span<const HeldOutRow> rows, std::vector<dou
 }
 
 /// Takes the term that gains most, for as long as one gains more than chance would give it.
-Spread fit_spread(std::span<const std::int64_t> slots, std::span<const HeldOutRow> rows) {
+Spread fit_spread(const Spread& unit, std::span<const std::int64_t> slots,
+                  std::span<const HeldOutRow> rows) {
   rows = rows.first(std::min<std::size_t>(
       rows.size(), std::max(most_cells / std::ssize(slots), 2 * rows_per_step)));
-  Spread spread{.base = 0};
+  Spread spread = unit;
+  spread.base = 0;
   for (const HeldOutRow& row : rows) {
-    spread.base += row.error / static_cast<double>(rows.size());
+    spread.base +=
+        row.error / unit.at(row.slots, row.prediction) / static_cast<double>(rows.size());
   }
   if (!std::isnormal(spread.base)) {
-    return {};
+    return unit;
   }
   std::vector<Candidate> candidates = candidates_for(slots, rows);
   std::vector<double> ratios(rows.size());
@@ -144,6 +147,10 @@ std::size_t Spread::Term::step(const float* row, double prediction) const {
 
 double Spread::at(const float* row, double prediction) const {
   double product = base;
+  if (exposure >= 0) {
+    const double share = row[exposure] / largest_exposure;
+    product *= std::max(share, std::sqrt(share));
+  }
   for (const Term& term : terms) {
     product *= term.factors[term.step(row, prediction)];
   }
@@ -169,29 +176,36 @@ double Calibration::multiple(double level) const {
 Calibration calibrate(const Encoder& encoder, std::span<const HeldOutRow> rows,
                       const std::string& ignored) {
   std::vector<std::int64_t> slots{Spread::Term::of_prediction};
+  Spread unit;
   for (std::int64_t index = 0; index < std::ssize(encoder.slots()); ++index) {
     const Slot& slot = encoder.slots()[index];
+    const auto value = [index](const HeldOutRow& row) { return row.slots[index]; };
+    if (slot.kind == Slot::Kind::exposure && value(std::ranges::max(rows, {}, value)) > 0) {
+      unit = {.exposure = index, .largest_exposure = value(std::ranges::max(rows, {}, value))};
+    }
     if (slot.kind != Slot::Kind::embedded &&
         (ignored.empty() || encoder.features()[slot.feature].feature.column != ignored)) {
       slots.push_back(index);
     }
   }
-  const std::int64_t count = std::ssize(rows);
-  const Permutation order(count, hash_text("calibration"));
+  const Permutation order(std::ssize(rows), hash_text("calibration"));
   std::vector<HeldOutRow> all;
-  all.reserve(count);
-  for (std::int64_t position = 0; position < count; ++position) {
-    all.push_back(rows[order(position)]);
+  all.reserve(rows.size());
+  for (std::int64_t position = 0; position < std::ssize(rows); ++position) {
+    if (const HeldOutRow& row = rows[order(position)]; unit.at(row.slots, row.prediction) > 0) {
+      all.push_back(row);
+    }
   }
+  const std::int64_t count = std::ssize(all);
   // Each half is scored against a spread that has not seen it.
   const std::array<std::span<const HeldOutRow>, 2> halves{std::span(all).first(count / 2),
                                                           std::span(all).subspan(count / 2)};
-  Calibration result{fit_spread(slots, all), count};
+  Calibration result{fit_spread(unit, slots, all), count};
   std::vector<double> scores;
   scores.reserve(count);
   for (const int half : {0, 1}) {
     const Spread spread =
-        result.spread.terms.empty() ? result.spread : fit_spread(slots, halves[1 - half]);
+        result.spread.terms.empty() ? result.spread : fit_spread(unit, slots, halves[1 - half]);
     for (const HeldOutRow& row : halves[half]) {
       scores.push_back(row.error / spread.at(row.slots, row.prediction));
     }

@@ -26,6 +26,10 @@ struct Spread {
 
   double base = 1;
   std::vector<Term> terms{};
+  /// The slot of an exposure, if there is one. Noise grows with its root, and beyond the largest
+  /// that was held out the error of the rate, which grows with all of it, is taken to lead.
+  std::int64_t exposure = -1;
+  double largest_exposure = 0;
 
   [[nodiscard]] double at(const float* row, double prediction) const;
 };

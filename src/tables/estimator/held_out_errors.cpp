@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "data/shuffle.h"
 #include "tables/estimator/trend.h"
@@ -17,10 +18,10 @@ Examples examples_of(const FittedModel& model, const Table& table) {
 }
 
 /// Rows drawn at random say nothing of how the data moves on. So quick trees predict half of the
-/// newest tenth twice: from the older rows alone, and from those and the other half.
-std::vector<double> drift_of(const TrainingSet& set, const Trend& trend) {
+/// newest tenth twice: from the older rows alone, and from those and the other half. Gives
+/// what the first way adds to the errors of each target, in units of the second way's.
+std::vector<double> drift_by_trees(const TrainingSet& set, const Trend& trend) {
   constexpr std::size_t least_rows = 20;
-  constexpr double widest = 10;
   const Slot& lateness = set.model.encoder.slots()[trend.slot];
   const FittedFeature& fitted = set.model.encoder.features()[lateness.feature];
   const std::vector<double> times = times_of(set, lateness);
@@ -62,9 +63,55 @@ std::vector<double> drift_of(const TrainingSet& set, const Trend& trend) {
       sum += std::abs(errors[i * trend.slopes.size() + output] + trend.slopes[output] * late);
       usual_sum += std::abs(usual_errors[i * trend.slopes.size() + output]);
     }
-    factors.push_back(usual_sum > 0 ? std::clamp(sum / usual_sum, 1.0, widest) : 1);
+    factors.push_back(usual_sum > 0 && sum > usual_sum ? std::sqrt(std::pow(sum / usual_sum, 2) - 1)
+                                                       : 0);
   }
   return factors;
+}
+
+/// The same for a time with seasons, where the model goes by the period before.
+std::vector<double> drift_by_seasons(const TrainingSet& set, const FittedModel& model,
+                                     const Trend& trend, std::span<const double> errors) {
+  const std::vector<double> changes =
+      changes_in_a_period(model, set, model.encoder.slots()[trend.slot]);
+  std::vector<double> factors;
+  for (std::size_t target = 0; target < model.target.scales.size(); ++target) {
+    double sum = 0;
+    double rows = 0;
+    for (std::size_t i = model.target.central(target); i < errors.size(); i += changes.size()) {
+      sum += std::abs(errors[i]);
+      ++rows;
+    }
+    factors.push_back(sum > 0 ? changes[model.target.central(target)] * rows / sum : 0);
+  }
+  return factors;
+}
+
+/// As in a random walk, the `drift` at the lateness `first` grows with the root of the time.
+Spread::Term widening(double drift, double first) {
+  constexpr double widest = 10;
+  constexpr int doublings = 6;
+  Spread::Term term{.edges = {std::numeric_limits<float>::min()}, .factors = {1}};
+  for (int step = 0; step <= doublings; ++step) {
+    const double times = std::exp2(step);
+    term.factors.push_back(std::hypot(1, std::min(drift, widest) * std::sqrt(times)));
+    term.edges.push_back(first * times * std::numbers::sqrt2);
+  }
+  term.edges.pop_back();
+  return term;
+}
+
+std::vector<Spread::Term> drift_of(const TrainingSet& set, const FittedModel& model,
+                                   const Trend& trend, std::span<const double> errors) {
+  constexpr double middle_of_newest = 0.05;
+  const FittedFeature& fitted = model.encoder.features()[model.encoder.slots()[trend.slot].feature];
+  const double period = fitted.period.value_or(0) / (fitted.maximum - fitted.minimum);
+  std::vector<Spread::Term> terms;
+  for (const double drift :
+       period > 0 ? drift_by_seasons(set, model, trend, errors) : drift_by_trees(set, trend)) {
+    terms.push_back(widening(drift, period > 0 ? period : middle_of_newest));
+  }
+  return terms;
 }
 
 }  // namespace
@@ -93,7 +140,7 @@ HeldOutErrors::HeldOutErrors(const Stage& stage, const Blend& blend, const Fitte
   }
   for (const Trend& trend : model.trends) {
     if (time_column_.empty() && !stage.options().validation && drifts_.size() < most_drifts) {
-      drifts_[model.column_of(trend)] = drift_of(set, trend);
+      drifts_[model.column_of(trend)] = drift_of(set, model, trend, blend.outcomes);
     }
   }
 }
@@ -128,8 +175,7 @@ std::vector<Calibration> HeldOutErrors::calibrations(const FittedModel& model) c
     for (const Trend& trend : model.trends) {
       if (const auto found = drifts_.find(model.column_of(trend));
           found != drifts_.end() && !found->second.empty()) {
-        calibration.spread.terms.push_back(
-            {trend.slot, {std::numeric_limits<float>::min()}, {1, found->second[target]}});
+        calibration.spread.terms.emplace_back(found->second[target]).slot = trend.slot;
       }
     }
   }

@@ -28,8 +28,8 @@ class HeldOutErrors {
   std::vector<Rows> parts_;
   /// That rows are split by. The errors are all of its end, so they say nothing of other times.
   std::string time_column_;
-  /// For a column of times, by target: how many times as large the errors are after the last.
-  std::map<std::string, std::vector<double>> drifts_;
+  /// For a column of times, by target: how the errors grow after the last. It has no slot yet.
+  std::map<std::string, std::vector<Spread::Term>> drifts_;
 };
 
 }  // namespace tensorlite::detail

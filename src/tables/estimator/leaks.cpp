@@ -58,7 +58,7 @@ class Distances {
 }  // namespace
 
 void warn_of_leaks(const FittedModel& model, const LearningRows& rows,
-                   const WarningCallback& warn) {
+                   const std::string& time_column, const WarningCallback& warn) {
   const Encoder& encoder = model.encoder;
   if (rows.encoded.rows < least_rows || encoder.columns().size() < 2) {
     return;
@@ -78,7 +78,7 @@ void warn_of_leaks(const FittedModel& model, const LearningRows& rows,
   for (std::size_t s = 0; s < encoder.slots().size(); ++s) {
     const Slot& slot = encoder.slots()[s];
     const std::string& column = encoder.features()[slot.feature].feature.column;
-    if (slot.kind >= Slot::Kind::bins || column.empty()) {
+    if (slot.kind >= Slot::Kind::bins || column.empty() || column == time_column) {
       continue;
     }
     std::ranges::transform(sample, values.begin(),

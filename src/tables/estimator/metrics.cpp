@@ -26,6 +26,10 @@ double figure_of(const Mean& mean, Scorer::Figure figure) {
   return figure == Scorer::Figure::score ? mean.value() : mean.error();
 }
 
+double share_of(const Mean& mean, Scorer::Figure figure) {
+  return figure == Scorer::Figure::score ? mean.value() : mean.share_error();
+}
+
 }  // namespace
 
 Scorer::Scorer(const FittedTarget& target)
@@ -135,7 +139,7 @@ RegressionScores Scorer::of_target(std::size_t index, Figure figure) const {
   }
   for (const Mean& covered : sums.covered) {
     scores.pinball = figure_of(sums.pinball, figure);
-    scores.coverage.push_back(figure_of(covered, figure));
+    scores.coverage.push_back(share_of(covered, figure));
   }
   return scores;
 }
@@ -191,12 +195,12 @@ double Scorer::auc(Figure figure) const {
 }
 
 ClassificationScores Scorer::classification(Figure figure) const {
-  ClassificationScores scores{.accuracy = figure_of(correct_, figure),
+  ClassificationScores scores{.accuracy = share_of(correct_, figure),
                               .log_loss = figure_of(log_loss_, figure)};
   if (target_.outputs() == 2) {
     scores.auc = auc(figure);
-    scores.precision = figure_of(precision_, figure);
-    scores.recall = figure_of(recall_, figure);
+    scores.precision = share_of(precision_, figure);
+    scores.recall = share_of(recall_, figure);
   }
   return scores;
 }

@@ -232,6 +232,10 @@ Json calibration_json(const Calibration& calibration) {
                {"scores", calibration.scores},
                {"base", calibration.spread.base},
                {"terms", Json::array()}};
+  if (calibration.spread.exposure >= 0) {
+    json["exposure"] = {{"slot", calibration.spread.exposure},
+                        {"largest", calibration.spread.largest_exposure}};
+  }
   for (const Spread::Term& term : calibration.spread.terms) {
     json["terms"].push_back(
         {{"slot", term.slot}, {"edges", term.edges}, {"factors", term.factors}});
@@ -244,6 +248,12 @@ Calibration parse_calibration(const Json& json, const Encoder& encoder) {
   require(!calibration.scores.empty() && std::ssize(calibration.scores) <= calibration.rows &&
               calibration.rows < std::int64_t{1} << 32,
           "the number of the intervals' scores");
+  if (Spread& spread = calibration.spread; json.contains("exposure")) {
+    spread.exposure = json["exposure"].at("slot");
+    spread.largest_exposure = json["exposure"].at("largest");
+    require(spread.exposure < std::ssize(encoder.slots()) && spread.largest_exposure > 0,
+            "the exposure of the intervals");
+  }
   for (const Json& each : json.at("terms")) {
     const Spread::Term& term = calibration.spread.terms.emplace_back(Spread::Term{
         each.at("slot"), each.at("edges").get<Numbers>(), each.at("factors").get<Numbers>()});

@@ -44,13 +44,21 @@ class Mean {
   void add(double value, double weight) {
     sum_ += weight * value;
     scatter_.add({value, 1}, weight);
+    ++count_;
   }
 
   [[nodiscard]] double value() const { return sum_ / scatter_.weight(); }
   [[nodiscard]] double error() const { return scatter_.error({1, -value()}); }
+  /// For values of 0 and 1. Rows that all agree prove no certainty, so one of each is added to
+  /// them.
+  [[nodiscard]] double share_error() const {
+    const double odd = 1 / (count_ + 2);
+    return value() == 0 || value() == 1 ? std::sqrt(odd * (1 - odd) * odd) : error();
+  }
 
  private:
   double sum_ = 0;
+  double count_ = 0;
   Scatter<2> scatter_;
 };
 

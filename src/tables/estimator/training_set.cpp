@@ -186,7 +186,7 @@ TrainingSet::TrainingSet(const TrainingRows& given, Task task, const DNNOptions&
   held = learning_rows(std::move(examples), Scoring::of_training_rows);
   model.typical = typical_cells(model.encoder, held.encoded);
   if (warn) {
-    give_warnings(warn);
+    give_warnings(options.validation_by.time, warn);
   }
   if (validation) {
     validation = model.with_own_names(*validation, warn);
@@ -194,7 +194,7 @@ TrainingSet::TrainingSet(const TrainingRows& given, Task task, const DNNOptions&
   }
 }
 
-void TrainingSet::give_warnings(const WarningCallback& warn) const {
+void TrainingSet::give_warnings(const std::string& time_column, const WarningCallback& warn) const {
   if (std::ranges::none_of(model.encoder.slots(), &Slot::is_input)) {
     warn("No column varies in the training rows, so every prediction will be the same.");
     return;
@@ -205,7 +205,7 @@ void TrainingSet::give_warnings(const WarningCallback& warn) const {
                 shown(model.options.targets[t])));
     }
   }
-  warn_of_leaks(model, held, warn);
+  warn_of_leaks(model, held, time_column, warn);
 }
 
 Examples TrainingSet::select(const TrainingRows& rows,

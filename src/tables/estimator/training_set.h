@@ -110,7 +110,7 @@ class TrainingSet {
   void fit_encoder(const Examples& examples, const SplitBy& by, const WarningCallback& warn,
                    std::int64_t version);
   void fit_weights(const Examples& sample, const ExampleFacts& facts);
-  void give_warnings(const WarningCallback& warn) const;
+  void give_warnings(const std::string& time_column, const WarningCallback& warn) const;
   void add_validation(const WarningCallback& warn);
   [[nodiscard]] LearningRows learning_rows(Examples examples, Scoring scoring) const;
 

@@ -12,9 +12,9 @@ constexpr std::int64_t most_rows = 1000;
 /// Of the training range: the part at its end whose rows are moved back.
 constexpr double newest_share = 0.25;
 
-/// By output, for the whole width of the training range.
-std::vector<double> slopes_over(double lag, const FittedModel& model, const TrainingSet& set,
-                                const Slot& lateness) {
+/// [rows, outputs]: how much higher the answers for the newest rows are than `lag` before.
+std::vector<double> rises_over(double lag, const FittedModel& model, const TrainingSet& set,
+                               const Slot& lateness) {
   const FittedFeature& fitted = model.encoder.features()[lateness.feature];
   const double span = fitted.maximum - fitted.minimum;
   const double earliest = std::max(fitted.maximum - newest_share * span, fitted.minimum + lag);
@@ -31,11 +31,32 @@ std::vector<double> slopes_over(double lag, const FittedModel& model, const Trai
     }
   }
   const std::vector<double> answers = model.blended(pairs, {0, pairs.rows});
-  std::vector<double> slopes(model.target.outputs());
-  for (std::size_t i = 0; i < answers.size(); ++i) {
-    const double sign = i / slopes.size() % 2 == 0 ? 1 : -1;
-    slopes[i % slopes.size()] +=
-        sign * answers[i] * (span / lag) * 2 / static_cast<double>(pairs.rows);
+  const std::int64_t outputs = model.target.outputs();
+  std::vector<double> rises(answers.size() / 2);
+  for (std::int64_t i = 0; i < std::ssize(rises); ++i) {
+    const std::int64_t now = i + i / outputs * outputs;
+    rises[i] = answers[now] - answers[now + outputs];
+  }
+  return rises;
+}
+
+std::vector<double> means_by_output(const std::vector<double>& values, std::size_t outputs) {
+  std::vector<double> means(outputs);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    means[i % outputs] +=
+        values[i] * static_cast<double>(outputs) / static_cast<double>(values.size());
+  }
+  return means;
+}
+
+/// By output, for the whole width of the training range.
+std::vector<double> slopes_over(double lag, const FittedModel& model, const TrainingSet& set,
+                                const Slot& lateness) {
+  const FittedFeature& fitted = model.encoder.features()[lateness.feature];
+  std::vector<double> slopes =
+      means_by_output(rises_over(lag, model, set, lateness), model.target.outputs());
+  for (double& slope : slopes) {
+    slope *= (fitted.maximum - fitted.minimum) / lag;
   }
   return slopes;
 }
@@ -54,6 +75,17 @@ std::vector<double> times_of(const TrainingSet& set, const Slot& lateness) {
   std::ranges::transform(column.numbers(), times.begin(),
                          [&](double time) { return std::isnan(time) ? fitted.median : time; });
   return times;
+}
+
+std::vector<double> changes_in_a_period(const FittedModel& model, const TrainingSet& set,
+                                        const Slot& lateness) {
+  const double period = model.encoder.features()[lateness.feature].period.value_or(0);
+  std::vector<double> rises = rises_over(period, model, set, lateness);
+  const std::vector<double> usual = means_by_output(rises, model.target.outputs());
+  for (std::size_t i = 0; i < rises.size(); ++i) {
+    rises[i] = std::abs(rises[i] - usual[i % usual.size()]);
+  }
+  return means_by_output(rises, usual.size());
 }
 
 std::vector<Trend> fit_trends(const FittedModel& model, const TrainingSet& set) {

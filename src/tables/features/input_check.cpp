@@ -20,7 +20,8 @@ bool is_empty(const Column& column, std::int64_t row) {
 bool is_far_outside(const FittedFeature& range, double x) {
   const double width = range.maximum - range.minimum;
   return x > range.maximum + width || x < range.minimum - width ||
-         (range.minimum * 1000 > range.maximum && range.minimum > 0 && x < range.minimum / 10);
+         (range.minimum * 1000 > range.maximum && range.minimum > 0 && x != 0 &&
+          x < range.minimum / 10);
 }
 
 }  // namespace
@@ -127,11 +128,12 @@ std::vector<std::string> InputCheck::warnings(std::size_t column) const {
   }
   if (facts.far_out.cells > 0) {
     const ColumnKind kind = input.reader.format().kind;
-    found.push_back(text(
-        "{}: {} is far outside training's range of {} to {}{}. Check its unit; the model can only "
-        "guess there.",
-        facts.far_out.place, facts.far_out.first, text_of(kind, facts.range->minimum),
-        text_of(kind, facts.range->maximum), facts.far_out.and_more()));
+    found.push_back(
+        text("{}: {} is far outside training's range of {} to {}{}. {}he model can only "
+             "guess there.",
+             facts.far_out.place, facts.far_out.first, text_of(kind, facts.range->minimum),
+             text_of(kind, facts.range->maximum), facts.far_out.and_more(),
+             kind == ColumnKind::date ? "T" : "Check its unit; t"));
   }
   for (std::size_t v = 0; v < facts.vocabularies.size(); ++v) {
     const FittedFeature& fitted = encoder_.features()[facts.vocabularies[v]];
