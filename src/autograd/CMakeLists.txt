@@ -3,6 +3,7 @@ target_sources(tensorlite_core PRIVATE
   custom_op.cpp
   engine.cpp
   gradcheck.cpp
+  replay.cpp
   rules/elementwise.cpp
   rules/fused.cpp
   rules/layers.cpp

@@ -2,6 +2,7 @@
 
 #include <tensorlite/core/ops.h>
 
+#include "autograd/replay.h"
 #include "autograd/rules/rule.h"
 #include "core/recorder.h"
 #include "core/thread_state.h"
@@ -14,6 +15,14 @@ TapeSlot::TapeSlot(const Tensor& tensor, bool with_values)
       layout(layout_of(tensor)),
       device(impl(tensor).device) {
   if (!with_values) {
+    return;
+  }
+  Replay* const block = this_thread.block;
+  if (const int number = block != nullptr && !leaf.defined() ? block->promise(tensor) : -1;
+      number >= 0) {
+    block->add_reference();
+    replay = Ref<TapeEntry>(block);
+    tag.value = number;
     return;
   }
   Recorder* const recorder = this_thread.recorder;
@@ -30,6 +39,29 @@ TapeSlot::TapeSlot(const Tensor& tensor, bool with_values)
     const int value = recorder->find(tensor);
     tag = value >= 0 ? ValueTag{recorder->id(), value} : ValueTag{};
   }
+}
+
+Tensor TapeSlot::values(std::string_view user) const {
+  if (!replay && storage->version() != version) {
+    fail(
+        "backward: the gradient of {} needs a {} that has since been changed in place (by an "
+        "optimizer's step, an operator such as +=, or a writable data() pointer). Call backward "
+        "first, or change a clone().",
+        user, layout);
+  }
+  if (leaf.defined()) {
+    return leaf;
+  }
+  const TensorImpl* const again =
+      replay ? &impl(static_cast<Replay&>(*replay).value(tag.value)) : nullptr;
+  Tensor tensor = again != nullptr ? make_tensor(again->layout, again->storage, device)
+                                   : make_tensor(layout, storage, device);
+  impl(tensor).tag = again != nullptr ? again->tag : tag;
+  if (producer && this_thread.grad_enabled) {
+    impl(tensor).producer = producer;
+    impl(tensor).requires_grad = true;
+  }
+  return tensor;
 }
 
 void add_to_tape(Op op, Tensors inputs, const Attributes& attributes, Tensors results) {
@@ -81,26 +113,6 @@ void TapeNode::release() {
 
 bool TapeNode::gives_rows() const {
   return !user_ && op_ == Op::take_rows && attributes_[0] != 0 && slots_[0].leaf.defined();
-}
-
-Tensor TapeNode::unpack(const TapeSlot& slot) const {
-  if (slot.storage->version() != slot.version) {
-    fail(
-        "backward: the gradient of {} needs a {} that has since been changed in place (by an "
-        "optimizer's step, an operator such as +=, or a writable data() pointer). Call backward "
-        "first, or change a clone().",
-        name(), slot.layout);
-  }
-  if (slot.leaf.defined()) {
-    return slot.leaf;
-  }
-  Tensor tensor = make_tensor(slot.layout, slot.storage, slot.device);
-  impl(tensor).tag = slot.tag;
-  if (slot.producer && this_thread.grad_enabled) {
-    impl(tensor).producer = slot.producer;
-    impl(tensor).requires_grad = true;
-  }
-  return tensor;
 }
 
 Tensor TapeNode::output() const {

@@ -15,6 +15,9 @@ struct TapeSlot {
   /// Without `with_values`, only the shape, strides and dtype of `tensor` are kept.
   TapeSlot(const Tensor& tensor, bool with_values);
 
+  /// On the tape as it was. Throws Error, naming `user`, if it has been changed since.
+  [[nodiscard]] Tensor values(std::string_view user) const;
+
   Ref<TapeEntry> producer;
   Tensor leaf;  // Set for a leaf that requires a gradient.
   Layout layout;
@@ -22,6 +25,7 @@ struct TapeSlot {
   Ref<Storage> storage;
   std::uint32_t version = 0;
   ValueTag tag;
+  Ref<TapeEntry> replay;  // In place of the storage. The tag then has its number there.
 };
 
 struct UserGradient {
@@ -73,7 +77,7 @@ class TapeNode final : public TapeEntry {
   TapeNode(Op op, Tensors inputs, const Attributes& attributes, Tensors results,
            std::unique_ptr<UserGradient> user);
   void drop_slots();
-  [[nodiscard]] Tensor unpack(const TapeSlot& slot) const;
+  [[nodiscard]] Tensor unpack(const TapeSlot& slot) const { return slot.values(name()); }
   [[nodiscard]] Gradients call_user(const Tensor& grad) const;
 
   Op op_;

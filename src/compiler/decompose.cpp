@@ -51,13 +51,13 @@ void expand(Rewriter& rewriter, int old) {
 
 }  // namespace
 
-void decompose(Program& program, const Backend& backend) {
+void decompose(Program& program, const std::function<bool(const OpCall&)>& is_supported) {
   for (bool has_changed = true; std::exchange(has_changed, false);) {
     Rewriter rewriter(program);
     rewriter.run([&](int old) {
       const Node& node = rewriter.source()[old];
       if (definition(node.op).decompose == nullptr ||
-          backend.supports(
+          is_supported(
               {node.op, node.attributes, input_layouts(rewriter.source(), node), node.layout})) {
         return false;
       }

@@ -8,7 +8,7 @@ void rewrite(Program& program, const Backend& backend) {
   list_if_asked("record", program);
   recognise_attention(program, backend);
   list_if_asked("recognise attention", program);
-  decompose(program, backend);
+  decompose(program, [&backend](const OpCall& call) { return backend.supports(call); });
   list_if_asked("decompose", program);
   join_slices(program);
   list_if_asked("join slices", program);

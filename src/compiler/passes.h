@@ -10,8 +10,8 @@ namespace tensorlite::detail {
 /// Replaces a product, masks, softmax, dropout and a product with the attention op, and their
 /// derivatives with its own, if nothing else reads what lies between them.
 void recognise_attention(Program& program, const Backend& backend);
-/// Replaces each op that has no kernel with its decomposition.
-void decompose(Program& program, const Backend& backend);
+/// Replaces each op that has a decomposition with that, unless it `is_supported`.
+void decompose(Program& program, const std::function<bool(const OpCall&)>& is_supported);
 /// Joins the gradients of a tensor's slices side by side, in place of adding them among zeros.
 void join_slices(Program& program);
 /// Lets images keep their channels last from one convolution to the next.

@@ -48,10 +48,14 @@ class Splitter {
       place = {};
     }
     place.stage = earliest_stage(node, place);
+    if (node.op == Op::again && place.by_rows()) {
+      place.stage = std::max(place.stage, last_by_rows_);
+    }
     if (node.op == Op::all_sum) {  // After all earlier nodes, however each replica splits its rows.
       place.stage = std::max(place.stage, last_stage_ + last_stage_ % 2);
     }
     last_stage_ = std::max(last_stage_, place.stage);
+    last_by_rows_ = std::max(last_by_rows_, place.by_rows() ? place.stage : 0);
   }
 
   /// Goes backwards: a whole value that is only ever cut along one axis, such as a dropout mask or
@@ -140,6 +144,7 @@ class Splitter {
   RowSplit split_;
   std::vector<Demand> demands_;
   int last_stage_ = 0;
+  int last_by_rows_ = 0;
 };
 
 }  // namespace

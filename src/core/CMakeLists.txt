@@ -3,24 +3,32 @@ target_sources(tensorlite_core PRIVATE
   dispatch.cpp
   exact_sum.cpp
   fail.cpp
+  functions/arranging.cpp
   functions/attention.cpp
   functions/convolution.cpp
   functions/creation.cpp
+  functions/einsum.cpp
   functions/elementwise.cpp
   functions/in_place.cpp
   functions/indexing.cpp
+  functions/norms.cpp
+  functions/ordering.cpp
   functions/products.cpp
   functions/promotion.cpp
   functions/random.cpp
   functions/reductions.cpp
+  functions/resample.cpp
   functions/sequence.cpp
+  functions/sliding.cpp
   functions/statistics.cpp
+  functions/view_path.cpp
   functions/views.cpp
   graph.cpp
   journal.cpp
   layout.cpp
   memory.cpp
   names.cpp
+  ops/argsort.cpp
   ops/attention.cpp
   ops/count_rules.cpp
   ops/layer_rules.cpp

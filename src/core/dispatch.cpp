@@ -35,6 +35,7 @@ void run_now(Device place, const OpCall& call, Tensors inputs, Tensors results,
   if (Decomposition* const decompose = definition(call.op).decompose;
       decompose != nullptr && !runner.supports(call)) {
     const Override<bool> off(this_thread.grad_enabled, false);
+    const Override<Replay*> as_one_op(this_thread.block, nullptr);
     const Results parts = decompose(inputs, call.attributes);
     for (std::size_t index = 0; index < results.size(); ++index) {
       const Tensor own = is_private(parts[index]) ? parts[index] : parts[index].clone();
@@ -64,6 +65,9 @@ void carry_out(const OpCall& call, Tensors inputs, Tensors results, const HostKe
   const bool is_view = kind_of(call.op) == OpKind::view;
   if (is_view) {
     output.set_storage(impl(inputs[0]).storage);
+    if (impl(inputs[0]).has(Mark::detached) && !impl(inputs[0]).requires_grad) {
+      output.add(Mark::detached);
+    }
   }
   if (state.recorder != nullptr) {
     state.recorder->record(call.op, inputs, call.attributes, host, needs_gradient, output);
@@ -73,6 +77,9 @@ void carry_out(const OpCall& call, Tensors inputs, Tensors results, const HostKe
   } else if (!is_view) {
     const Device from = inputs.empty() ? output.device : impl(inputs[0]).device;
     run_now(computing_device(output.device, from), call, inputs, results, host);
+  }
+  if (state.block != nullptr) {
+    add_to_block(call.op, inputs, call.attributes, results);
   }
   if (needs_gradient) {
     add_to_tape(call.op, inputs, call.attributes, results);

@@ -40,5 +40,7 @@ using HostKernelPtr = std::shared_ptr<const HostKernel>;
 
 /// Defined by the autograd layer: makes the first result remember how it came from `inputs`.
 void add_to_tape(Op op, Tensors inputs, const Attributes& attributes, Tensors results);
+/// Also defined there: lets the thread's block compute `results` again.
+void add_to_block(Op op, Tensors inputs, const Attributes& attributes, Tensors results);
 
 }  // namespace tensorlite::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -39,11 +40,13 @@ class Block {
   }
 
   [[nodiscard]] std::byte* data() const { return data_; }
-  /// Grows to at least `bytes`, losing the contents if it has to.
+  /// Grows to at least `bytes`, losing the contents if it has to. It then doubles, by at most 1
+  /// GiB, since each new block has its pages faulted in again, and untouched ones cost nothing.
   void reserve(std::int64_t bytes) {
     if (bytes > bytes_ || data_ == nullptr) {
+      const std::int64_t doubled = bytes_ + std::min(bytes_, std::int64_t{1} << 30);
       *this = Block();
-      *this = Block(bytes);
+      *this = Block(std::max(bytes, doubled));
     }
   }
 

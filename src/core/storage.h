@@ -12,6 +12,7 @@ namespace tensorlite::detail {
 
 class Source;
 class Storage;
+struct TensorImpl;
 
 /// A storage's values in the memory of GPUs, as their back end keeps them.
 class DeviceCopies : public Pooled {
@@ -97,6 +98,9 @@ class Storage : public Counted {
 
   /// The tensors that view this memory. References from the tape and recorder are not counted.
   std::atomic<std::int32_t> tensors = 0;
+  /// The start of their list, and its lock.
+  TensorImpl* first_tensor = nullptr;
+  std::atomic_flag is_listing{};
   /// The recording that made it, for pending results.
   std::uint64_t recording = 0;
   /// The `Journal::id` under which it was made, or 0.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <thread>
 
 #include "core/copy_watch.h"
 #include "core/dispatch.h"
@@ -15,6 +16,27 @@
 namespace tensorlite {
 namespace detail {
 namespace {
+
+/// Holds the lock on a storage's list of tensors, which threads that only read also change.
+class Listing {
+ public:
+  explicit Listing(Storage& storage) : storage_(storage) {
+    while (storage.is_listing.test_and_set(std::memory_order_acquire)) {
+      std::this_thread::yield();
+    }
+  }
+  Listing(const Listing&) = delete;
+  Listing& operator=(const Listing&) = delete;
+  ~Listing() { storage_.is_listing.clear(std::memory_order_release); }
+
+  void count(int change) const {
+    storage_.tensors.store(storage_.tensors.load(std::memory_order_relaxed) + change,
+                           std::memory_order_relaxed);
+  }
+
+ private:
+  Storage& storage_;
+};
 
 const std::byte* address_to_read(const TensorImpl& tensor) {
   if (this_thread.recorder != nullptr) {
@@ -31,6 +53,37 @@ std::size_t contiguous_bytes(const Tensor& tensor) {
 }
 
 }  // namespace
+
+void TensorImpl::set_storage(Ref<Storage> next) {
+  if (storage) {
+    const Listing listing(*storage);
+    listing.count(-1);
+    (previous_sharer_ != nullptr ? previous_sharer_->next_sharer_ : storage->first_tensor) =
+        next_sharer_;
+    if (next_sharer_ != nullptr) {
+      next_sharer_->previous_sharer_ = previous_sharer_;
+    }
+  }
+  storage = std::move(next);
+  if (storage) {
+    const Listing listing(*storage);
+    listing.count(1);
+    previous_sharer_ = nullptr;
+    next_sharer_ = std::exchange(storage->first_tensor, this);
+    if (next_sharer_ != nullptr) {
+      next_sharer_->previous_sharer_ = this;
+    }
+  }
+}
+
+std::vector<Tensor> TensorImpl::sharers() const {
+  std::vector<Tensor> all;
+  const Listing listing(*storage);
+  for (TensorImpl* each = storage->first_tensor; each != nullptr; each = each->next_sharer_) {
+    all.push_back(TensorAccess::handle(*each));
+  }
+  return all;
+}
 
 void retain(TensorImpl* impl) noexcept {
   impl->add_reference();

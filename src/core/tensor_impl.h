@@ -54,6 +54,7 @@ enum class Mark : std::uint8_t {
   optimized = 8,        // An optimizer was given it.
   differentiated = 16,  // It was an input of `grad`, or its `grad()` was read.
   passed_over = 32,     // The loss of a Trainer that does not train it depends on it.
+  detached = 64,        // It is, or views, the result of `detach`.
 };
 
 struct TensorImpl : Counted {
@@ -62,15 +63,10 @@ struct TensorImpl : Counted {
   TensorImpl& operator=(const TensorImpl&) = delete;
   ~TensorImpl() { set_storage({}); }
 
-  void set_storage(Ref<Storage> next) {
-    if (storage) {
-      storage->tensors.fetch_sub(1, std::memory_order_relaxed);
-    }
-    storage = std::move(next);
-    if (storage) {
-      storage->tensors.fetch_add(1, std::memory_order_relaxed);
-    }
-  }
+  void set_storage(Ref<Storage> next);
+  /// All the tensors that view this one's memory, itself included.
+  [[nodiscard]] std::vector<Tensor> sharers() const;
+
   /// The first element, on the host.
   [[nodiscard]] std::byte* address() const { return storage->data() + layout.offset_bytes(); }
   [[nodiscard]] Memory memory() const { return {storage.get(), layout.offset_bytes()}; }
@@ -89,8 +85,13 @@ struct TensorImpl : Counted {
   Layout layout;
   Ref<Storage> storage;
   ValueTag tag;
+  ValueTag in_block;        // Which value it is of a block that can be computed again.
   Ref<TapeEntry> producer;  // Null for a leaf.
   Gradient gradient;
+
+ private:
+  TensorImpl* previous_sharer_ = nullptr;
+  TensorImpl* next_sharer_ = nullptr;
 };
 
 [[noreturn]] void fail_undefined();
@@ -103,6 +104,12 @@ struct TensorAccess {
     return *tensor.impl_;
   }
   static void* address(const Tensor& tensor) { return tensor.address(tensor.dtype(), true); }
+  static Tensor handle(TensorImpl& impl) {
+    Tensor tensor;
+    impl.add_reference();
+    tensor.impl_ = &impl;
+    return tensor;
+  }
   /// A tensor whose layout and storage the caller is about to set.
   static Tensor blank() {
     Tensor tensor;

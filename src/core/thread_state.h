@@ -10,6 +10,7 @@ namespace tensorlite::detail {
 
 class Journal;
 class Recorder;
+class Replay;
 
 /// What an op depends on besides its arguments.
 struct ThreadState {
@@ -20,6 +21,7 @@ struct ThreadState {
   Generator generator;
   Device gpu{};                // If it is one, every op runs there.
   Journal* journal = nullptr;  // Of the loss that is being called.
+  Replay* block = nullptr;     // Of the call of `recompute` that is running.
 };
 
 /// The count of draws of a thread that has neither drawn nor been seeded.
@@ -49,6 +51,7 @@ class PlainOps {
   Override<Recorder*> recorder_{this_thread.recorder, nullptr};
   Override<bool> gradients_{this_thread.grad_enabled, false};
   Override<Journal*> journal_{this_thread.journal, nullptr};
+  Override<Replay*> block_{this_thread.block, nullptr};
 };
 
 }  // namespace tensorlite::detail

@@ -96,8 +96,7 @@ struct DeviceUpdate {
 class Updater {
  public:
   virtual ~Updater() = default;
-  /// Adds up the gradients' parts, and returns the sum of the squares. Without a `clip_norm`, all
-  /// that can be relied on is whether it is finite.
+  /// Adds up the gradients' parts, and returns the sum of the squares.
   [[nodiscard]] virtual ExactSum measure(const Update& update) = 0;
   /// After `measure` of the same items, which may have got their rules and state since.
   virtual void apply(const Update& update, double scale) = 0;

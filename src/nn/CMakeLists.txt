@@ -1,8 +1,12 @@
 target_sources(tensorlite_core PRIVATE
   activations.cpp
   attention.cpp
+  cells.cpp
+  channel_norms.cpp
   convolution.cpp
   ctc.cpp
+  embedding_bag.cpp
+  init.cpp
   layers.cpp
   lengths.cpp
   losses.cpp

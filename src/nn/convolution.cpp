@@ -45,12 +45,12 @@ Shape weight_shape(std::string_view layer, std::int64_t in_channels, std::int64_
   return shape;
 }
 
-void initialise(const Shape& shape, bool with_bias, Tensor& weight, Tensor& bias) {
+void initialise(const Shape& shape, std::int64_t biases, Tensor& weight, Tensor& bias) {
   const std::int64_t inputs = Shape(shape.begin() + 1, shape.end()).numel();
   const double bound = 1 / std::sqrt(static_cast<double>(inputs));
   weight = detail::lazy_uniform(shape, -bound, bound).set_requires_grad();
-  if (with_bias) {
-    bias = detail::lazy_uniform({shape[0]}, -bound, bound).set_requires_grad();
+  if (biases > 0) {
+    bias = detail::lazy_uniform({biases}, -bound, bound).set_requires_grad();
   }
 }
 
@@ -69,10 +69,10 @@ Conv1d::Conv1d(std::int64_t in_channels, std::int64_t out_channels, std::int64_t
                const Conv1dLayerOptions& options)
     : options_{options.stride, options.padding, options.dilation, options.groups} {
   require_at_least("Conv1d", "stride", {options.stride}, 1);
-  require_at_least("Conv1d", "padding", {options.padding}, 0);
+  require_at_least("Conv1d", "padding", {options.padding.zeros}, 0);
   require_at_least("Conv1d", "dilation", {options.dilation}, 1);
   initialise(weight_shape("Conv1d", in_channels, out_channels, options.groups, {kernel}),
-             options.bias, weight, bias);
+             options.bias ? out_channels : 0, weight, bias);
 }
 
 Tensor Conv1d::forward(const Tensor& x, const Tensor& lengths) const {
@@ -96,7 +96,9 @@ Tensor Conv1d::output_lengths(const Tensor& lengths) const {
 }
 
 std::int64_t Conv1d::shortest_input() const {
-  return options_.dilation * (weight.size(2) - 1) + 1 - 2 * options_.padding;
+  return options_.padding.is_same
+             ? 1
+             : options_.dilation * (weight.size(2) - 1) + 1 - 2 * options_.padding;
 }
 
 Tensor Conv1d::shortened(const Tensor& lengths) const {
@@ -110,12 +112,23 @@ Conv2d::Conv2d(std::int64_t in_channels, std::int64_t out_channels, Size2d kerne
   require_at_least("Conv2d", "padding", sizes_of(options.padding), 0);
   require_at_least("Conv2d", "dilation", sizes_of(options.dilation), 1);
   initialise(weight_shape("Conv2d", in_channels, out_channels, options.groups, sizes_of(kernel)),
-             options.bias, weight, bias);
+             options.bias ? out_channels : 0, weight, bias);
 }
 
 Tensor Conv2d::forward(const Tensor& x) const {
   require_input("Conv2d", x, weight, options_.groups, "height, width");
   return conv2d(x, weight, bias, options_);
+}
+
+ConvTranspose2d::ConvTranspose2d(std::int64_t in_channels, std::int64_t out_channels, Size2d kernel,
+                                 const ConvTranspose2dLayerOptions& options)
+    : options_{options.stride, options.padding, options.output_padding, options.dilation,
+               options.groups} {
+  Shape shape =
+      weight_shape("ConvTranspose2d", in_channels, out_channels, options.groups, sizes_of(kernel));
+  shape[0] = in_channels;
+  shape[1] = out_channels / options.groups;
+  initialise(shape, options.bias ? out_channels : 0, weight, bias);
 }
 
 }  // namespace tensorlite::nn

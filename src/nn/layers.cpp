@@ -1,4 +1,6 @@
+#include <tensorlite/core/creation.h>
 #include <tensorlite/core/random.h>
+#include <tensorlite/nn/init.h>
 #include <tensorlite/nn/layers.h>
 
 #include <cmath>
@@ -6,6 +8,16 @@
 #include "core/fail.h"
 
 namespace tensorlite::nn {
+namespace {
+
+double checked_probability(std::string_view layer, double p) {
+  if (std::isnan(p) || p < 0 || p > 1) {
+    detail::fail("{}: the probability is {}. Give one from 0 to 1.", layer, p);
+  }
+  return p;
+}
+
+}  // namespace
 
 Linear::Linear(std::int64_t in_features, std::int64_t out_features, const LinearOptions& options) {
   if (in_features < 0 || out_features < 0) {
@@ -20,18 +32,38 @@ Linear::Linear(std::int64_t in_features, std::int64_t out_features, const Linear
 }
 
 Embedding::Embedding(std::int64_t rows, std::int64_t width, const EmbeddingOptions& options)
-    : sparse_(options.sparse) {
+    : options_(options) {
   if (rows < 0 || width < 0) {
     detail::fail("Embedding: cannot hold {} rows of width {}. Give sizes that are not negative.",
                  rows, width);
   }
   weight = detail::lazy_normal({rows, width}, 1).set_requires_grad();
+  if (std::optional<std::int64_t>& padding = options_.padding_idx) {
+    if (*padding < -rows || *padding >= rows) {
+      detail::fail("Embedding: padding_idx is {}. Give one of the {} rows.", *padding, rows);
+    }
+    *padding += *padding < 0 ? rows : 0;
+    init::zeros_(weight.detach()[*padding]);
+  }
 }
 
-Dropout::Dropout(double p) : p_(p) {
-  if (std::isnan(p) || p < 0 || p > 1) {
-    detail::fail("Dropout: the probability is {}. Give one from 0 to 1.", p);
+Tensor Embedding::forward(const Tensor& index) const {
+  const Tensor rows = embedding(index, weight, options_.sparse);
+  return options_.padding_idx && rows.requires_grad()
+             ? where((index == *options_.padding_idx).unsqueeze(-1), rows.detach(), rows)
+             : rows;
+}
+
+Dropout::Dropout(double p) : p_(checked_probability("Dropout", p)) {}
+
+Dropout2d::Dropout2d(double p) : p_(checked_probability("Dropout2d", p)) {}
+
+Tensor Dropout2d::forward(const Tensor& x) const {
+  if (x.dim() != 4) {
+    detail::fail("Dropout2d: the input is {}. Pass [rows, channels, height, width].", x);
   }
+  return is_training() ? x * dropout(ones({x.size(0), x.size(1), 1, 1}, x.dtype(), x.device()), p_)
+                       : x;
 }
 
 }  // namespace tensorlite::nn

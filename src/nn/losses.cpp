@@ -1,3 +1,4 @@
+#include <tensorlite/core/linalg.h>
 #include <tensorlite/core/ops.h>
 #include <tensorlite/nn/losses.h>
 
@@ -20,6 +21,8 @@ Tensor reduce(const Tensor& losses, Reduction reduction) {
       return mean(losses);
     case Reduction::sum:
       return sum(losses);
+    case Reduction::batchmean:
+      return sum(losses) / (losses.dim() > 0 ? losses.size(0) : 1);
     default:
       return losses;
   }
@@ -216,15 +219,16 @@ Tensor class_loss(std::string_view loss, const Tensor& given, bool are_logits, c
 }
 
 /// `factor` in the dtype of `logits`. Throws Error if multiplying by it would change their shape.
-Tensor element_factor(std::string_view name, const Tensor& factor, const Tensor& logits) {
+Tensor element_factor(std::string_view loss, std::string_view name, const Tensor& factor,
+                      const Tensor& logits) {
   const Shape& sizes = factor.shape();
   const auto fits = [](std::int64_t size, std::int64_t full) { return size == 1 || size == full; };
   if (factor.dim() > logits.dim() ||
       !std::equal(sizes.begin(), sizes.end(), logits.shape().end() - factor.dim(), fits)) {
     fail(
-        "binary_cross_entropy_with_logits: the output is {} and {} is {}. "
+        "{}: the output is {} and {} is {}. "
         "Give it a shape that broadcasts to the output's.",
-        logits, name, factor);
+        loss, logits, name, factor);
   }
   return factor.to(logits.dtype());
 }
@@ -264,18 +268,60 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target,
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         const BinaryCrossEntropyOptions& options) {
-  require_pair("binary_cross_entropy_with_logits", logits, target);
+  constexpr std::string_view name = "binary_cross_entropy_with_logits";
+  require_pair(name, logits, target);
   const Tensor wanted = target.to(logits.dtype());
   Tensor losses = softplus(logits);
   losses = losses - logits * wanted;
   if (options.pos_weight.defined()) {
-    const Tensor extra = (element_factor("pos_weight", options.pos_weight, logits) - 1) * wanted;
+    const Tensor extra =
+        (element_factor(name, "pos_weight", options.pos_weight, logits) - 1) * wanted;
     losses = losses + extra * softplus(-logits);
   }
   if (options.weight.defined()) {
-    losses = losses * element_factor("weight", options.weight, logits);
+    losses = losses * element_factor(name, "weight", options.weight, logits);
   }
   return reduce(losses, options.reduction);
+}
+
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
+                            const BinaryCrossEntropyOptions& options) {
+  constexpr std::string_view name = "binary_cross_entropy";
+  require_pair(name, probabilities, target);
+  const auto bounded = [](const Tensor& is_impossible, const Tensor& logarithm) {
+    return where(is_impossible, -100, clamp_min(logarithm, -100));
+  };
+  const Tensor is_zero = probabilities == 0;
+  const Tensor is_one = probabilities == 1;
+  const Tensor wanted = target.to(probabilities.dtype());
+  Tensor positive = wanted * bounded(is_zero, log(where(is_zero, 1, probabilities)));
+  if (options.pos_weight.defined()) {
+    positive = positive * element_factor(name, "pos_weight", options.pos_weight, probabilities);
+  }
+  Tensor losses =
+      (wanted - 1) * bounded(is_one, log1p(-where(is_one, 0, probabilities))) - positive;
+  if (options.weight.defined()) {
+    losses = losses * element_factor(name, "weight", options.weight, probabilities);
+  }
+  return reduce(losses, options.reduction);
+}
+
+Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, const KLDivOptions& options) {
+  require_pair("kl_div", log_probabilities, target);
+  const Tensor shares = options.log_target ? exp(target) : target;
+  const Tensor is_zero = shares == 0;
+  const Tensor logarithms = options.log_target ? target : log(where(is_zero, 1, target));
+  return reduce(shares * where(is_zero, 0, logarithms - log_probabilities), options.reduction);
+}
+
+Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive, const Tensor& negative,
+                           const TripletMarginOptions& options) {
+  const auto distance = [&](const Tensor& a, const Tensor& b) {
+    return vector_norm(residual("triplet_margin_loss", a, b) + options.epsilon, options.p, -1);
+  };
+  Tensor far = distance(anchor, negative);
+  far = options.swap ? minimum(far, distance(positive, negative)) : far;
+  return reduce(clamp_min(options.margin + distance(anchor, positive) - far, 0), options.reduction);
 }
 
 }  // namespace tensorlite

@@ -46,14 +46,28 @@ StateDict names_needed(const StateDict& own, const StateDict& state) {
   return needed;
 }
 
+/// Removes from `state` the names that `other` lacks, and returns them.
+std::vector<std::string> drop_unshared(StateDict& state, const StateDict& other) {
+  std::vector<std::string> names;
+  for (const auto& entry : state) {
+    if (!other.contains(entry.first)) {
+      names.push_back(entry.first);
+    }
+  }
+  std::erase_if(state, [&](const auto& entry) { return !other.contains(entry.first); });
+  return names;
+}
+
 void require_fit(const StateDict& own, const StateDict& state) {
   const std::string missing = names_only_in(own, state);
   const std::string extra = names_only_in(state, own);
   if (!missing.empty() || !extra.empty()) {
-    fail("load_state_dict: {}{}{}. Load the state of a module with the same members.",
-         missing.empty() ? "" : "the state lacks " + missing,
-         missing.empty() || extra.empty() ? "" : ", and ",
-         extra.empty() ? "" : "the module has no " + extra);
+    fail(
+        "load_state_dict: {}{}{}. Load the state of a module with the same members, or pass "
+        "{{.strict = false}}.",
+        missing.empty() ? "" : "the state lacks " + missing,
+        missing.empty() || extra.empty() ? "" : ", and ",
+        extra.empty() ? "" : "the module has no " + extra);
   }
   for (const auto& [name, member] : own) {
     const Tensor& value = state.at(name);
@@ -168,14 +182,21 @@ StateDict MemberList::state_dict() const {
   return state;
 }
 
-void MemberList::load(const StateDict& state) const {
-  const StateDict own = names_needed(state_dict(), state);
+nn::LoadedState MemberList::load(const StateDict& given, bool is_strict) const {
+  StateDict own = names_needed(state_dict(), given);
+  StateDict state = given;
+  nn::LoadedState passed;
+  if (!is_strict) {
+    passed.missing = drop_unshared(own, state);
+    passed.unexpected = drop_unshared(state, own);
+  }
   require_fit(own, state);
   const auto guard = no_grad();
   require_ties_kept("load_state_dict", own, state);
   for (const auto& [name, member] : own) {
     member.copy_(state.at(name));
   }
+  return passed;
 }
 
 void MemberList::set_requires_grad(bool required) const {

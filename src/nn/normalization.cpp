@@ -8,6 +8,7 @@
 
 #include "core/fail.h"
 #include "core/functions/statistics.h"
+#include "nn/channel_norms.h"
 #include "nn/channels.h"
 #include "nn/lengths.h"
 
@@ -49,10 +50,6 @@ void require_channels(std::string_view layer, const Tensor& x, std::int64_t chan
     fail("{}: the input is {}. Pass a floating-point tensor of shape [rows, {}, ...].", layer, x,
          channels);
   }
-}
-
-Tensor reshaped(const Tensor& parameter, const Shape& shape) {
-  return parameter.defined() ? parameter.reshape(shape) : parameter;
 }
 
 }  // namespace
@@ -102,12 +99,22 @@ GroupNorm::GroupNorm(std::int64_t groups, std::int64_t channels, const GroupNorm
 
 Tensor GroupNorm::forward(const Tensor& x) const {
   require_channels("GroupNorm", x, channels_);
-  const std::int64_t each = channels_ / groups_;
-  const std::int64_t positions = Shape(x.shape().begin() + 2, x.shape().end()).numel();
-  const Shape by_group{groups_, each, 1};
-  return detail::normalize(x.reshape({x.size(0), groups_, each, positions}), {2, 3}, true, epsilon_,
-                           reshaped(weight, by_group), reshaped(bias, by_group))
-      .values.reshape(x.shape());
+  return detail::group_norm(x, groups_, weight, bias, epsilon_);
+}
+
+InstanceNorm2d::InstanceNorm2d(std::int64_t channels, const InstanceNormOptions& options)
+    : channels_(channels), epsilon_(options.epsilon) {
+  require_sizes("InstanceNorm2d", {channels});
+  require_epsilon("InstanceNorm2d", options.epsilon);
+  if (options.affine) {
+    weight = ones({channels}).set_requires_grad();
+    bias = zeros({channels}).set_requires_grad();
+  }
+}
+
+Tensor InstanceNorm2d::forward(const Tensor& x) const {
+  require_channels("InstanceNorm2d", x, channels_);
+  return detail::group_norm(x, channels_, weight, bias, epsilon_);
 }
 
 BatchNorm::BatchNorm(std::int64_t channels, const BatchNormOptions& options)
@@ -136,11 +143,8 @@ Tensor BatchNorm::forward(const Tensor& x, const Tensor& lengths) const {
   require_channels("BatchNorm", x, channels_);
   const bool uses_running = options_.track_running_stats && !is_training();
   const std::int64_t count = x.numel() / channels_;
-  if (!uses_running && count < 2) {
-    fail(
-        "BatchNorm: a variance needs two or more values per channel, and {} has {}. "
-        "Use a larger batch, or drop a short last one.",
-        x, count);
+  if (!uses_running) {
+    detail::require_variance(x);
   }
   const bool is_lone_sequence = !uses_running && count == x.size(-1);
   const detail::Padding padding(detail::LengthUser::batch_norm, x, lengths,
@@ -149,29 +153,19 @@ Tensor BatchNorm::forward(const Tensor& x, const Tensor& lengths) const {
     return padding.fill(x - along_channels(average, rank), 0);
   };
   const auto normalise = [&](const Tensor& centred, const Tensor& variance) {
-    const Tensor inverse_deviation = rsqrt(variance + options_.epsilon);
-    const Tensor scale = weight.defined() ? inverse_deviation * weight : inverse_deviation;
-    const Tensor scaled = centred * along_channels(scale, rank);
-    return padding.fill(bias.defined() ? scaled + along_channels(bias, rank) : scaled, 0);
+    return padding.fill(
+        detail::scaled_by_variance(centred, variance, weight, bias, options_.epsilon), 0);
   };
   if (uses_running) {
     return normalise(centre(running_mean), running_var);
   }
 
-  Axes axes{0};
-  for (std::int64_t axis = 2; axis < rank; ++axis) {
-    axes.push_back(axis);
-  }
   if (!padding.lengths().defined()) {
-    const auto spread = [rank](const Tensor& v) {
-      return v.defined() ? along_channels(v, rank) : v;
-    };
-    const detail::Normalized result =
-        detail::normalize(x, axes, true, options_.epsilon, spread(weight), spread(bias));
-    const auto all = static_cast<double>(count);
-    track(result.mean.flatten(), result.variance.flatten() * (all / (all - 1)));
+    const detail::BatchStatistics result = detail::batch_norm(x, weight, bias, options_.epsilon);
+    track(result.mean, result.unbiased_variance);
     return result.values;
   }
+  const Axes axes = detail::all_but_channels(rank);
   const std::int64_t per_step = count / (x.size(0) * x.size(-1));
   const Tensor counted =
       (sum(padding.lengths()) * per_step).to(x.dtype() == float64 ? float64 : float32);

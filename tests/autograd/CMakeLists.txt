@@ -1,1 +1,1 @@
-tensorlite_add_tests(autograd autograd_test.cpp)
+tensorlite_add_tests(autograd autograd_test.cpp views_test.cpp)

@@ -181,21 +181,22 @@ TEST(InPlace, IsDifferentiatedWhenTheTapeAllowsIt) {
   EXPECT_TRUE(result.passed) << result.message;
 }
 
-TEST(InPlace, LeavesAndViewsNeedNoGrad) {
+TEST(InPlace, ALeafAndItsViewsNeedNoGrad) {
   const Tensor x = leaf({1, 2});
   EXPECT_ERROR(x += 1, "no_grad");
-  EXPECT_THROW((x * 2)[0].zero_(), Error);
-  EXPECT_THROW(zeros({2}, float64)[0].copy_(x[0]), Error);
+  EXPECT_ERROR(x[0].zero_(), "no_grad");
   no_grad([&] { x[0] += 1; });
   EXPECT_THAT(x, IsExactly(reals({2, 2})));
   EXPECT_TRUE(x.is_leaf());
 }
 
-TEST(InPlace, IsRefusedWhileAViewWouldMissTheChange) {
-  const Tensor base = leaf({1, 2}) + 0;
+TEST(InPlace, ReachesAnEarlierViewAndItsGradient) {
+  const Tensor x = leaf({1, 2});
+  const Tensor base = x + 0;
   const Tensor view = base[0];
-  EXPECT_ERROR(base *= 3, "view");
-  EXPECT_EQ(view.item(), 1);
+  base *= 3;
+  EXPECT_EQ(view.item(), 3);
+  EXPECT_THAT(grad(view, {x})[0], IsExactly(reals({3, 0})));
 }
 
 TEST(Tape, TakesAMillionOpsWithoutOverflowOrLeak) {

@@ -3,6 +3,7 @@ include(../support/instruction_sets.cmake)
 # The tests of CUDA's kernels link these too.
 add_library(op_tests OBJECT
   matmul_test.cpp
+  op_table_arranging.cpp
   op_table_elementwise.cpp
   op_table_reductions.cpp
   op_table_shapes.cpp

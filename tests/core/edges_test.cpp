@@ -27,7 +27,7 @@ TEST(Results, AreRowMajor) {
 
 TEST(Writes, ToATemporaryCopyAreRefused) {
   const Tensor x = arange(0.0, 6.0).reshape({2, 3});
-  EXPECT_ERROR(masked_select(x, x > 2).fill_(0), "fill_", "masked_select", "lost", "where");
+  EXPECT_ERROR(masked_select(x, x > 2).fill_(0), "fill_", "masked_select", "lost", "masked_fill");
   EXPECT_ERROR(index_select(x, 1, tensor({0})) += 1, "+=", "index_select");
   EXPECT_ERROR(gather(x, 0, zeros({1, 3}, int64)).zero_(), "zero_", "gather");
   EXPECT_ERROR(embedding(tensor({1}), x) *= 2, "*=", "embedding");

@@ -111,5 +111,6 @@ using OpTable = std::vector<OpCase>;
 void add_elementwise_ops(OpTable& table);
 void add_reductions(OpTable& table);
 void add_shape_ops(OpTable& table);
+void add_arranging_ops(OpTable& table);
 
 }  // namespace tensorlite::test

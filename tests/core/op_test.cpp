@@ -23,6 +23,7 @@ const OpTable& op_table() {
     add_elementwise_ops(rows);
     add_reductions(rows);
     add_shape_ops(rows);
+    add_arranging_ops(rows);
     return rows;
   }();
   return table;

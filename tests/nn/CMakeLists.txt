@@ -1,1 +1,1 @@
-tensorlite_add_tests(nn losses_test.cpp modules_test.cpp)
+tensorlite_add_tests(nn drawing_test.cpp losses_test.cpp modules_test.cpp)

@@ -5,6 +5,7 @@
 #include <tensorlite/core/tensor.h>
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace tensorlite {
@@ -61,6 +62,7 @@ namespace tensorlite {
 [[nodiscard]] Tensor sigmoid(const Tensor& x);
 [[nodiscard]] Tensor softplus(const Tensor& x);
 [[nodiscard]] Tensor silu(const Tensor& x);
+[[nodiscard]] Tensor hardswish(const Tensor& x);
 /// The exact form, with erf.
 [[nodiscard]] Tensor gelu(const Tensor& x);
 [[nodiscard]] Tensor elu(const Tensor& x, double alpha = 1);
@@ -85,6 +87,10 @@ namespace tensorlite {
 
 /// `a` where the bool `condition` holds, else `b`.
 [[nodiscard]] Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
+/// Replaces NaN and the infinities, which by default become the largest finite numbers.
+[[nodiscard]] Tensor nan_to_num(const Tensor& x, double nan = 0, std::optional<double> posinf = {},
+                                std::optional<double> neginf = {});
+
 /// Whether shapes and values are the same.
 [[nodiscard]] bool equal(const Tensor& a, const Tensor& b);
 /// Whether |a - b| <= atol + rtol * |b| everywhere. NaN is close to nothing.
@@ -123,6 +129,7 @@ namespace tensorlite {
 /// @}
 
 [[nodiscard]] Tensor cumsum(const Tensor& x, std::int64_t axis);
+[[nodiscard]] Tensor cumprod(const Tensor& x, std::int64_t axis);
 [[nodiscard]] Tensor softmax(const Tensor& x, std::int64_t axis = -1);
 [[nodiscard]] Tensor log_softmax(const Tensor& x, std::int64_t axis = -1);
 

@@ -25,6 +25,12 @@ void manual_seed(std::uint64_t seed);
                              DType dtype = int64, Device device = {});
 /// The int64 numbers below `count` in a random order.
 [[nodiscard]] Tensor randperm(std::int64_t count, Device device = {});
+/// 1 with each element's probability and otherwise 0, in the same dtype.
+[[nodiscard]] Tensor bernoulli(const Tensor& probabilities);
+/// `count` int64 positions along the last axis of `weights`, each drawn in proportion to its
+/// weight. Throws Error for a weight that is negative or not finite, or if too few are positive.
+[[nodiscard]] Tensor multinomial(const Tensor& weights, std::int64_t count,
+                                 bool replacement = false);
 
 namespace detail {
 

@@ -129,13 +129,17 @@ class Tensor {
 
   /// @name Changing values in place
   /// The argument is broadcast. If the tape still needs the old values, `backward` throws Error.
-  /// While gradients are on, a leaf that requires them cannot be changed, and nor can a view.
+  /// Gradients follow a change through a view, as in `out.slice(1, 0, 2).copy_(x)`, at the cost of
+  /// a pass over all of `out`. While they are on, a leaf that requires them cannot be changed.
   /// A temporary that looks like a view but is a copy, as from `masked_select`, throws Error too.
   /// @{
   // NOLINTBEGIN(modernize-use-nodiscard): the result is there for chaining.
   const Tensor& copy_(const Tensor& source) const&;
   const Tensor& fill_(Scalar value) const&;
   const Tensor& zero_() const& { return fill_(0); }
+  /// As `masked_fill` and `masked_scatter`: Python's `x[mask] = value`.
+  const Tensor& masked_fill_(const Tensor& mask, const Operand& value) const&;
+  const Tensor& masked_scatter_(const Tensor& mask, const Tensor& source) const&;
   const Tensor& operator+=(const Operand& other) const&;
   const Tensor& operator-=(const Operand& other) const&;
   const Tensor& operator*=(const Operand& other) const&;
@@ -144,6 +148,12 @@ class Tensor {
   const Tensor& copy_(const Tensor& source) const&& { return lasting("copy_").copy_(source); }
   const Tensor& fill_(Scalar value) const&& { return lasting("fill_").fill_(value); }
   const Tensor& zero_() const&& { return lasting("zero_").zero_(); }
+  const Tensor& masked_fill_(const Tensor& mask, const Operand& value) const&& {
+    return lasting("masked_fill_").masked_fill_(mask, value);
+  }
+  const Tensor& masked_scatter_(const Tensor& mask, const Tensor& source) const&& {
+    return lasting("masked_scatter_").masked_scatter_(mask, source);
+  }
   const Tensor& operator+=(const Operand& other) const&& { return lasting("+=") += other; }
   const Tensor& operator-=(const Operand& other) const&& { return lasting("-=") -= other; }
   const Tensor& operator*=(const Operand& other) const&& { return lasting("*=") *= other; }

@@ -40,6 +40,7 @@ namespace nn {
 using Identity = detail::Activation<detail::unchanged>;
 using ReLU = detail::Activation<relu>;
 using SiLU = detail::Activation<silu>;
+using Hardswish = detail::Activation<hardswish>;
 using Tanh = detail::Activation<tanh>;
 using Sigmoid = detail::Activation<sigmoid>;
 using Softplus = detail::Activation<softplus>;
@@ -83,6 +84,18 @@ class LeakyReLU : public Module<LeakyReLU> {
 
  private:
   double negative_slope_ = 0.01;
+};
+
+/// A LeakyReLU that learns its slope: one for all of its input, or one for each channel of [rows,
+/// channels, ...].
+class PReLU : public Module<PReLU> {
+ public:
+  explicit PReLU(std::int64_t slopes = 1, double initial = 0.25);
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const;
+  void members(Members& members) { members.parameter("weight", weight); }
+
+  Tensor weight;  ///< [slopes]
 };
 
 }  // namespace nn

@@ -11,7 +11,7 @@ namespace tensorlite::nn {
 
 struct Conv1dLayerOptions {
   std::int64_t stride = 1;
-  std::int64_t padding = 0;  ///< Zeros at each end.
+  Padding1d padding = 0;
   std::int64_t dilation = 1;
   std::int64_t groups = 1;
   bool bias = true;
@@ -50,7 +50,7 @@ class Conv1d : public Module<Conv1d> {
 
 struct Conv2dLayerOptions {
   Size2d stride = 1;
-  Size2d padding = 0;  ///< Zeros on each side.
+  Padding2d padding = 0;
   Size2d dilation = 1;
   std::int64_t groups = 1;
   bool bias = true;
@@ -76,6 +76,38 @@ class Conv2d : public Module<Conv2d> {
 
  private:
   Conv2dOptions options_;
+};
+
+struct ConvTranspose2dLayerOptions {
+  /// These five are as in ConvTranspose2dOptions.
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d output_padding = 0;
+  Size2d dilation = 1;
+  std::int64_t groups = 1;
+  bool bias = true;
+};
+
+/// The transpose of a Conv2d, which enlarges an image by its stride.
+class ConvTranspose2d : public Module<ConvTranspose2d> {
+ public:
+  ConvTranspose2d(std::int64_t in_channels, std::int64_t out_channels, Size2d kernel,
+                  const ConvTranspose2dLayerOptions& options = {});
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const {
+    return conv_transpose2d(x, weight, bias, options_);
+  }
+
+  void members(Members& members) {
+    members.parameter("weight", weight);
+    members.parameter("bias", bias);
+  }
+
+  Tensor weight;  ///< [in_channels, out_channels / groups, kernel height, kernel width]
+  Tensor bias;    ///< [out_channels], or undefined.
+
+ private:
+  ConvTranspose2dOptions options_;
 };
 
 }  // namespace tensorlite::nn

@@ -6,6 +6,7 @@
 #include <tensorlite/nn/module.h>
 
 #include <cstdint>
+#include <optional>
 
 namespace tensorlite::nn {
 
@@ -34,6 +35,8 @@ class Linear : public Module<Linear> {
 struct EmbeddingOptions {
   /// Optimizers then touch only the rows that a batch uses, and only those rows' state.
   bool sparse = false;
+  /// This row starts as zeros and gets no gradient. A negative one counts from the end.
+  std::optional<std::int64_t> padding_idx{};
 };
 
 /// Maps integer indices [...] to their rows of a table, [..., width].
@@ -44,15 +47,13 @@ class Embedding : public Module<Embedding> {
   Embedding(const Embedding&) = default;
   Embedding& operator=(const Embedding&) & = default;
 
-  [[nodiscard]] Tensor forward(const Tensor& index) const {
-    return embedding(index, weight, sparse_);
-  }
+  [[nodiscard]] Tensor forward(const Tensor& index) const;
   void members(Members& members) { members.parameter("weight", weight); }
 
   Tensor weight;  ///< [rows, width]
 
  private:
-  bool sparse_;
+  EmbeddingOptions options_;
 };
 
 /// In training mode, zeroes each element with probability `p` and scales the rest by 1 / (1 - p).
@@ -67,6 +68,17 @@ class Dropout : public Module<Dropout> {
 
  private:
   double p_ = 0.5;
+};
+
+/// The same for whole channels of [rows, channels, height, width].
+class Dropout2d : public Module<Dropout2d> {
+ public:
+  explicit Dropout2d(double p = 0.5);
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const;
+
+ private:
+  double p_;
 };
 
 /// Merges the axes from `first` to `last`; by default, all but the rows.

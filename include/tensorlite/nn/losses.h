@@ -9,8 +9,9 @@
 
 namespace tensorlite {
 
-/// What a loss makes of the losses of its elements. `none` returns them all.
-enum class Reduction : std::uint8_t { mean, sum, none };
+/// What a loss makes of the losses of its elements. `none` returns them all, and `batchmean`
+/// divides their sum by the rows.
+enum class Reduction : std::uint8_t { mean, sum, none, batchmean };
 
 struct LossOptions {
   Reduction reduction = Reduction::mean;
@@ -68,5 +69,32 @@ struct BinaryCrossEntropyOptions {
 /// The cross-entropy of `sigmoid(logits)` against targets from 0 to 1, finite for large logits.
 [[nodiscard]] Tensor binary_cross_entropy_with_logits(
     const Tensor& logits, const Tensor& target, const BinaryCrossEntropyOptions& options = {});
+
+/// The same for `probabilities`, with no logarithm below -100. Logits are more exact.
+[[nodiscard]] Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
+                                          const BinaryCrossEntropyOptions& options = {});
+
+struct KLDivOptions {
+  /// The divergence itself is `batchmean`. The default is PyTorch's.
+  Reduction reduction = Reduction::mean;
+  bool log_target = false;  ///< The target holds logarithms too.
+};
+
+/// How far the probabilities `target` diverge from those whose logarithms are given.
+[[nodiscard]] Tensor kl_div(const Tensor& log_probabilities, const Tensor& target,
+                            const KLDivOptions& options = {});
+
+struct TripletMarginOptions {
+  double margin = 1;
+  double p = 2;           ///< Of the norm that measures distances.
+  double epsilon = 1e-6;  ///< Added to each difference.
+  bool swap = false;      ///< The negative's distance is to the nearer of the other two.
+  Reduction reduction = Reduction::mean;
+};
+
+/// By how much each row of `negative` fails to lie `margin` further from `anchor` than `positive`.
+[[nodiscard]] Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive,
+                                         const Tensor& negative,
+                                         const TripletMarginOptions& options = {});
 
 }  // namespace tensorlite

@@ -17,7 +17,18 @@ namespace tensorlite {
 namespace nn {
 template <class Derived>
 class Module;
-}
+
+struct LoadStateOptions {
+  /// `false` loads what both have, and reports the other names in place of throwing Error.
+  bool strict = true;
+};
+
+/// The names that `load_state_dict` has passed over.
+struct LoadedState {
+  std::vector<std::string> missing{};     ///< The module's, which keep their values.
+  std::vector<std::string> unexpected{};  ///< The state's.
+};
+}  // namespace nn
 
 namespace detail {
 
@@ -77,7 +88,7 @@ struct MemberList {
   [[nodiscard]] std::vector<std::pair<std::string, Tensor>> named_parameters() const;
   [[nodiscard]] std::vector<Tensor> distinct(bool parameters) const;
   [[nodiscard]] StateDict state_dict() const;
-  void load(const StateDict& state) const;
+  [[nodiscard]] nn::LoadedState load(const StateDict& state, bool is_strict) const;
   void train(bool training) const;
   void freeze(bool frozen) const;
   void set_requires_grad(bool required) const;
@@ -177,7 +188,10 @@ class Module : private detail::ModuleCore {
   [[nodiscard]] StateDict state_dict() const { return listing(true).state_dict(); }
   /// Copies values in. Throws Error, changing nothing, unless names and shapes all match. A tensor
   /// that is tied needs only one of its names, and the same values under all that it has.
-  void load_state_dict(const StateDict& state) const { listing(true).load(state); }
+  // NOLINTNEXTLINE(modernize-use-nodiscard): a strict load has nothing to report.
+  LoadedState load_state_dict(const StateDict& state, const LoadStateOptions& options = {}) const {
+    return listing(true).load(state, options.strict);
+  }
 
   [[nodiscard]] Derived clone() const {
     return converted([](const Tensor& tensor) { return tensor; });
@@ -225,6 +239,27 @@ class Module : private detail::ModuleCore {
 }  // namespace nn
 
 namespace detail {
+
+inline constexpr std::size_t most_forward_inputs = 6;
+
+/// `model.forward(inputs...)`, or an empty `Result` unless it takes that many tensors and gives
+/// one. `taken` are the first of `inputs`.
+template <class Result, class Model, class Inputs, class... Taken>
+[[nodiscard]] Result forward_with(Model& model, const Inputs& inputs, const Taken&... taken) {
+  if constexpr (sizeof...(Taken) > 0) {
+    if constexpr (requires { Result(model.forward(taken...)); }) {
+      if (inputs.size() == sizeof...(Taken)) {
+        return Result(model.forward(taken...));
+      }
+    }
+  }
+  if constexpr (sizeof...(Taken) < most_forward_inputs) {
+    if (inputs.size() > sizeof...(Taken)) {
+      return forward_with<Result>(model, inputs, taken..., inputs[sizeof...(Taken)]);
+    }
+  }
+  return {};
+}
 
 /// What a Trainer needs of its model.
 struct ModuleAccess {

@@ -92,6 +92,31 @@ class GroupNorm : public Module<GroupNorm> {
   double epsilon_;
 };
 
+struct InstanceNormOptions {
+  double epsilon = 1e-5;
+  bool affine = false;  ///< Whether there is a weight and a bias to learn, for each channel.
+};
+
+/// Gives each channel of each image zero mean and unit variance. It keeps no running statistics.
+class InstanceNorm2d : public Module<InstanceNorm2d> {
+ public:
+  explicit InstanceNorm2d(std::int64_t channels, const InstanceNormOptions& options = {});
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const;
+
+  void members(Members& members) {
+    members.parameter("weight", weight);
+    members.parameter("bias", bias);
+  }
+
+  Tensor weight;
+  Tensor bias;
+
+ private:
+  std::int64_t channels_;
+  double epsilon_;
+};
+
 struct BatchNormOptions {
   double epsilon = 1e-5;
   /// The newest batch's share of the running statistics. With none, all batches count alike.

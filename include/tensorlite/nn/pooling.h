@@ -3,6 +3,7 @@
 // The pooling functions of core/convolution.h as modules, and pooling over whole channels.
 
 #include <tensorlite/core/convolution.h>
+#include <tensorlite/core/interpolate.h>
 #include <tensorlite/nn/module.h>
 
 #include <cstdint>
@@ -31,6 +32,17 @@ using MaxPool1d = detail::Pool<std::int64_t, Pool1dOptions, max_pool1d>;
 using MaxPool2d = detail::Pool<Size2d, Pool2dOptions, max_pool2d>;
 using AvgPool1d = detail::Pool<std::int64_t, Pool1dOptions, avg_pool1d>;
 using AvgPool2d = detail::Pool<Size2d, Pool2dOptions, avg_pool2d>;
+
+/// Averages images of any size down to `size`.
+class AdaptiveAvgPool2d : public Module<AdaptiveAvgPool2d> {
+ public:
+  explicit AdaptiveAvgPool2d(Size2d size) : size_(size) {}
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const { return adaptive_avg_pool2d(x, size_); }
+
+ private:
+  Size2d size_;
+};
 
 /// Maps [rows, channels, ...] to each channel's mean, [rows, channels].
 class GlobalAvgPool : public Module<GlobalAvgPool> {

@@ -17,8 +17,6 @@ namespace tensorlite::detail {
 /// A model and its loss with their types erased.
 class Objective {
  public:
-  static constexpr std::size_t most_inputs = 6;
-
   Objective() = default;
   Objective(const Objective&) = delete;
   Objective& operator=(const Objective&) = delete;
@@ -49,7 +47,9 @@ class ObjectiveOf final : public Objective {
       : own_(std::make_unique<Model>(std::move(model))), loss_(std::move(loss)) {}
 
   [[nodiscard]] Tensor loss(const Batch& batch) override { return loss_(model(), batch); }
-  [[nodiscard]] Tensor forward(const Batch& inputs) override { return forward_with(inputs); }
+  [[nodiscard]] Tensor forward(const Batch& inputs) override {
+    return forward_with<Tensor>(model(), inputs);
+  }
   void list(MemberList& into) override { ModuleAccess::list(model(), into); }
   void copy() override { static_cast<void>(Model(std::as_const(model()))); }
   void keep_up() override {
@@ -62,23 +62,6 @@ class ObjectiveOf final : public Objective {
   }
 
  private:
-  /// `taken` are the first of `inputs`.
-  template <class... Taken>
-  [[nodiscard]] Tensor forward_with(const Batch& inputs, const Taken&... taken) {
-    if constexpr (sizeof...(Taken) > 0) {
-      if constexpr (requires { Tensor(model().forward(taken...)); }) {
-        if (inputs.size() == sizeof...(Taken)) {
-          return Tensor(model().forward(taken...));
-        }
-      }
-    }
-    if constexpr (sizeof...(Taken) < most_inputs) {
-      if (inputs.size() > sizeof...(Taken)) {
-        return forward_with(inputs, taken..., inputs[sizeof...(Taken)]);
-      }
-    }
-    return {};
-  }
   [[nodiscard]] Model* callers() const {
     return callers_ ? ModuleAccess::find<Model>(*callers_) : nullptr;
   }

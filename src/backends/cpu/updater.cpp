@@ -62,7 +62,7 @@ class alignas(cache_line) CpuUpdater final : public Updater {
     parallel(threads_, threads_, [this, &update](int thread) { gather(update, thread); });
     ExactSum total;
     for (const Squares& own : squares_) {
-      update.clip_norm ? static_cast<void>(total += own.exact) : total.add(own.rough);
+      total += own.exact;
     }
     return total;
   }
@@ -75,7 +75,6 @@ class alignas(cache_line) CpuUpdater final : public Updater {
 
  private:
   struct alignas(2 * cache_line) Squares {
-    double rough = 0;
     ExactSum exact;
   };
 
@@ -99,27 +98,23 @@ class alignas(cache_line) CpuUpdater final : public Updater {
 
   void gather(const Update& update, int thread) {
     Squares& squares = squares_[thread];
-    double rough = 0;
-    if (update.clip_norm) {
-      squares.exact = {};
-    }
+    squares.exact = {};
     for (std::size_t index = 0; index < update.items.size(); ++index) {
       const UpdateItem& item = update.items[index];
       const Range range = slice(item, index, thread);
-      const std::int64_t step = update.clip_norm ? item.piece : 2048;
       with_real_type(item.dtype, [&]<class T>(T) {
-        for (std::int64_t first = range.begin; first < range.end; first += step) {
+        for (std::int64_t first = range.begin; first < range.end; first += item.piece) {
           T* const sum = elements<T>(sum_of(item, index, thread), first);
-          const std::int64_t count = std::min(step, range.end - first);
+          const std::int64_t count = std::min(item.piece, range.end - first);
           if (item.parts.size() > 1) {
             add_parts(item.parts, item.dtype, {first, count}, reinterpret_cast<std::byte*>(sum));
           }
-          const double own = item.is_in_norm ? simd::sum_of_squares(sum, count) : 0;
-          update.clip_norm ? squares.exact.add(own) : static_cast<void>(rough += own);
+          if (item.is_in_norm) {
+            squares.exact.add(simd::sum_of_squares(sum, count));
+          }
         }
       });
     }
-    squares.rough = rough;
   }
 
   /// Goes backwards, to begin with the gradients that are still in the cache and end with the

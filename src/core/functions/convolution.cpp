@@ -3,6 +3,7 @@
 
 #include "core/functions/channels_last.h"
 #include "core/functions/promotion.h"
+#include "core/functions/sliding.h"
 #include "core/ops/windows.h"
 
 namespace tensorlite {
@@ -54,6 +55,20 @@ Tensor from_image(const Tensor& image, std::int64_t rank) {
   return channels_to_front(rank == 3 ? image.squeeze(1) : image);
 }
 
+Tensor convolve_same(std::string_view op, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                     const Conv2dOptions& options) {
+  if (options.stride.height != 1 || options.stride.width != 1) {
+    fail("{}: the padding \"same\" needs a stride of 1. Give the padding as a number.", op);
+  }
+  detail::Slidings axes;
+  for (std::int64_t axis = 2; axis < x.dim(); ++axis) {
+    const std::int64_t dilation = axis == 2 ? options.dilation.height : options.dilation.width;
+    const std::int64_t total = dilation * (weight.size(axis) - 1);
+    axes.push_back({weight.size(axis), 1, dilation, total / 2, total - total / 2});
+  }
+  return convolved(x, weight, bias, axes, options.groups);
+}
+
 Tensor convolve(std::string_view op, std::int64_t rank, const Tensor& x, const Tensor& weight,
                 const Tensor& bias, const Conv2dOptions& options) {
   check_input(op, x, rank);
@@ -71,6 +86,9 @@ Tensor convolve(std::string_view op, std::int64_t rank, const Tensor& x, const T
         "{}: the bias {} does not fit the weight {}. Give it that dtype and one element per output "
         "channel.",
         op, bias, weight);
+  }
+  if (options.padding.is_same) {
+    return convolve_same(op, x, weight, bias, options);
   }
   const Window window{rank == 3 ? Slide{1}
                                 : Slide{x.size(2), weight.size(2), options.stride.height,
@@ -103,30 +121,74 @@ Tensor pool(std::string_view op, Op kind, std::int64_t rank, const Tensor& x, Si
       1,
       options.count_include_pad};
   for (const Slide& slide : {window.down, window.across}) {
-    check_slide(op, x, slide);
+    // A window that is rounded up may be larger than the input.
+    check_slide(op, x,
+                {options.ceil_mode ? slide.size + slide.stride - 1 : slide.size, slide.taps,
+                 slide.stride, slide.padding});
     if (2 * slide.padding > slide.taps) {
       fail("{}: the padding {} is more than half the window of {}. Use less.", op, slide.padding,
            slide.taps);
     }
   }
+  if (options.ceil_mode) {
+    using Kind = detail::Pooling::Kind;
+    detail::Slidings axes;
+    for (const Slide& s : {window.down, window.across}) {
+      axes.push_back({s.taps, s.stride, 1, s.padding, s.padding});
+    }
+    return detail::pooled(
+        x, {axes.end() - (rank - 2), axes.end()},
+        {kind == Op::max_pool ? Kind::largest : Kind::mean, options.count_include_pad, true});
+  }
   return from_image(apply(kind, {as_image(x)}, window.attributes()), rank);
 }
 
 Pool2dOptions widened(const Pool1dOptions& options, std::int64_t window) {
-  return {options.stride.value_or(window), options.padding, options.count_include_pad};
+  return {options.stride.value_or(window), options.padding, options.count_include_pad,
+          options.ceil_mode};
 }
 
 }  // namespace
 
+bool detail::names_same_padding(const char* name) {
+  const std::string_view given = name;
+  if (given != "same" && given != "valid") {
+    fail(R"(There is no padding "{}". Give "same", "valid" or a number.)", given);
+  }
+  return given == "same";
+}
+
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const Conv1dOptions& options) {
-  return convolve("conv1d", 3, x, weight, bias,
-                  {options.stride, options.padding, options.dilation, options.groups});
+  return convolve(
+      "conv1d", 3, x, weight, bias,
+      {options.stride, options.padding.is_same ? Padding2d("same") : options.padding.zeros,
+       options.dilation, options.groups});
 }
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const Conv2dOptions& options) {
   return convolve("conv2d", 4, x, weight, bias, options);
+}
+
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTranspose2dOptions& options) {
+  check_input("conv_transpose2d", x, 4);
+  detail::Slidings axes;
+  for (const auto side : {&Size2d::height, &Size2d::width}) {
+    const std::int64_t cut = options.padding.*side;
+    const std::int64_t added = options.output_padding.*side;
+    if (weight.dim() != 4 || cut < 0 || added < 0 ||
+        added >= std::max(options.stride.*side, options.dilation.*side)) {
+      fail(
+          "conv_transpose2d: the weight is {}, the padding {} and output_padding {}. Give four "
+          "axes, no negative padding, and an output_padding below the stride or the dilation.",
+          weight, cut, added);
+    }
+    axes.push_back({weight.size(2 + std::ssize(axes)), options.stride.*side, options.dilation.*side,
+                    cut, cut - added});
+  }
+  return convolved_back(x, weight, bias, axes, options.groups);
 }
 
 Tensor max_pool1d(const Tensor& x, std::int64_t window, const Pool1dOptions& options) {

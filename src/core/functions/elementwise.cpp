@@ -155,6 +155,10 @@ Tensor silu(const Tensor& x) {
   return in_full_precision(x, [](const Tensor& v) { return v * sigmoid(v); });
 }
 
+Tensor hardswish(const Tensor& x) {
+  return in_full_precision(x, [](const Tensor& v) { return v * clamp(v + 3, 0, 6) / 6; });
+}
+
 Tensor gelu(const Tensor& x) { return real(Op::gelu, x); }
 
 Tensor elu(const Tensor& x, double alpha) {
@@ -204,6 +208,19 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   }
   const DType dtype = promote(a, b);
   return apply(Op::where, {condition, as_tensor(a, dtype), as_tensor(b, dtype)});
+}
+
+Tensor nan_to_num(const Tensor& x, double nan, std::optional<double> posinf,
+                  std::optional<double> neginf) {
+  if (!is_floating(x.dtype())) {
+    return x.clone();
+  }
+  const double largest = x.dtype() == float64   ? std::numeric_limits<double>::max()
+                         : x.dtype() == float32 ? std::numeric_limits<float>::max()
+                                                : 0x1.fep127;
+  const Tensor bound =
+      where(x > 0, detail::literal(posinf.value_or(largest), x.dtype()), neginf.value_or(-largest));
+  return where(isfinite(x), x, where(isnan(x), nan, bound));
 }
 
 bool equal(const Tensor& a, const Tensor& b) {

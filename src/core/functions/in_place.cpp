@@ -1,6 +1,8 @@
+#include <tensorlite/core/arranging.h>
 #include <tensorlite/core/ops.h>
 
 #include "core/functions/promotion.h"
+#include "core/functions/view_path.h"
 #include "core/journal.h"
 #include "core/op_runner.h"
 #include "core/recorder.h"
@@ -38,6 +40,7 @@ void take_over(TensorImpl& target, const TensorImpl& result) {
   target.layout = result.layout;
   target.set_storage(result.storage);
   target.tag = result.tag;
+  target.in_block = result.in_block;
   if (result.producer) {
     target.producer = result.producer;
     target.requires_grad = true;
@@ -54,10 +57,59 @@ void save_handle(const Tensor& target) {
       self.layout = layout;
       self.set_storage(storage);
       self.tag = {};
+      self.in_block = {};
       self.producer = producer;
       self.requires_grad = requires_grad;
     });
   }
+}
+
+/// Moves all the tensors that share `target`'s memory to new memory, where `values` have taken its
+/// place. The old memory stays as it is, for the tape. False, with nothing changed, unless one of
+/// them covers all the others and has `target`'s history.
+bool change_through_views(const Tensor& target, const Tensor& values) {
+  const auto is_kin = [&target](const Tensor& other) {
+    return other.requires_grad() == target.requires_grad() &&
+           (other.requires_grad() ||
+            impl(other).has(detail::Mark::detached) == impl(target).has(detail::Mark::detached));
+  };
+  std::vector<Tensor> all = impl(target).sharers();
+  std::erase_if(all, [](const Tensor& each) { return each.numel() == 0; });
+  if (std::ranges::any_of(all, [&](const Tensor& each) {
+        return each.requires_grad() &&
+               (each.is_leaf() || !is_kin(each) || !this_thread.grad_enabled);
+      })) {
+    return false;
+  }
+  for (auto whole = all.rbegin(); whole != all.rend(); ++whole) {  // The oldest comes first.
+    const detail::Layout layout = detail::layout_of(*whole);
+    std::vector<detail::ViewPath> paths;
+    for (const Tensor& each : all) {
+      if (auto path = detail::ViewPath::between(layout, detail::layout_of(each))) {
+        paths.push_back(std::move(*path));
+      }
+    }
+    if (paths.size() < all.size() || !is_kin(*whole)) {
+      continue;
+    }
+    const detail::ViewPath& own =
+        paths[std::ranges::find_if(all, [&](const Tensor& each) { return each.is_same(target); }) -
+              all.begin()];
+    const Tensor changed = laid_out_as(
+        layout,
+        where(own.place(detail::constant(target.shape(), true, boolean).to(target.device())),
+              own.place(values.to(target.device()).expand(target.shape())), *whole));
+    std::vector<Tensor> views;
+    for (std::size_t index = 0; index < all.size(); ++index) {
+      views.push_back(paths[index].take(is_kin(all[index]) ? changed : changed.detach()));
+    }
+    for (std::size_t index = 0; index < all.size(); ++index) {
+      save_handle(all[index]);
+      take_over(impl(all[index]), impl(views[index]));
+    }
+    return true;
+  }
+  return false;
 }
 
 /// Copies values, with no regard for the tape.
@@ -110,7 +162,11 @@ const Tensor& change(std::string_view op, const Tensor& target, const Operand& o
                        (self.requires_grad || other_on_tape);
   const bool sole_owner = self.storage->tensors == 1 && !self.storage->is_borrowed();
   if (!on_tape && !(self.storage->is_pending() && sole_owner && !self.requires_grad)) {
-    overwrite(target, compute(target));
+    // Writing to a result that is only recorded would first have to run the recording.
+    const Tensor values = compute(target);
+    if (!self.storage->is_pending() || !change_through_views(target, values)) {
+      overwrite(target, values);
+    }
     return target;
   }
 
@@ -119,10 +175,15 @@ const Tensor& change(std::string_view op, const Tensor& target, const Operand& o
     fail("{}: {} is a leaf that requires a gradient. Change it under no_grad().", op, target);
   }
   if (!sole_owner) {
-    fail(
-        "{}: {} shares its memory with a view, and gradients cannot follow such a change. Build "
-        "the result with cat, where or scatter_add, or change a clone().",
-        op, target);
+    if (self.storage->is_borrowed() ||
+        (target.numel() > 0 && !change_through_views(target, compute(target)))) {
+      fail(
+          "{}: gradients cannot follow a change to {}. It views a leaf that requires a gradient, "
+          "a detached tensor, your own memory, or a tensor that is gone. Change a clone(), or "
+          "change it under no_grad().",
+          op, target);
+    }
+    return target;
   }
   self.storage->mark_changed();
   Tensor result = compute(target);
@@ -142,7 +203,7 @@ const Tensor& Tensor::lasting(const char* op) const {
       maker != nullptr && self.is_unique() && self.storage->tensors == 1) {
     fail(
         "{}: this {} is a temporary copy that {} made, so the change would be lost. Build the "
-        "result with where or scatter_add, or write through slice or select, which are views.",
+        "result with masked_fill or scatter, or write through slice or select, which are views.",
         op, *this, maker);
   }
   return *this;
@@ -152,6 +213,14 @@ const Tensor& Tensor::copy_(const Tensor& source) const& {
   return change("copy_", *this, source, nullptr);
 }
 const Tensor& Tensor::fill_(Scalar value) const& { return change("fill_", *this, value, nullptr); }
+const Tensor& Tensor::masked_fill_(const Tensor& mask, const Operand& value) const& {
+  return change("masked_fill_", *this, masked_fill(*this, mask, value), nullptr);
+}
+
+const Tensor& Tensor::masked_scatter_(const Tensor& mask, const Tensor& source) const& {
+  return change("masked_scatter_", *this, masked_scatter(*this, mask, source), nullptr);
+}
+
 const Tensor& Tensor::operator+=(const Operand& other) const& {
   return change("+=", *this, other, add);
 }

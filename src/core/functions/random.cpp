@@ -2,6 +2,7 @@
 
 #include <tensorlite/core/creation.h>
 #include <tensorlite/core/ops.h>
+#include <tensorlite/core/ordering.h>
 #include <tensorlite/core/random.h>
 
 #include <atomic>
@@ -137,6 +138,43 @@ Tensor randperm(std::int64_t count, Device device) {
     std::swap(order[last], order[static_cast<std::int64_t>(share * static_cast<double>(last + 1))]);
   }
   return result.to(device);
+}
+
+Tensor bernoulli(const Tensor& probabilities) {
+  detail::require_floating("bernoulli", probabilities);
+  const DType dtype = probabilities.dtype();
+  return (rand(probabilities.shape(), dtype == float64 ? float64 : float32,
+               probabilities.device()) < probabilities)
+      .to(dtype);
+}
+
+Tensor multinomial(const Tensor& weights, std::int64_t count, bool replacement) {
+  detail::require_floating("multinomial", weights);
+  if (weights.dim() == 0 || count < 1 || weights.size(-1) < (replacement ? 1 : count)) {
+    fail("multinomial: cannot draw {} of the last axis of {}. Draw fewer, or with replacement.",
+         count, weights);
+  }
+  const Tensor w = weights.detach().to(float64);
+  const Tensor is_valid =
+      all(isfinite(w) & (w >= 0), -1, true) & (sum(w > 0, -1, true) >= (replacement ? 1 : count));
+  if (this_thread.recorder == nullptr && !all(is_valid).item<bool>()) {
+    fail(
+        "multinomial: the weights {} must be finite and not negative, with {} or more above 0 in "
+        "each row. Look for NaN, or pass the softmax of logits.",
+        weights, replacement ? 1 : count);
+  }
+  Shape shape = w.shape();
+  shape.back() = replacement ? count : shape.back();
+  const Tensor draws = rand(shape, float64, w.device());
+  const Tensor totals = replacement ? cumsum(w, -1) : Tensor();
+  // Without replacement, each weight is the rate of a clock, and the first to ring are drawn.
+  const Tensor drawn = replacement ? searchsorted(totals, draws * totals.slice(-1, -1), true)
+                                   : topk(w / -log(draws), count).indices;
+  if (this_thread.recorder == nullptr) {
+    return drawn;
+  }
+  // A recorded step reads no value, so bad weights fail it by an index that is out of range.
+  return drawn + gather(zeros(is_valid.shape(), int64, w.device()), -1, where(is_valid, 0, -1));
 }
 
 Tensor dropout(const Tensor& x, double p, bool training) {

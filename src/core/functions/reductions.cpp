@@ -198,6 +198,18 @@ Tensor cumsum(const Tensor& x, std::int64_t axis) {
   return x.dim() == 0 ? widened(x).clone() : apply(Op::cumsum, {widened(x)}, {position, 0});
 }
 
+// Each pass doubles how far back the products reach. Nothing is divided, so zeros do no harm.
+Tensor cumprod(const Tensor& x, std::int64_t axis) {
+  const int position = axis_of("cumprod", x, axis);
+  Tensor products = x.dtype() == bfloat16 ? x.to(float32) : widened(x).clone();
+  for (std::int64_t gap = 1; x.dim() > 0 && gap < x.size(position); gap *= 2) {
+    products = cat({products.slice(position, 0, gap),
+                    products.slice(position, gap) * products.slice(position, 0, -gap)},
+                   position);
+  }
+  return x.dtype() == bfloat16 ? products.to(bfloat16) : products;
+}
+
 Tensor softmax(const Tensor& x, std::int64_t axis) { return along_last_axis(Op::softmax, x, axis); }
 
 Tensor log_softmax(const Tensor& x, std::int64_t axis) {

@@ -15,7 +15,9 @@ using detail::Op;
 
 Tensor Tensor::detach() const {
   const detail::Override<bool> off(detail::this_thread.grad_enabled, false);
-  return apply(Op::alias, {*this});
+  Tensor alias = apply(Op::alias, {*this});
+  detail::impl(alias).add(detail::Mark::detached);
+  return alias;
 }
 
 Tensor Tensor::reshape(const Shape& shape) const {
@@ -121,8 +123,7 @@ Tensor Tensor::slice(std::int64_t axis, std::int64_t start, std::int64_t stop,
                      std::int64_t step) const {
   const int index = checked_axis("slice", layout_of(*this), axis);
   if (step <= 0) {
-    fail("slice: the step {} for {} is not positive. To reverse an axis, use index_select.", step,
-         *this);
+    fail("slice: the step {} for {} is not positive. To reverse an axis, use flip.", step, *this);
   }
   const std::int64_t length = shape()[index];
   const auto bounded = [length](std::int64_t position) {

@@ -9,7 +9,7 @@ namespace tensorlite::detail {
 namespace shapes {
 ShapeRule listed, permute, resize_axis, cast, broadcast, compare, reduce, position, linear,
     outer_sum, bmm, concat, gather, scatter_add, take_rows, scatter_rows, random, host, window,
-    recurrence, ctc, attention, cross_entropy;
+    recurrence, ctc, attention, cross_entropy, argsort;
 }
 
 namespace later_shapes {
@@ -26,7 +26,7 @@ CountRule elements, product, outer_sum, scatter, convolution, recurrence, attent
 }
 
 namespace decompositions {
-Decomposition recurrence, attention, attention_back, normalize, cross_entropy;
+Decomposition recurrence, attention, attention_back, normalize, cross_entropy, argsort;
 }
 
 }  // namespace tensorlite::detail

@@ -36,6 +36,7 @@ Family family_of(Op op) {
       return {make_reduction, true};
     case Op::argmax:
     case Op::argmin:
+    case Op::argsort:
     case Op::cumsum:
     case Op::softmax:
     case Op::log_softmax:

@@ -1,6 +1,7 @@
-// Ops that go along one axis of a contiguous tensor: argmax, cumulative sums and softmax.
+// Ops that go along one axis of a contiguous tensor: argmax, sorting, cumulative sums and softmax.
 
 #include <cmath>
+#include <numeric>
 
 #include "backends/cpu/kernels/kernel.h"
 #include "backends/cpu/simd/simd.h"
@@ -60,6 +61,31 @@ KernelPtr make_position(const KernelSpec& spec) {
 }
 
 template <class T>
+KernelPtr make_argsort(const KernelSpec& spec) {
+  const Lines lines(spec, spec.output.rank() - 1);
+  KernelPtr kernel = kernel_from([lines, descending = spec.attributes[0] != 0,
+                                  count = spec.attributes[1]](const Call& call) {
+    parallel(lines.threads, lines.threads, [&](int thread) {
+      auto* const order = reinterpret_cast<std::int64_t*>(call.scratch) + thread * lines.length;
+      const Range range = share(lines.count, lines.threads, thread);
+      for (std::int64_t line = range.begin; line < range.end; ++line) {
+        const T* const x = call.input<T>(0) + line * lines.length;
+        const auto is_below = [](T a, T b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
+        const auto comes_first = [&](std::int64_t a, std::int64_t b) {
+          return is_below(x[a], x[b]) ? !descending : is_below(x[b], x[a]) ? descending : a < b;
+        };
+        std::iota(order, order + lines.length, 0);
+        std::nth_element(order, order + count, order + lines.length, comes_first);
+        std::sort(order, order + count, comes_first);
+        std::copy_n(order, count, call.output_as<std::int64_t>() + line * count);
+      }
+    });
+  });
+  kernel->scratch_bytes = lines.threads * lines.length * element_size(int64);
+  return kernel;
+}
+
+template <class T>
 KernelPtr make_cumsum(const KernelSpec& spec) {
   using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
   return kernel_from([lines = Lines(spec, spec.attributes[0]),
@@ -116,7 +142,9 @@ KernelPtr make_scan(const KernelSpec& spec) {
     return make_softmax(spec);
   }
   return with_compute_type(spec.inputs[0].dtype, [&]<class T>(T) {
-    return spec.op == Op::cumsum ? make_cumsum<T>(spec) : make_position<T>(spec);
+    return spec.op == Op::cumsum    ? make_cumsum<T>(spec)
+           : spec.op == Op::argsort ? make_argsort<T>(spec)
+                                    : make_position<T>(spec);
   });
 }
 

@@ -62,6 +62,7 @@ MakeKernel family_of(Op op) {
     case Op::attention_back:
     case Op::normalize:
     case Op::cross_entropy:
+    case Op::argsort:
     case Op::all_sum:
     case Op::host:
 #include "core/ops/other_cases.def"
