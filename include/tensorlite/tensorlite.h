@@ -45,6 +45,7 @@
 #include <tensorlite/nn/transformer.h>
 #include <tensorlite/optim/algorithms.h>
 #include <tensorlite/optim/optimizer.h>
+#include <tensorlite/optim/plateau.h>
 #include <tensorlite/optim/schedules.h>
 #include <tensorlite/strategy/peers.h>
 #include <tensorlite/strategy/strategy.h>

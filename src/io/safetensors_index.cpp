@@ -74,3 +74,53 @@ Safetensors load_indexed(const fs::path& index, Safetensors (*load)(const fs::pa
 }
 
 }  // namespace tensorlite::detail
+
+namespace tensorlite {
+
+void save_sharded_safetensors(const std::filesystem::path& index, const StateDict& tensors,
+                              std::int64_t shard_bytes, const Metadata& metadata) {
+  constexpr std::string_view suffix = ".safetensors.index.json";
+  const std::string name = index.filename().string();
+  if (!name.ends_with(suffix) || shard_bytes < 1) {
+    detail::fail("{}: give a name that ends in {}, and a positive size for each file.",
+                 index.string(), suffix);
+  }
+  std::vector<StateDict> shards(1);
+  std::int64_t total = 0;
+  std::int64_t filled = 0;
+  for (const auto& entry : tensors) {
+    const std::int64_t bytes = entry.second.numel() * element_size(entry.second.dtype());
+    if (!shards.back().empty() && filled + bytes > shard_bytes) {
+      shards.emplace_back();
+      filled = 0;
+    }
+    shards.back().insert(entry);
+    filled += bytes;
+    total += bytes;
+  }
+  std::error_code error;
+  const auto old = std::filesystem::exists(index, error)
+                       ? detail::read_weight_map(index)
+                       : std::map<std::string, std::vector<std::string>>();
+  const std::string stem = name.substr(0, name.size() - suffix.size());
+  nlohmann::json files = nlohmann::json::object();
+  for (std::size_t number = 0; number < shards.size(); ++number) {
+    std::string file = detail::text("{}-{:05}-of-{:05}", stem, number + 1, shards.size());
+    // The old index needs its own files until it is replaced.
+    file += old.contains(file + ".safetensors") ? "-b.safetensors" : ".safetensors";
+    save_safetensors(index.parent_path() / file, shards[number], metadata);
+    for (const auto& entry : shards[number]) {
+      files[entry.first] = file;
+    }
+  }
+  detail::write_durably(
+      index, nlohmann::json{{"metadata", {{"total_size", total}}}, {"weight_map", files}}.dump(2));
+  for (const auto& entry : old) {
+    if (entry.first.starts_with(stem + "-") &&
+        std::count(files.begin(), files.end(), entry.first) == 0) {
+      std::filesystem::remove(index.parent_path() / entry.first, error);
+    }
+  }
+}
+
+}  // namespace tensorlite

@@ -45,10 +45,14 @@ OptimizerState::OptimizerState(const std::vector<Tensor>& parameters, const nn::
     : algorithm_(algorithm),
       schedule_(options.schedule),
       average_decay_(options.average_decay),
-      update_{{}, options.clip_norm, options.clip_value, 1},
-      device_update_{{}, options.clip_norm, options.clip_value},
+      clip_norm_(options.clip_norm),
+      clip_value_(options.clip_value),
       updater_(make_host_updater()) {
   check_settings(algorithm);
+  if (!is_custom()) {
+    update_.clip_norm = device_update_.clip_norm = clip_norm_;
+    update_.clip_value = device_update_.clip_value = clip_value_;
+  }
   check_limit("clip_norm", options.clip_norm);
   check_limit("clip_value", options.clip_value);
   check_decay("average_decay", average_decay_.value_or(0));
@@ -68,6 +72,9 @@ OptimizerState::OptimizerState(const std::vector<Tensor>& parameters, const nn::
     fail("Optimizer: there are no parameters. A module lists its own in `members`.");
   }
   slots_.resize(parameters_.size());
+  for (std::size_t index = 0; index < slots_.size(); ++index) {
+    slots_[index].custom = first_custom_state(index);
+  }
 
   std::vector<const optim::ParameterGroup*> group_of(parameters_.size());
   for (const optim::ParameterGroup& group : options.groups) {
@@ -144,8 +151,12 @@ double OptimizerState::schedule_factor(std::int64_t steps) const {
   return factor;
 }
 
+double OptimizerState::unscheduled_rate() const {
+  return replaced_rate_.value_or(base_rate(algorithm_));
+}
+
 double OptimizerState::learning_rate() const {
-  return replaced_rate_.value_or(base_rate(algorithm_)) * schedule_factor(steps_);
+  return unscheduled_rate() * schedule_factor(steps_);
 }
 
 void OptimizerState::set_learning_rate(double rate) {
@@ -176,7 +187,7 @@ std::uint64_t OptimizerState::fingerprint() const {
     for (const double setting :
          {rule.nesterov ? 1.0 : 0.0, rule.rate, rule.weight_decay, rule.weight_factor,
           rule.first_decay, rule.second_decay, rule.epsilon, rule.average_rate,
-          update_.clip_norm.value_or(0), update_.clip_value.value_or(0)}) {
+          clip_norm_.value_or(0), clip_value_.value_or(0)}) {
       // As a float, since the last bits of a power depend on the machine's C library.
       hash = derive_key(hash, std::bit_cast<std::uint32_t>(static_cast<float>(setting)));
     }

@@ -71,6 +71,11 @@ StateDict OptimizerState::state_dict() const {
   for (std::size_t index = 0; index < slots.size(); ++index) {
     const Slot& slot = slots[index];
     state[key_of(index, "steps")] = tensor({slot.steps}, {});
+    for (const auto& entry : slot.custom) {
+      if (slot.steps > 0) {
+        state[key_of(index, entry.first)] = lazy_clone(entry.second);
+      }
+    }
     for (const Kept& kept : kept_) {
       if (slot.steps > 0) {
         state[key_of(index, kept.name)] =
@@ -107,6 +112,9 @@ void OptimizerState::check_fits(const StateDict& state) const {
   }
   for (std::size_t index = 0; index < slots_.size(); ++index) {
     if (check.count(key_of(index, "steps")) > 0) {
+      for (const auto& entry : slots_[index].custom) {
+        check.tensor(key_of(index, entry.first), entry.second.shape(), entry.second.dtype());
+      }
       for (const Kept& kept : kept_) {
         check.tensor(key_of(index, kept.name), parameters_[index].shape(),
                      parameters_[index].dtype());
@@ -124,6 +132,13 @@ void OptimizerState::load(const StateDict& saved) {
     Slot& slot = slots[index];
     slot.slice.reset();
     slot.steps = state.at(key_of(index, "steps")).item<std::int64_t>();
+    slot.custom = first_custom_state(index);
+    for (auto& entry : slot.custom) {
+      if (slot.steps > 0) {
+        entry.second =
+            state.at(key_of(index, entry.first)).detach().to(parameters_[index].device()).clone();
+      }
+    }
     for (const Kept& kept : kept_) {
       slot.*kept.tensor =
           slot.steps > 0

@@ -47,6 +47,13 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
   /// parameter's gradient may be just the slice. The others' count only `with_whole`.
   [[nodiscard]] ExactSum measure(std::span<const Gradient> gradients, int threads, bool with_whole);
   [[nodiscard]] bool apply(std::span<const Gradient> gradients, const ExactSum& squares);
+  /// The norm of the last update's gradients before clipping, once, if it was taken.
+  [[nodiscard]] std::optional<double> take_norm() { return std::exchange(norm_, std::nullopt); }
+  void set_norm(double norm) { norm_ = norm; }
+  /// On GPUs that takes a pass of its own, and a wait.
+  void measure_on_gpus(bool measures) { measures_on_gpus_ = measures; }
+  /// Whether GPUs can make an update without the host's help.
+  [[nodiscard]] bool may_be_queued() const { return !is_custom() && !measures_on_gpus_; }
   /// The time spent so far on adding the replicas' parts.
   [[nodiscard]] double summing_seconds() const { return summing_seconds_; }
 
@@ -61,6 +68,7 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
     return std::ranges::any_of(slots_, [](const Slot& slot) { return slot.steps > 0; });
   }
   [[nodiscard]] double learning_rate() const;
+  [[nodiscard]] double unscheduled_rate() const;
   void set_learning_rate(double rate);
   void set_pace(const Pace& pace) { pace_ = pace; }
   /// Of the settings that shape the next update, the schedule apart.
@@ -72,6 +80,25 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
   /// Takes version 1 too, whose entries go by position. Throws Error, changing nothing, unless
   /// `saved` fits.
   void load(const StateDict& saved);
+
+  // For optim::Custom.
+
+  /// What its update comes to, by parameter. Nothing has been changed yet.
+  struct Directions {
+    std::vector<Gradient> directions;
+    std::vector<StateDict> states;
+  };
+  /// Calls a function whose ops are then run as one program.
+  using Compile = std::function<void(const std::function<void()>&)>;
+
+  [[nodiscard]] bool is_custom() const { return std::holds_alternative<optim::Custom>(algorithm_); }
+  void compile_with(Compile compile) { compile_ = std::move(compile); }
+  /// For gradients without parts, whose squares add up to `squares`.
+  [[nodiscard]] Directions directions(std::span<const Gradient> gradients, double squares) const;
+  [[noreturn]] void refuse_directions(std::span<const Gradient> directions) const;
+  [[nodiscard]] const StateDict& custom_state(std::size_t index) const {
+    return slots_[index].custom;
+  }
 
   // For workers that each keep a slice of the state.
 
@@ -95,8 +122,8 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
   [[nodiscard]] std::array<const char*, 3> kept_names() const;
   [[nodiscard]] std::array<Tensor*, 3> kept_of(std::size_t index);
   [[nodiscard]] double initial_second() const;
-  [[nodiscard]] std::optional<double> clip_norm() const { return update_.clip_norm; }
-  [[nodiscard]] std::optional<double> clip_value() const { return update_.clip_value; }
+  [[nodiscard]] std::optional<double> clip_norm() const { return clip_norm_; }
+  [[nodiscard]] std::optional<double> clip_value() const { return clip_value_; }
   /// The updates that have reached a parameter.
   [[nodiscard]] std::int64_t steps_of(std::size_t index) const { return slots_[index].steps; }
   void set_counts(std::int64_t steps, std::span<const std::int64_t> by_parameter);
@@ -116,6 +143,7 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
     Tensor second;
     Tensor average;
     std::optional<RowRange> slice;
+    StateDict custom;  // Made at once, though its zeros take no memory until they are read.
   };
   struct Kept {
     const char* name;
@@ -138,6 +166,10 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
   /// The slots with their whole state, or at least with their whole averages.
   [[nodiscard]] std::vector<Slot> whole_slots(bool only_averages) const;
   void make_state(Slot& slot, const Tensor& parameter) const;
+  [[nodiscard]] bool update_by_rule(std::span<const Gradient> gradients, int threads);
+  [[nodiscard]] bool update_custom(std::span<const Gradient> gradients, int threads);
+  [[nodiscard]] StateDict first_custom_state(std::size_t index) const;
+  [[nodiscard]] double squares_on_gpu(std::span<const Gradient> gradients) const;
   void save_in_journal();
   [[nodiscard]] StateDict migrated(const StateDict& state) const;
   void check_fits(const StateDict& state) const;
@@ -158,6 +190,11 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
   std::deque<Streak> queued_;
   double summing_seconds_ = 0;
   Fetch fetch_;
+  Compile compile_ = [](const std::function<void()>& call) { call(); };
+  std::optional<double> clip_norm_;  // An own optimizer clips before its rule, and not in it.
+  std::optional<double> clip_value_;
+  std::optional<double> norm_;
+  bool measures_on_gpus_ = false;
   mutable std::vector<Slot> with_averages_;  // Once they have been fetched, until the next update.
   std::unique_ptr<Updater> updater_;
 };

@@ -2,6 +2,7 @@
 
 #include <tensorlite/core/creation.h>
 
+#include "autograd/engine.h"
 #include "compiler/backend.h"
 #include "core/clock.h"
 #include "core/journal.h"
@@ -72,9 +73,31 @@ bool OptimizerState::update(std::span<const Gradient> gradients, int threads) {
   if (std::ranges::any_of(slots_, [](const Slot& slot) { return slot.slice.has_value(); })) {
     slots_ = whole_slots(false);
   }
+  if (is_custom()) {
+    return update_custom(gradients, threads);
+  }
+  if (measures_on_gpus_ && is_gpu(computing_device(parameters_[0].device(), {}))) {
+    norm_ = std::sqrt(squares_on_gpu(gradients));
+  }
+  return update_by_rule(gradients, threads);
+}
+
+bool OptimizerState::update_by_rule(std::span<const Gradient> gradients, int threads) {
   const Device device = computing_device(parameters_[0].device(), {});
   return is_gpu(device) ? update_on(device, gradients)
                         : apply(gradients, measure(gradients, threads, true));
+}
+
+double OptimizerState::squares_on_gpu(std::span<const Gradient> gradients) const {
+  const PlainOps plain;
+  Tensor total = literal(0, float64);
+  for (std::size_t index = 0; index < slots_.size(); ++index) {
+    if (is_reached(index, gradients[index])) {
+      total =
+          total + sum(square(as_whole(gradients[index], parameters_[index].shape()).to(float64)));
+    }
+  }
+  return total.item();
 }
 
 ExactSum OptimizerState::measure(std::span<const Gradient> gradients, int threads,
@@ -115,6 +138,7 @@ bool OptimizerState::apply(std::span<const Gradient> gradients, const ExactSum& 
     return false;
   }
   updater_->apply(update_, clip_scale(update_.clip_norm, total));
+  norm_ = std::sqrt(total);
   with_averages_.clear();
   ++steps_;
   for (std::size_t index = 0; index < slots_.size(); ++index) {

@@ -23,6 +23,13 @@ StateNames names(const optim::RMSProp& rmsprop) {
 }
 StateNames names(const AdamLike auto& /*adam*/) { return {"exp_avg", "exp_avg_sq"}; }
 
+StateNames names(const optim::Custom& /*custom*/) { return {}; }
+
+/// Its directions take the place of the gradients.
+void complete(UpdateRule& rule, const optim::Custom& /*custom*/, double /*step*/) {
+  rule.weight_factor = 1 - rule.rate * std::exchange(rule.weight_decay, 0);
+}
+
 void complete(UpdateRule& rule, const optim::SGD& sgd, double /*step*/) {
   rule.kind = Kind::sgd;
   rule.first_decay = sgd.momentum;
@@ -71,6 +78,12 @@ void check(const optim::SGD& sgd) {
   check_decay("momentum", sgd.momentum);
   if (sgd.nesterov && sgd.momentum == 0) {
     fail("Optimizer: nesterov is set, but momentum is 0. Give a momentum, such as 0.9.");
+  }
+}
+
+void check(const optim::Custom& custom) {
+  if (!custom.direction) {
+    fail("Optimizer: optim::Custom has no `direction`. Give it the function that computes one.");
   }
 }
 

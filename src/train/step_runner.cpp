@@ -239,8 +239,8 @@ void StepRunner::execute(Entry& entry, const Tensor* loss) {
   // A user's gradient that read values has had the loss computed already. And a GPU that finds a
   // fault later holds back only this program's changes, so any others need the outcome now.
   is_updated_ = loss != nullptr && task_.may_update && is_gpu(training_.device) &&
-                !training_.accumulator.is_in_use() && batch_->rows() > 0 &&
-                impl(*loss).storage->is_pending() && !journal_.has_saved();
+                training_.optimizer.may_be_queued() && !training_.accumulator.is_in_use() &&
+                batch_->rows() > 0 && impl(*loss).storage->is_pending() && !journal_.has_saved();
   if (is_updated_) {
     const PlainOps plain;
     bindings.update = &training_.optimizer.device_update(entry.gradients);

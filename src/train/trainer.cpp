@@ -22,8 +22,17 @@ TrainerState::TrainerState(std::unique_ptr<Objective> objective, const TrainerOp
                 Accumulator(OptimizerState::of(optimizer_), options.accumulate_steps),
                 options.seed ? mix64(*options.seed) : next_random_key()},
       journal_(model_.parameters()),
-      runner_(strategy_, model_, training_, journal_) {
+      runner_(strategy_, model_, training_, journal_),
+      saves_frozen_(options.saves_frozen) {
+  training_.optimizer.measure_on_gpus(options.gradient_norm_on_gpus);
   team_ = StrategyImpl::of(strategy_).make_team(training_);
+  training_.optimizer.compile_with([this](const std::function<void()>& call) {
+    const auto without_result = [&call] {
+      call();
+      return Tensor();
+    };
+    static_cast<void>(updates_.run(strategy_, training_.device, {}, without_result, false));
+  });
 }
 
 TrainerState::~TrainerState() {
@@ -34,6 +43,7 @@ TrainerState::~TrainerState() {
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): a team that was not closed tells its job.
   }
+  training_.optimizer.compile_with([](const std::function<void()>& call) { call(); });
 }
 
 }  // namespace detail

@@ -199,6 +199,7 @@ bool TrainerState::may_choose() const {
 
 void TrainerState::use(const Strategy& strategy) {
   inference_.clear();
+  updates_.clear();
   runner_.use(strategy);
   strategy_ = strategy;
 }

@@ -75,7 +75,7 @@ Tensor TrainerState::predict(const Batch& inputs) {
           "predict: the model's forward does not take {} and return one. Pass the 1 to {} tensors "
           "that it takes, or call the model itself, after eval() and under no_grad().",
           inputs.size() == 1 ? "one tensor" : text("{} tensors", inputs.size()),
-          Objective::most_inputs);
+          most_forward_inputs);
     }
     return output.contiguous();
   });

@@ -7,6 +7,7 @@
 
 #include "core/source.h"
 #include "core/state_check.h"
+#include "io/hash.h"
 #include "train/trainer_state.h"
 
 namespace tensorlite::detail {
@@ -15,6 +16,12 @@ namespace {
 constexpr std::int64_t format_version = 2;  // Version 1 has no such entry.
 constexpr const char* version_name = "trainer.version";
 constexpr const char* probes_name = "trainer.probes";
+
+constexpr const char* left_out_prefix = "trainer.frozen.";
+
+Tensor hash_entry(const Tensor& values) {
+  return tensor({static_cast<std::int64_t>(hash_of(values, 0))}, {});
+}
 
 /// The entries of `state` under `prefix`, without it.
 StateDict section(const StateDict& state, std::string_view prefix) {
@@ -68,6 +75,15 @@ StateDict TrainerState::averaged_weights() {
   return weights;
 }
 
+bool TrainerState::is_untouched(const Tensor& member) const {
+  const std::vector<Tensor>& parameters = training_.optimizer.parameters();
+  const std::size_t index =
+      std::ranges::find_if(parameters, [&](const Tensor& each) { return each.is_same(member); }) -
+      parameters.begin();
+  return index < parameters.size() && !member.requires_grad() &&
+         training_.optimizer.steps_of(index) == 0;
+}
+
 StateDict TrainerState::state_dict() {
   MemberList members;
   const Errand held = settle(Errand::Purpose::hold, members);
@@ -76,7 +92,11 @@ StateDict TrainerState::state_dict() {
                   {probes_name, tensor({probes_}, {})},
                   {"trainer.key", tensor({static_cast<std::int64_t>(training_.key)}, {})}};
   for (const auto& [name, value] : model_.state()) {
-    state["model." + name] = lazy_clone(value);
+    if (!saves_frozen_ && is_untouched(value)) {
+      state[left_out_prefix + name] = hash_entry(value);
+    } else {
+      state["model." + name] = lazy_clone(value);
+    }
   }
   for (const auto& [name, value] : optimizer_.state_dict()) {
     state["optimizer." + name] = value;
@@ -102,10 +122,19 @@ void TrainerState::load_state_dict(const StateDict& state) {
   if (!is_version_1) {
     check.version(version_name, format_version);
   }
+  StateDict loaded;
   for (const auto& [name, value] : model_.state()) {
-    check.tensor("model." + name, value.shape(), value.dtype());
+    if (!own.contains(left_out_prefix + name)) {
+      check.tensor("model." + name, value.shape(), value.dtype());
+      loaded[name] = value;
+    } else if (!equal(check.tensor(left_out_prefix + name, {}, int64), hash_entry(value))) {
+      fail(
+          "Trainer: the saved state leaves out the frozen '{}', and the model's has other values "
+          "than it had. First load the weights that the run began with.",
+          name);
+    }
   }
-  require_ties_kept("Trainer", model_.state(), own, "model.");
+  require_ties_kept("Trainer", loaded, own, "model.");
   const std::int64_t steps = check.count("trainer.steps");
   const std::int64_t probes = is_version_1 ? 0 : check.count(probes_name);
   const auto key = check.tensor("trainer.key", {}, int64).item<std::uint64_t>();
@@ -120,7 +149,7 @@ void TrainerState::load_state_dict(const StateDict& state) {
   team_->check_fits(for_team);
 
   optimizer_.load_state_dict(optimizer);
-  for (const auto& [name, value] : model_.state()) {
+  for (const auto& [name, value] : loaded) {
     lazy_assign(value, state.at("model." + name));
   }
   training_.steps = steps;

@@ -70,6 +70,8 @@ class TrainerState {
 
   [[nodiscard]] Tensor in_evaluation_mode(const Batch& batch, bool may_run_eagerly,
                                           const std::function<Tensor()>& call);
+  /// Whether the model's `member` is a frozen parameter that no update has reached.
+  [[nodiscard]] bool is_untouched(const Tensor& member) const;
   [[nodiscard]] bool may_choose() const;
   /// Neither `strategy` nor the last may be a cluster's.
   void use(const Strategy& strategy);
@@ -82,7 +84,9 @@ class TrainerState {
   std::unique_ptr<Team> team_;
   StepRunner runner_;
   Inference inference_;
+  Inference updates_;  // The programs of an optimizer that is written in ops.
   Meter meter_;
+  bool saves_frozen_;
   std::int64_t probes_ = 0;    // Calls of `gradients` since the last step.
   Journal* keeper_ = nullptr;  // Is handed what each step has saved.
   int exceptions_ = std::uncaught_exceptions();

@@ -135,6 +135,7 @@ StepResult TrainerState::step(const Batch& batch, const StepOptions& options) {
   TimedStep timed(strategy_.worker_count() > 1 ? "(other processes)" : "(bookkeeping)");
   const double summing_before = training_.optimizer.summing_seconds();
   training_.accumulator.set_ends_next(options.ends_window);
+  static_cast<void>(training_.optimizer.take_norm());
   Errand errand{Errand::Purpose::step, &batch, meter_.seconds_in_steps()};
   carry_out(errand);
   model_.objective().keep_up();
@@ -146,7 +147,7 @@ StepResult TrainerState::step(const Batch& batch, const StepOptions& options) {
   probes_ = 0;
   facts_.summing_seconds = training_.optimizer.summing_seconds() - summing_before;
   meter_.end_step(runner_.engine(), *team_, facts_);
-  return {std::move(errand.loss), ++training_.steps};
+  return {std::move(errand.loss), ++training_.steps, training_.optimizer.take_norm()};
 }
 
 std::vector<Tensor> TrainerState::gradients(const Batch& batch) {

@@ -70,7 +70,9 @@ struct Reference {
         [&](auto settings) {
           settings.learning_rate *= rate_factor;
           for (std::size_t i = 0; i < elements.size(); ++i) {
-            elements[i].update(settings, gradient[i]);
+            if constexpr (!std::is_same_v<decltype(settings), Custom>) {
+              elements[i].update(settings, gradient[i]);
+            }
           }
         },
         algorithm);

@@ -95,7 +95,7 @@ std::string refusal_in(const Message& reply) {
   return reader.next<Status>() == Status::refused ? reader.last<std::string>() : "";
 }
 
-TEST(ServerProtocol, Version4IsWhatItWas) {
+TEST(ServerProtocol, Version5IsWhatItWas) {
   const std::vector<Message> requests = conversation();
   const std::vector<Message> replies = replies_to(requests);
   std::string bytes = *requests[0];  // Its reply is random.
@@ -105,14 +105,14 @@ TEST(ServerProtocol, Version4IsWhatItWas) {
   }
   const std::span weights = elements_of<float>(body_of<Read>(replies[13])[0]);
   EXPECT_THAT(std::vector(weights.begin(), weights.end()), ::testing::ElementsAre(-1, -1, 1, 1));
-  EXPECT_TRUE(bytes == read_file(source_path("tests/server/golden/conversation-v4.bin")));
+  EXPECT_TRUE(bytes == read_file(source_path("tests/server/golden/conversation-v5.bin")));
 }
 
 TEST(ServerProtocol, NothingIsAnsweredAfterAWrongGreeting) {
   const std::pair<Message, const char*> greetings[] = {
       {request(protocol_version, Hello{{}, "secreT", 0, 5, 0, 1}), "another token"},
       {request(protocol_version, Hello{{}, "", 0, 5, 0, 1}), "another token"},
-      {request(protocol_version + 1, Hello{{}, "secret", 0, 5, 0, 1}), "version 4 of the protocol"},
+      {request(protocol_version + 1, Hello{{}, "secret", 0, 5, 0, 1}), "version 5 of the protocol"},
       {request(protocol_version, Hello{{}, "secret", 0, 5, 1, 2}), "same list of servers"},
       {request(7, Find{}), "malformed"}};
   for (const auto& greeting : greetings) {

@@ -1,6 +1,7 @@
 #include "strategy/conformance.h"
 
 #include <tensorlite/autograd/custom_op.h>
+#include <tensorlite/autograd/recompute.h>
 #include <tensorlite/core/creation.h>
 #include <tensorlite/core/random.h>
 #include <tensorlite/nn/layers.h>
@@ -10,6 +11,7 @@
 
 #include <cmath>
 
+#include "muon/muon.h"
 #include "strategy/outcome.h"
 #include "strategy/strategy_impl.h"
 #include "support/matchers.h"
@@ -136,6 +138,7 @@ struct Scenario {
   std::int64_t fewest_rows = 1;
   std::optional<double> clip_norm{};
   std::int64_t accumulate_steps = 1;
+  bool has_own_optimizer = false;
 };
 
 const Scenario scenarios[] = {
@@ -156,6 +159,23 @@ const Scenario scenarios[] = {
     {.name = "noise", .body = [](const Context& c) { return c.x + 0.1 * randn_like(c.x); }},
     {.name = "clipping", .clip_norm = 0.1},
     {.name = "accumulation", .accumulate_steps = 3},
+    {.name = "own_optimizer",
+     .body = [](const Context& c) { return plain_body(c) * c.net.table(c.batch[tokens]); },
+     .clip_norm = 0.1,
+     .accumulate_steps = 2,
+     .has_own_optimizer = true},
+    {.name = "recomputed",
+     .body =
+         [](const Context& c) {
+           return recompute(
+               [&](const Tensor& x) {
+                 const Tensor y = c.net.drop(tanh(c.net.batch_norm(c.net.hidden(x))));
+                 y.slice(1, 2, 5) *= x.slice(1, 0, 3);
+                 return y;
+               },
+               c.x);
+         },
+     .fewest_rows = 2},
     {.name = "custom_op", .body = [](const Context& c) { return damped({c.x}); }},
     {.name = "row_wise_host_op",
      .body = [](const Context& c) { return host_sine(c.x, RowRule::kept); }},
@@ -288,11 +308,13 @@ StateDict run_scenario(const std::string& name, const Strategy& strategy, Fault 
                              : with_fault(output, batch[row_numbers], fault),
                          batch);
   };
-  Trainer trainer(net, loss,
-                  {.optimizer = scenario_optimizer,
-                   .strategy = strategy,
-                   .clip_norm = scenario.clip_norm,
-                   .accumulate_steps = scenario.accumulate_steps});
+  Trainer trainer(
+      net, loss,
+      {.optimizer = scenario.has_own_optimizer ? optim::Algorithm(examples::muon(0.01, 0.1))
+                                               : scenario_optimizer,
+       .strategy = strategy,
+       .clip_norm = scenario.clip_norm,
+       .accumulate_steps = scenario.accumulate_steps});
   const std::int64_t small_sizes[] = {70, scenario.fewest_rows, 5, 33};
   return train_to_outcome(trainer, net.named_parameters(), [&](std::int64_t next) {
     step = next;

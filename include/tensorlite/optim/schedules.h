@@ -73,6 +73,31 @@ struct LinearSchedule {
   }
 };
 
+/// PyTorch's OneCycleLR, where the optimizer's rate is the peak and its momentum stays as it is.
+/// Along half cosines it rises from 1 / `div_factor` to 1, and falls to `final_div_factor` times
+/// less than it began with.
+struct OneCycleSchedule {
+  std::int64_t total_steps = 0;
+  double pct_start = 0.3;  ///< The share of the steps in which it rises.
+  double div_factor = 25;
+  double final_div_factor = 1e4;
+
+  double operator()(std::int64_t step) const {
+    if (total_steps < 1 || !(pct_start >= 0 && pct_start <= 1) || !(div_factor > 0) ||
+        !(final_div_factor > 0)) {
+      throw Error(
+          "OneCycleSchedule: give a positive total_steps, a pct_start from 0 to 1, and positive "
+          "factors.");
+    }
+    const auto last = static_cast<double>(total_steps - 1);
+    const double at = std::fmin(static_cast<double>(step), last);
+    const double peak = pct_start * static_cast<double>(total_steps) - 1;
+    const double low = at < peak ? 1 / div_factor : 1 / div_factor / final_div_factor;
+    const double distance = at == peak ? 0 : (at - peak) / (at < peak ? peak : last - peak);
+    return low + (1 - low) * (1 + std::cos(std::numbers::pi * distance)) / 2;
+  }
+};
+
 /// Multiplies the rate by `gamma` once every `step_size` steps.
 struct StepSchedule {
   std::int64_t step_size = 0;

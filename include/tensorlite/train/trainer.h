@@ -38,6 +38,11 @@ struct TrainerOptions {
   std::int64_t accumulate_steps = 1;
   /// Keys the random numbers drawn inside steps. Default: drawn from the thread's generator.
   std::optional<std::int64_t> seed{};
+  /// `false` leaves out of `state_dict`, and so of checkpoints, the frozen parameters that it has
+  /// never updated. Their hashes stay, and loading is refused unless the model has the same values.
+  bool saves_frozen = true;
+  /// Has StepResult::gradient_norm on GPUs too, for which each step waits for them.
+  bool gradient_norm_on_gpus = false;
 };
 
 /// What a loop knows of one step.
@@ -53,6 +58,9 @@ struct StepOptions {
 struct StepResult {
   Tensor loss{};          ///< Before the update, and cut from the tape.
   std::int64_t step = 0;  ///< The steps taken, this one included.
+  /// The Euclidean norm of all the update's gradients, before clipping. None for a step that only
+  /// accumulates, or that other workers of a parameter server have taken.
+  std::optional<double> gradient_norm{};
 };
 
 /// How a Trainer has run its steps.
@@ -130,7 +138,7 @@ class Trainer {
   /// Whether any worker of the job says so, such as that it is time to stop. They all call it,
   /// between the same steps. With parameter servers, workers come and go, and each decides alone.
   [[nodiscard]] bool any_worker(bool says_so);
-  /// A step without its update, for an optimizer of your own: running statistics move, and each
+  /// A step without its update: running statistics move, and each
   /// call draws other random numbers. The gradients are in the order of the model's `parameters()`,
   /// and undefined for one that is frozen or not reached.
   [[nodiscard]] std::vector<Tensor> gradients(const Batch& batch);

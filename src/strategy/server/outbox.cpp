@@ -115,6 +115,7 @@ void Outbox::add_listed(Part part, int server, const Numbers& rows, Blob values)
 Push Outbox::next_push(int server, std::int64_t& bytes) {
   Queue& queue = queues_[server];
   Push push{{}, attempt_, queue.sent++, {}, {}};
+  push.replaces = replaces_;
   for (bytes = 0; !queue.parts.empty() && bytes < 2 * block_bytes; queue.parts.pop_front()) {
     const Part& part = push.parts.emplace_back(queue.parts.front());
     bytes += std::ssize(part.rows) + std::ssize(part.values) + std::ssize(part.right) +

@@ -17,11 +17,13 @@ struct Compression {
 /// stay as it is until it has been sent. For one thread at a time.
 class Outbox {
  public:
-  /// `compression` may be null.
-  Outbox(const Session& session, std::int64_t attempt, Compression* compression)
+  /// `compression` may be null. `replaces` is as in Push.
+  Outbox(const Session& session, std::int64_t attempt, Compression* compression,
+         bool replaces = false)
       : session_(session),
         attempt_(attempt),
         compression_(compression),
+        replaces_(replaces),
         queues_(session.client().servers()) {}
 
   /// Adds the sum over a subtree of the batch, or else a `carried` gradient. With compression, the
@@ -57,6 +59,7 @@ class Outbox {
   const Session& session_;
   std::int64_t attempt_;
   Compression* compression_;
+  bool replaces_;
   std::vector<Queue> queues_;    // By server.
   std::vector<Tensor> tensors_;  // These two are what parts point into.
   std::vector<std::vector<std::byte>> buffers_;

@@ -19,7 +19,7 @@
 
 namespace tensorlite::detail::ps {
 
-inline constexpr std::int64_t protocol_version = 4;
+inline constexpr std::int64_t protocol_version = 5;
 inline constexpr std::int64_t most_message_bytes = 8 << 20;
 inline constexpr std::int64_t most_workers = 1 << 12;
 /// The longest that a server keeps a request waiting before it says so.
@@ -271,10 +271,11 @@ struct Push : Request<Kind::push, Summed> {
   Numbers members;
   bool accumulates = false;  // This `portion` of the sum joins the accumulated gradient.
   Portion portion{};
-  bool clips = false;
+  /// Once the sum is there: these parts are to take its place, as an own optimizer's directions.
+  bool replaces = false;
   static auto fields(auto& m) {
     return std::tie(m.attempt, m.sequence, m.parts, m.members, m.accumulates, m.portion.divisor,
-                    m.portion.is_due, m.portion.scale, m.clips);
+                    m.portion.is_due, m.portion.scale, m.replaces);
   }
 };
 

@@ -1,6 +1,7 @@
 #include "strategy/server/round.h"
 
 #include "backends/cpu/parts.h"
+#include "core/raw_bytes.h"
 #include "core/thread_state.h"
 #include "strategy/facts.h"
 
@@ -112,10 +113,40 @@ double Round::finish(const std::optional<Portion>& portion) {
   last.members = turn_.members;
   last.accumulates = portion.has_value();
   last.portion = portion.value_or(Portion());
-  last.clips = training_.optimizer.clip_norm().has_value();
   return outbox_.finish(last, [&] {
     patience.waits_for(client.ask(0, session_.id(), Check{{}, turn_.attempt}));
   });
+}
+
+void Round::redirect(double squares, std::int64_t first_state) {
+  const OptimizerState& optimizer = training_.optimizer;
+  const std::vector<Tensor>& parameters = optimizer.parameters();
+  if (is_first()) {
+    std::vector<Gradient> sums;
+    for (const Tensor& parameter : parameters) {
+      sums.push_back(parameter.requires_grad()
+                         ? session_.read_sum(turn_.attempt, std::ssize(sums), parameter.shape())
+                         : Gradient());
+    }
+    const OptimizerState::Directions next = optimizer.directions(sums, squares);
+    if (!std::ranges::all_of(next.directions, is_finite)) {
+      optimizer.refuse_directions(next.directions);
+    }
+    Outbox outbox(session_, turn_.attempt, nullptr, true);
+    for (std::int64_t entry = 0; entry < std::ssize(parameters); ++entry) {
+      if (const Tensor& direction = next.directions[entry].values; direction.defined()) {
+        outbox.add(entry, direction, {0, 1}, bytes_to_read(direction), false);
+      }
+      std::int64_t own = first_state;
+      for (const auto& state : next.states[entry]) {
+        outbox.add_weights(own++, state.second);
+      }
+      first_state += std::ssize(optimizer.custom_state(entry));
+    }
+    outbox.flush();
+  }
+  std::int64_t nothing = 0;
+  sum(nullptr, reinterpret_cast<std::byte*>(&nothing), 1, int64);
 }
 
 void Round::before_program(const ProgramInfo& program) {

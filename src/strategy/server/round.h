@@ -31,6 +31,9 @@ class Round final : public StepExchange {
   /// Pushes the rest, and returns the sum of the squares of all the members' summed gradient. With
   /// a `portion`, that is the accumulated one.
   [[nodiscard]] double finish(const std::optional<Portion>& portion);
+  /// After that, for optim::Custom: the first member reads the sum, and gives the servers its
+  /// directions and the new state, whose entries start at `first_state`. The others wait for that.
+  void redirect(double squares, std::int64_t first_state);
 
  private:
   using Ready = std::vector<std::pair<std::size_t, std::span<const detail::Part>>>;

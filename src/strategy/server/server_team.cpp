@@ -62,6 +62,7 @@ std::optional<Task> ServerTeam::next_for_step(Errand& errand) {
     }
   }
   if (!errand.is_done) {
+    static_cast<void>(optimizer_.take_norm());  // That of a step which it has made up for.
     errand.loss = pass(*errand.batch);
   } else if (own_updates_ > 1) {
     own_clock_ = clock_at_start_;
@@ -266,7 +267,11 @@ void ServerTeam::finish_step(const Computed& computed) {
   if (is_asynchronous_) {
     joined.mirror.expire();
   } else {
-    joined.mirror.expire(step.is_due ? step.reached : Numbers());
+    Numbers changed = step.reached;
+    for (std::size_t entry = model_entries_; entry < entries_.size(); ++entry) {
+      changed.push_back(static_cast<std::int64_t>(entry));
+    }
+    joined.mirror.expire(step.is_due ? changed : Numbers());
     joined.mirror.fetch();
     joined.is_settled = true;
   }
@@ -295,16 +300,28 @@ Commit ServerTeam::push(const Computed& computed) {
   if (!std::isfinite(squares)) {
     refuse_gradients(training_, round.turn().step, computed.gradients);
   }
-  return {{},
-          {round.turn().attempt, portion.is_due, clip_scale(optimizer_.clip_norm(), squares),
-           round.reached()},
-          computed.loss.item(),
-          round.rows()};
+  if (portion.is_due) {
+    if (optimizer_.is_custom()) {
+      round.redirect(squares, static_cast<std::int64_t>(model_entries_));
+    }
+    optimizer_.set_norm(std::sqrt(squares));
+  }
+  return {
+      {},
+      {round.turn().attempt, portion.is_due,
+       optimizer_.is_custom() ? 1 : clip_scale(optimizer_.clip_norm(), squares), round.reached()},
+      computed.loss.item(),
+      round.rows()};
 }
 
 /// The chief's rate holds where it is known, as this worker may yet turn out to be a stray.
 void ServerTeam::apply(const Committed& step, const Scheduled& chiefs) {
-  Apply request{{}, step.attempt, step.is_due, step.scale, optimizer_.clip_value().value_or(0), {}};
+  Apply request{{},
+                step.attempt,
+                step.is_due,
+                step.scale,
+                optimizer_.is_custom() ? 0 : optimizer_.clip_value().value_or(0),
+                {}};
   if (step.is_due) {
     const std::int64_t before = step.counts.updates - 1;
     const double factor =

@@ -86,7 +86,8 @@ class ServerTeam final : public Team {
   std::int64_t loaded_frontier_ = 0;
   bool is_loaded_ = false;  // From a checkpoint.
   std::vector<Tensor> entries_;
-  std::vector<std::string> names_;  // Theirs in the model's state.
+  std::vector<std::string> names_;  // Theirs in the trainer's state.
+  std::size_t model_entries_ = 0;   // After these comes the state of an optim::Custom.
   std::optional<Compression> compression_;
   std::optional<Joined> joined_;
 

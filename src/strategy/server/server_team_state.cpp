@@ -47,6 +47,7 @@ ServerTeam::ServerTeam(Training& training, std::shared_ptr<Client> client,
     }
     names_[entry] = "model." + named.first;
   }
+  model_entries_ = entries_.size();
   if (options.compression != "none") {
     compression_.emplace(
         Compression{Feedback(training.optimizer.parameters(), options.compression_rank),
@@ -68,6 +69,14 @@ void ServerTeam::open() {
   }
   client_->set_chief_has_stopped(false);
   const std::int64_t parameters = std::ssize(optimizer_.parameters());
+  entries_.resize(model_entries_);
+  names_.resize(model_entries_);
+  for (std::int64_t entry = 0; entry < parameters; ++entry) {
+    for (const auto& state : optimizer_.custom_state(entry)) {
+      entries_.push_back(state.second);
+      names_.push_back("optimizer." + optimizer_.key_of(entry, state.first));
+    }
+  }
   Create layout{{}, {}, parameters, {1}, optimizer_.initial_second()};
   for (const Stripe& stripe : make_stripes(entries_, client_->servers())) {
     layout.entries.push_back({stripe});
@@ -183,7 +192,7 @@ void ServerTeam::save(StateDict& state) {
   joined_->hashes_batch = true;
   Contents contents(entries_.size());
   for (std::size_t entry = 0; entry < entries_.size(); ++entry) {
-    contents[entry][0] = state.at(names_[entry]);
+    contents[entry][0] = state.contains(names_[entry]) ? state.at(names_[entry]) : entries_[entry];
     for (int slot = 1; slot < slot_count; ++slot) {
       const char* const name = optimizer_.kept_names()[slot - 1];
       const auto found = name != nullptr && entry < optimizer_.parameters().size()

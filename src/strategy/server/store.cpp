@@ -203,6 +203,15 @@ Summed Store::push(int worker, Push request, Message message) {
                               [](std::int64_t each) { return each >= 0 && each < most_workers; }),
       "it names no attempt of this worker's");
   std::unique_lock lock(mutex_);
+  if (request.replaces) {
+    const auto prepared = prepared_.find(request.attempt);
+    if (prepared == prepared_.end()) {
+      throw Interruption(Status::dropped, "");
+    }
+    prepared->second.replacements.try_emplace(request.sequence,
+                                              Pushed{std::move(request.parts), std::move(message)});
+    return {true};
+  }
   Staged& own = staged_[worker];
   if (request.attempt > own.attempt) {
     // A worker applies all that has been committed before it begins anything else.
@@ -249,7 +258,7 @@ void Store::prepare(const Push& request) {
       }
     }
   }
-  Update update{{}, request.clips ? std::optional(1.0) : std::nullopt, {}};
+  Update update;
   for (std::int64_t entry = 0; entry < parameters_; ++entry) {
     const Stripe& stripe = stripes_[entry];
     Gradient sum = add_up(terms[entry], stripe, server_);
@@ -271,6 +280,22 @@ void Store::prepare(const Push& request) {
   prepared_[request.attempt] = std::move(prepared);
 }
 
+void Store::take_replacements(Prepared& prepared) const {
+  std::map<std::int64_t, std::vector<const Part*>> directions;
+  for (const auto& push : prepared.replacements) {
+    for (const Part& part : push.second.parts) {
+      if (part.form == Part::Form::weights) {
+        prepared.weights.push_back({{part}, push.second.message});
+      } else {
+        directions[part.entry].push_back(&part);
+      }
+    }
+  }
+  for (const auto& entry : directions) {
+    prepared.sums[entry.first] = add_up(entry.second, stripes_[entry.first], server_);
+  }
+}
+
 void Store::apply(const Apply& request) {
   using Algorithm = UpdateRule::Kind;
   const auto keeps = [this](Slot slot) { return kept_[static_cast<int>(slot)] != 0; };
@@ -286,6 +311,7 @@ void Store::apply(const Apply& request) {
   if (found.empty()) {
     return;
   }
+  take_replacements(found.mapped());
   for (const Pushed& pushed : found.mapped().weights) {
     const Part& part = pushed.parts[0];
     const std::int64_t first = part.first * stripes_[part.entry].row_bytes();

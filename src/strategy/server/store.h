@@ -49,6 +49,7 @@ class Store {
   struct Prepared {
     Sums sums;
     std::vector<Pushed> weights;
+    std::map<std::int64_t, Pushed> replacements{};  // By sequence.
   };
   struct Snapshot {
     int worker;
@@ -60,6 +61,7 @@ class Store {
   [[nodiscard]] Bytes& values_of(const Array& array);
   [[nodiscard]] std::span<std::byte> find(const Segment& segment);
   void prepare(const Push& request);
+  void take_replacements(Prepared& prepared) const;
   /// Without its rule and its state.
   [[nodiscard]] UpdateItem item_for(std::int64_t entry, const Gradient& sum) const;
   [[nodiscard]] int threads_for(const Update& update) const;

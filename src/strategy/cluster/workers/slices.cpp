@@ -42,7 +42,7 @@ Slices::Slices(const Job& job, Training& training)
     elements += can_be_sliced(parameter) ? parameter.numel() : 0;
   }
   is_on_ = workers_ > 1 && elements >= least_elements && !is_gpu(training.device) &&
-           job.options.compression == "none";
+           job.options.compression == "none" && !training.optimizer.is_custom();
 }
 
 void Slices::settle(std::size_t parameter, bool comes_in_parts) {

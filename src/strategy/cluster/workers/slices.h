@@ -14,7 +14,7 @@ namespace tensorlite::detail {
 ///
 /// Small parameters and models are not worth the round trips. Nor is one whose whole gradient each
 /// worker has anyway, such as a large embedding, worth sending. Every worker updates those, as it
-/// does on GPUs and with compression.
+/// does on GPUs, with compression, and for an optimizer that is written in ops.
 class Slices {
  public:
   Slices(const Job& job, Training& training);
