@@ -31,4 +31,5 @@ tensorlite_warnings(peak_flops)
 
 tensorlite_add_program(csv_read csv_read.cpp)
 tensorlite_add_program(exchange exchange.cpp)
+tensorlite_add_program(imported_step imported_step.cpp)
 tensorlite_add_program(one_row one_row.cpp)

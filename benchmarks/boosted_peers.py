@@ -64,7 +64,10 @@ def lightgbm_model(problem: Problem, x: Columns, y: np.ndarray) -> tuple[Any, An
     )
     settings = {"learning_rate": 0.05, "n_jobs": 1, "verbose": -1}
     first = kind(n_estimators=5000, **settings).fit(
-        fit_x, fit_y, eval_set=[(held_x, held_y)], callbacks=[lightgbm.early_stopping(50, True, False)]
+        fit_x,
+        fit_y,
+        eval_set=[(held_x, held_y)],
+        callbacks=[lightgbm.early_stopping(50, True, False)],
     )
     return kind(n_estimators=first.best_iteration_, **settings).fit(train, y), test
 

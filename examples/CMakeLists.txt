@@ -1,5 +1,6 @@
 tensorlite_add_program(dnn_regressor dnn_regressor.cpp)
 tensorlite_add_program(custom_model custom_model.cpp)
+tensorlite_add_program(muon muon/main.cpp)
 
 # The speech, image and language programs need libraries that the rest of the project does without.
 find_path(TENSORLITE_DIR_OF_CLI_CLI_hpp CLI/CLI.hpp)
@@ -11,7 +12,7 @@ if(PKG_CONFIG_FOUND)
 endif()
 
 if(NOT TENSORLITE_DIR_OF_CLI_CLI_hpp)
-  message(WARNING "Leaving out examples/speech, examples/images and examples/language_model, "
+  message(WARNING "Leaving out examples/speech, images, language_model and fine_tune, "
     "which need CLI11 (libcli11-dev on Debian and Ubuntu).")
   return()
 endif()
@@ -30,6 +31,9 @@ tensorlite_use_headers(examples_common CLI/CLI.hpp libcli11-dev)
 tensorlite_warnings(examples_common)
 # Parsing the flags takes no time to run, but long to optimise.
 set_source_files_properties(common/flags.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+tensorlite_add_program(fine_tune fine_tune/main.cpp)
+target_link_libraries(fine_tune PRIVATE examples_common)
 
 # add_example(NAME LIBRARY SOURCE...): the program NAME, from NAME/main.cpp and a library of the
 # other sources, NAME_parts, which the tests use too.

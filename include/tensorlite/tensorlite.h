@@ -24,6 +24,7 @@
 #include <tensorlite/io/checkpoint.h>
 #include <tensorlite/io/event_writer.h>
 #include <tensorlite/io/npy.h>
+#include <tensorlite/io/onnx.h>
 #include <tensorlite/io/safetensors.h>
 #include <tensorlite/io/tfrecord.h>
 #include <tensorlite/nn/activations.h>

@@ -5,7 +5,6 @@ target_sources(tensorlite_core PRIVATE
   hash.cpp
   input.cpp
   npy.cpp
-  onnx_graph.cpp
   outputs.cpp
   records.cpp
   run_lock.cpp
@@ -16,6 +15,8 @@ target_sources(tensorlite_core PRIVATE
   tfrecord.cpp
   utf8.cpp
 )
+add_subdirectory(onnx)
+tensorlite_use_headers(tensorlite_core protozero/pbf_reader.hpp libprotozero-dev)
 tensorlite_use_headers(tensorlite_core xxhash.h libxxhash-dev)
 
 if(TENSORLITE_WITH_ZLIB)

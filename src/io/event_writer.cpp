@@ -8,6 +8,7 @@
 
 #include "core/fail.h"
 #include "io/files.h"
+#include "io/protobuf.h"
 #include "io/records.h"
 #include "io/utf8.h"
 
@@ -56,9 +57,12 @@ class EventFile {
 
   /// Writes over what a failed call has left, so that the records stay readable.
   void write(std::int64_t step, int field, std::string_view contents) {
-    ProtoWriter event;
-    event.real(Event::wall_time, wall_time()).integer(Event::step, step).bytes(field, contents);
-    const std::string record = framed_record(event.message());
+    std::string event;
+    pbf_writer writer(event);
+    writer.add_double(Event::wall_time, wall_time());
+    writer.add_int64(Event::step, step);
+    writer.add_bytes(field, contents);
+    const std::string record = framed_record(event);
     for (std::size_t done = 0; done < record.size();) {
       const auto count = pwrite(file_.get(), &record[done], record.size() - done, size_ + done);
       if (count < 0 && errno != EINTR) {
@@ -83,14 +87,15 @@ class EventFile {
 }  // namespace detail
 
 using detail::Event;
-using detail::ProtoWriter;
+using detail::pbf_writer;
 
 EventWriter::EventWriter(const std::filesystem::path& folder, std::int64_t first_step)
     : file_(std::make_unique<detail::EventFile>(folder)) {
   using detail::SessionLog;
   file_->write(0, Event::file_version, "brain.Event:2");
-  file_->write(first_step, Event::session_log,
-               ProtoWriter().integer(SessionLog::status, SessionLog::start).message());
+  std::string start;
+  pbf_writer(start).add_enum(SessionLog::status, SessionLog::start);
+  file_->write(first_step, Event::session_log, start);
 }
 
 EventWriter::EventWriter(EventWriter&& other) noexcept = default;
@@ -98,12 +103,15 @@ EventWriter& EventWriter::operator=(EventWriter&& other) & noexcept = default;
 EventWriter::~EventWriter() = default;
 
 void EventWriter::scalar(std::string_view tag, double value, std::int64_t step) {
-  ProtoWriter entry;
-  // A reader gives up on text that is not UTF-8.
-  entry.bytes(detail::Value::tag, detail::escaped(tag))
-      .real(detail::Value::simple_value, static_cast<float>(value));
-  file_->write(step, Event::summary,
-               ProtoWriter().bytes(detail::Summary::value, entry.message()).message());
+  std::string summary;
+  {
+    pbf_writer outer(summary);
+    pbf_writer entry(outer, detail::Summary::value);
+    // A reader gives up on text that is not UTF-8.
+    entry.add_string(detail::Value::tag, detail::escaped(tag));
+    entry.add_float(detail::Value::simple_value, static_cast<float>(value));
+  }
+  file_->write(step, Event::summary, summary);
 }
 
 }  // namespace tensorlite

@@ -11,6 +11,7 @@
 
 #include "core/fail.h"
 #include "io/limits.h"
+#include "io/protobuf.h"
 #include "io/records.h"
 #include "io/scratch.h"
 
@@ -57,35 +58,24 @@ std::string_view checked_payload(std::string_view body, std::size_t length,
   return body.substr(0, length);
 }
 
-void add_values(const ProtoReader::Field& field, ExampleFeature& feature) {
-  const bool is_run = field.type == WireType::delimited;
-  if (feature.kind == Kind::bytes && is_run) {
-    feature.bytes.push_back(field.bytes);
-  } else if (feature.kind == Kind::floats && (is_run || field.type == WireType::fixed32) &&
-             field.bytes.size() % sizeof(float) == 0) {
-    for (std::size_t at = 0; at < field.bytes.size(); at += sizeof(float)) {
-      feature.floats.push_back(little_endian<float>(field.bytes.substr(at)));
-    }
-  } else if (feature.kind == Kind::integers && is_run) {
-    for (ProtoReader run(field.bytes); !run.has_ended();) {
-      feature.integers.push_back(static_cast<std::int64_t>(run.varint()));
-    }
-  } else if (feature.kind == Kind::integers && field.type == WireType::varint) {
-    feature.integers.push_back(static_cast<std::int64_t>(field.integer));
+void add_values(pbf_reader& field, ExampleFeature& feature) {
+  if (feature.kind == Kind::bytes) {
+    feature.bytes.push_back(bytes_of(field));
+  } else if (feature.kind == Kind::floats) {
+    append_floats(field, feature.floats);
   } else {
-    fail("a list holds values of another type");
+    append_integers(field, feature.integers);
   }
 }
 
-/// Calls `visit` with each field of `message`, all of which must have numbers up to `most`.
+/// Has `visit` read each field of `message`, all of which must have numbers up to `most`.
 template <class Visit>
-void each_field(std::string_view message, std::uint64_t most, Visit visit) {
-  ProtoReader reader(message);
-  while (const std::optional<ProtoReader::Field> field = reader.next()) {
-    if (field->number < 1 || field->number > most) {
-      fail("it has a field {}, which an Example does not", field->number);
+void each_field(std::string_view message, std::uint32_t most, Visit visit) {
+  for (pbf_reader field(message); field.next();) {
+    if (field.tag() > most) {
+      fail("it has a field {}, which an Example does not", field.tag());
     }
-    visit(*field);
+    visit(field);
   }
 }
 
@@ -100,14 +90,14 @@ void set_kind(ExampleFeature& feature, Kind kind) {
 void parse_entry(std::string_view entry, ExampleFeature& feature) {
   feature.name = {};
   set_kind(feature, Kind::none);
-  each_field(entry, 2, [&](const ProtoReader::Field& part) {
-    if (part.number == 1) {
-      feature.name = part.bytes;
+  each_field(entry, 2, [&](pbf_reader& part) {
+    if (part.tag() == 1) {
+      feature.name = bytes_of(part);
       return;
     }
-    each_field(part.bytes, 3, [&](const ProtoReader::Field& list) {
-      set_kind(feature, static_cast<Kind>(list.number));
-      each_field(list.bytes, 1, [&](const auto& values) { add_values(values, feature); });
+    each_field(bytes_of(part), 3, [&](pbf_reader& list) {
+      set_kind(feature, static_cast<Kind>(list.tag()));
+      each_field(bytes_of(list), 1, [&](pbf_reader& values) { add_values(values, feature); });
     });
   });
 }
@@ -117,15 +107,18 @@ std::size_t parse_example(std::string_view payload, const RecordPlace& place,
                           std::vector<ExampleFeature>& features) {
   std::size_t count = 0;
   try {
-    each_field(payload, 1, [&](const ProtoReader::Field& all) {
-      each_field(all.bytes, 1, [&](const ProtoReader::Field& entry) {
+    each_field(payload, 1, [&](pbf_reader& all) {
+      each_field(bytes_of(all), 1, [&](pbf_reader& entry) {
         features.resize(std::max(features.size(), count + 1));
-        parse_entry(entry.bytes, features[count++]);
+        parse_entry(bytes_of(entry), features[count++]);
       });
     });
   } catch (const Error& error) {
     fail("{}, record {}: it is not a tf.train.Example: {}. Write Examples.", place.file,
          place.record, std::string_view(error.what()));
+  } catch (const protozero::exception&) {
+    fail("{}, record {}: it is not a tf.train.Example, nor any protocol buffer. Write Examples.",
+         place.file, place.record);
   }
   return count;
 }

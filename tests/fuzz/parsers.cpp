@@ -85,6 +85,10 @@ bool accepts_stored(std::string_view bytes) {
   return passes([&] { return load_safetensors(path); });
 }
 
+bool accepts_onnx(std::string_view bytes) {
+  return passes([&] { return load_onnx(scratch().write("model.onnx", bytes)); });
+}
+
 template <class... Requests>
 bool accepts_request(std::string_view bytes) {
   const auto message = std::make_shared<const std::string>(bytes);
@@ -177,6 +181,9 @@ const std::vector<Parser>& parsers() {
        {golden("train/golden/regressor-v1/model.json"),
         golden("train/golden/regressor-v1/model.safetensors"),
         golden("train/golden/regressor-v1.ckpt")}},
+      {"onnx",
+       accepts_onnx,
+       {golden("onnx/golden/attention.onnx"), golden("onnx/golden/branches.onnx")}},
       {"cluster",
        accepts_cluster,
        {*ps::request(1, ps::Hello{}), *ps::request(1, ps::Push{}), *ps::request(1, ps::Create{}),

@@ -2,7 +2,7 @@
 
 // What a Vocabulary finds, as nodes of an ONNX graph.
 
-#include "io/onnx_graph.h"
+#include "io/onnx/graph.h"
 #include "tables/features/encoder.h"
 
 namespace tensorlite::detail::onnx {

@@ -3,7 +3,7 @@
 // The commoner forms that tables/cells/dates.h reads, as nodes of an ONNX graph. A cell in any
 // other form fails the run, with its column's name. Every value is [rows], with NaN for missing.
 
-#include "io/onnx_graph.h"
+#include "io/onnx/graph.h"
 #include "tables/cells/cell_reader.h"
 
 namespace tensorlite::detail::onnx {

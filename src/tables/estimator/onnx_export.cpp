@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "io/files.h"
-#include "io/onnx_ops.h"
+#include "io/onnx/expressions.h"
 #include "tables/estimator/onnx_model.h"
 
 namespace tensorlite::detail {
@@ -35,7 +35,7 @@ void output_numbers(Graph& graph, const Value& blend, const FittedModel& model,
   if (target.outputs() == 1) {
     graph.add_output("prediction", column(y, 0), Type::float64);
   } else {
-    graph.add_output("prediction", y, Type::float64, target.outputs());
+    graph.add_output("prediction", y, Type::float64, {"rows", target.outputs()});
   }
 }
 
@@ -51,7 +51,7 @@ void output_classes(Graph& graph, const Value& blend, const FittedTarget& target
                            : op("ArgMax", {blend}, {{"axis", 1}, {"keepdims", 0}});
   graph.add_output("prediction", op("Gather", {graph.add_constant(target.classes), chosen}),
                    Type::string);
-  graph.add_output("probabilities", probabilities, Type::float64, target.outputs());
+  graph.add_output("probabilities", probabilities, Type::float64, {"rows", target.outputs()});
   graph.add_metadata("classes", nlohmann::json(target.classes).dump());
 }
 

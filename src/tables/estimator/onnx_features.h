@@ -2,7 +2,7 @@
 
 // An ONNX graph's inputs, and what an Encoder makes of them.
 
-#include "io/onnx_graph.h"
+#include "io/onnx/graph.h"
 #include "tables/features/encoder.h"
 
 namespace tensorlite::detail::onnx {

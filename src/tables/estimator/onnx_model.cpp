@@ -3,7 +3,8 @@
 #include <tensorlite/core/ops.h>
 
 #include "core/fail.h"
-#include "io/onnx_ops.h"
+#include "io/onnx/expressions.h"
+#include "io/onnx/recordings.h"
 
 namespace tensorlite::detail::onnx {
 namespace {
@@ -15,40 +16,28 @@ Value rows_of(const Tensor& table, const Value& slot) {
 
 Value outputs_of(const Network& network, const Encoder& encoder, const Features& features) {
   Values dense;
-  Values embedded;
+  Values inputs(1);
   bool has_unbinned = false;
   for (std::size_t s = 0; s < encoder.slots().size(); ++s) {
     const Slot::Kind kind = encoder.slots()[s].kind;
     if (kind == Slot::Kind::embedded) {
-      embedded.push_back(rows_of(network.embeddings()[embedded.size()], features.slots()[s]));
+      inputs.push_back(cast(features.slots()[s], Type::int64));
     } else if (kind < Slot::Kind::bins || (kind == Slot::Kind::bins && network.with_bins())) {
       dense.push_back(features.expanded(s));
       has_unbinned = has_unbinned || kind != Slot::Kind::bins;
     }
   }
-  Values inputs;
-  std::vector<Tensor> first;
-  if (!dense.empty()) {
-    inputs.push_back(cast(joined(dense), Type::float32));
-    // A network without numbers or categories has a first input that is always 0.
-    first.push_back(network.weights()[0].slice(1, has_unbinned ? 0 : 1));
+  if (!has_unbinned) {  // A network without numbers or categories has a first input that is always
+                        // 0.
+    dense.insert(dense.begin(), as_column(features.slots()[0] * 0));
   }
-  if (!embedded.empty()) {
-    inputs.push_back(joined(embedded));
-    first.push_back(network.embedded_weight());
-  }
-  if (first.empty()) {
-    fail("export_onnx: one of the model's networks has no input. Train the model again.");
-  }
-  Value x = joined(inputs);
-  for (std::size_t i = 0; i < network.weights().size(); ++i) {
-    x = op("Gemm",
-           {i == 0 ? x : op("Relu", {x}),
-            x.graph->add_constant(i == 0 ? cat(first, 1) : network.weights()[i]),
-            x.graph->add_constant(network.biases()[i])},
-           {{"transB", 1}});
-  }
-  return cast(x, Type::float64);
+  inputs[0] = cast(joined(dense), Type::float32);
+  const Tensor& first = network.weights()[0];
+  Exported exported{
+      [&](const std::vector<Tensor>& given) { return std::vector{network.forward(given)}; },
+      std::vector(inputs.size(), zeros({1}, int64, first.device()))};
+  exported.examples[0] = first.slice(0, 0, 1);
+  return cast(add_recorded(exported, *inputs[0].graph, inputs)[0].value, Type::float64);
 }
 
 Value outputs_of(const LinearModel& linear, const Encoder& encoder, const Features& features) {

@@ -2,7 +2,7 @@
 
 // What tables/cells does to the text of a cell, as nodes of an ONNX graph. Texts are [rows].
 
-#include "io/onnx_ops.h"
+#include "io/onnx/expressions.h"
 #include "tables/cells/cell_reader.h"
 
 namespace tensorlite::detail::onnx {

@@ -4,7 +4,7 @@ project(tensorlite_api LANGUAGES CXX)
 
 find_package(tensorlite CONFIG REQUIRED)
 
-foreach(program autograd regressor custom_model)
+foreach(program autograd regressor custom_model onnx_model)
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE tensorlite::tensorlite)
 endforeach()

@@ -6,7 +6,7 @@
 
 #include <concepts>
 
-#include "io/onnx_graph.h"
+#include "io/onnx/graph.h"
 
 namespace tensorlite::detail::onnx {
 

@@ -12,7 +12,7 @@
 #include <variant>
 #include <vector>
 
-#include "io/records.h"
+#include "io/onnx/schema.h"
 
 namespace tensorlite::detail::onnx {
 
@@ -25,18 +25,22 @@ struct Value {
 };
 using Values = std::vector<Value>;
 
-enum class Type : std::uint8_t { float32 = 1, int64 = 7, string = 8, boolean = 9, float64 = 11 };
-using Attributes = std::vector<std::pair<std::string_view, std::variant<int, std::string_view>>>;
+using Attributes = std::vector<
+    std::pair<std::string_view, std::variant<std::int64_t, float, std::string_view, Shape>>>;
 
-/// Writes an ONNX model, of operator set 20. Add the inputs first; each has one axis, the rows.
+/// The size of each axis, or a name for one that varies. An empty name says nothing.
+using Dimensions = std::vector<std::variant<std::int64_t, std::string>>;
+
+/// Writes an ONNX model, of operator set 20. Add the inputs first.
 class Graph {
  public:
-  Value add_input(const std::string& name, Type type);
-  /// [rows], or [rows, width]. Underscores are added to a name that an input has.
-  void add_output(const std::string& name, const Value& value, Type type, std::int64_t width = 0);
+  Value add_input(const std::string& name, Type type, const Dimensions& shape = {"rows"});
+  /// Underscores are added to a name that is taken.
+  void add_output(const std::string& name, const Value& value, Type type,
+                  const Dimensions& shape = {"rows"});
   void add_metadata(std::string_view key, std::string_view value);
 
-  /// Of float32, float64 or int64.
+  Value add_weight(const std::string& name, const Tensor& values, Role role);
   Value add_constant(const Tensor& values);
   Value add_constant(const std::vector<std::string>& texts);
   /// These have no axes.
@@ -65,17 +69,21 @@ class Graph {
  private:
   std::string unused(std::string name);
   Value new_value() { return {this, unused(std::to_string(names_.size()) + ":")}; }
-  Value add_initializer(ProtoWriter tensor);
-  Value add_encoder(const Value& keys, const ProtoWriter& listed,
+  Value add_initializer(std::string tensor, const std::string& name = "");
+  Value add_encoder(const Value& keys, const std::string& listed,
                     const std::vector<std::int64_t>& values, std::int64_t other);
+  /// `attributes` are messages.
+  void write_node(std::string_view type, const Values& inputs, const Values& outputs,
+                  const std::vector<std::string>& attributes, const std::string& name = "");
   using Typed = std::vector<std::pair<Value, Type>>;
   /// The attribute `name`, holding a graph of the nodes that `outputs` adds.
   std::string inner_graph(std::string_view name, const Typed& inputs,
                           const std::function<Typed()>& outputs);
 
-  ProtoWriter nodes_;     // Of the graph being written, which may be an inner one.
-  ProtoWriter declared_;  // The inputs, outputs and constants.
-  std::vector<std::string> metadata_;
+  // These two are fields of a graph's message.
+  std::string nodes_;     // Of the graph being written, which may be an inner one.
+  std::string declared_;  // The inputs, outputs and constants.
+  std::string metadata_;  // Fields of the model.
   std::set<std::string> names_;
   std::map<std::uint64_t, Value> scalars_;  // By their bits.
 };
