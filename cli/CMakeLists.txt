@@ -20,8 +20,6 @@ tensorlite_add_program(tensorlite_cli
   launch/child.cpp
   launch/guard.cpp
   launch/launch.cpp
-  launch/meeting.cpp
-  launch/sockets.cpp
   main.cpp
   pictures.cpp
   prediction_output.cpp
@@ -33,10 +31,7 @@ tensorlite_add_program(tensorlite_cli
 )
 target_link_libraries(tensorlite_cli PRIVATE tensorlite_compare tensorlite_launch_rules)
 if(TENSORLITE_WITH_CLUSTER)
-  target_sources(tensorlite_cli PRIVATE launch/proof.cpp)
-  target_link_libraries(tensorlite_cli PRIVATE OpenSSL::Crypto)
-else()
-  target_sources(tensorlite_cli PRIVATE launch/no_proof.cpp)
+  set_property(SOURCE launch/launch.cpp APPEND PROPERTY COMPILE_DEFINITIONS TENSORLITE_WITH_CLUSTER)
 endif()
 set_target_properties(tensorlite_cli PROPERTIES OUTPUT_NAME tensorlite)
 if(TENSORLITE_WITH_PARQUET)
@@ -47,5 +42,5 @@ tensorlite_use_headers(tensorlite_cli nlohmann/json.hpp nlohmann-json3-dev)
 target_compile_definitions(tensorlite_cli PRIVATE TENSORLITE_VERSION="${PROJECT_VERSION}")
 # Parsing the flags and starting processes take no time to run, but long to optimise.
 set_source_files_properties(main.cpp launch/child.cpp launch/guard.cpp launch/launch.cpp
-  launch/meeting.cpp launch/sockets.cpp compare/contest.cpp compare/local_job.cpp report_json.cpp
+  compare/contest.cpp compare/local_job.cpp report_json.cpp
   pictures.cpp problem.cpp scores.cpp train.cpp PROPERTIES COMPILE_OPTIONS -O0)

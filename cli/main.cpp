@@ -287,6 +287,8 @@ void add_launch(CLI::App& app, LaunchOptions& launch) {
   add_count("--gpus", launch.gpus, 0, 1024, "GPUs that each worker trains on");
   add_count("--max-restarts", launch.max_restarts, 0, 1'000'000,
             "How often to go on from the checkpoint after a failure (0)");
+  add_count("--min-workers", launch.min_workers, 1, 1 << 20,
+            "Go on while so many workers are left, and take in those that return (all)");
   add_count("--port", launch.first_port, 1, 65535,
             "The first of this node's ports, one for each process (any free)");
   app.add_option("--grace", launch.grace_seconds, "From a signal to stop until SIGKILL (30)")
@@ -297,17 +299,19 @@ void add_launch(CLI::App& app, LaunchOptions& launch) {
   add_count("--node-rank", launch.node_rank, 0, 4095, "Which this one is, from 0");
   app.add_option("--chief", launch.chief, "Node 0's address. The default port is 29400")
       ->type_name("HOST[:PORT]");
-  app.add_option("--start-timeout", launch.start_timeout_seconds, "For the other nodes (600)")
+  app.add_option("--start-timeout", launch.control.start_timeout_seconds,
+                 "For the other nodes (600)")
       ->check(seconds())
       ->type_name("SECONDS");
-  const char* const token = std::getenv("TENSORLITE_TOKEN");
-  launch.token = token == nullptr ? "" : token;
-  app.add_option_function<std::string>(
-         "--token-file", [&launch](const std::string& path) { launch.token = read_token(path); },
-         "Holds the job's secret. Default: $TENSORLITE_TOKEN")
-      ->check(filled())
-      ->type_name("FILE");
-  app.add_flag("--insecure", launch.insecure, "Let the job listen beyond loopback without a token");
+  app.option_defaults()->group("Security, for the command too");
+  for (const auto& [own, name] : {std::pair(&launch.control.token, "TENSORLITE_TOKEN"),
+                                  {&launch.control.tls_certificate, "TENSORLITE_TLS_CERTIFICATE"},
+                                  {&launch.control.tls_key, "TENSORLITE_TLS_KEY"},
+                                  {&launch.control.tls_authority, "TENSORLITE_TLS_AUTHORITY"}}) {
+    const char* const value = std::getenv(name);
+    *own = value == nullptr ? "" : value;
+  }
+  add_security(app, launch.control);
 }
 
 void require_data(const Arguments& arguments) {

@@ -23,6 +23,21 @@ inline std::string read_token(const std::string& path) {
   return token;
 }
 
+inline void add_security(CLI::App& app, StrategyOptions& options) {
+  app.add_option_function<std::string>(
+         "--token-file", [&options](const std::string& path) { options.token = read_token(path); },
+         "Holds the job's secret. Default: $TENSORLITE_TOKEN")
+      ->check(filled())
+      ->type_name("FILE");
+  const auto add_file = [&](const char* flag, std::string& path, const char* help) {
+    app.add_option(flag, path, help)->check(filled())->type_name("FILE");
+  };
+  add_file("--tls-certificate", options.tls_certificate, "Of a process that listens, in PEM");
+  add_file("--tls-key", options.tls_key, "Its private key");
+  add_file("--tls-authority", options.tls_authority, "The authority that callers trust");
+  app.add_flag("--insecure", options.insecure, "Reach beyond loopback without a token");
+}
+
 class StrategyFlags {
  public:
   std::string name = "auto";
@@ -34,7 +49,8 @@ class StrategyFlags {
     app.option_defaults()->always_capture_default(false);
     add_hardware(app);
     add_cluster(app);
-    add_security(app);
+    app.option_defaults()->group("Security");
+    add_security(app, options);
     app.option_defaults()->group(group)->always_capture_default(shows_defaults);
   }
 
@@ -63,9 +79,6 @@ class StrategyFlags {
     if (name == "single" && all.devices.size() > 1) {
       throw CLI::ValidationError(
           "--strategy single takes one device. Name one, or use --strategy mirrored.");
-    }
-    if (!token_file_.empty()) {
-      all.token = read_token(token_file_);
     }
     all.on_message = [](const std::string& message) { std::cerr << message + '\n'; };
     return all;
@@ -157,20 +170,7 @@ class StrategyFlags {
         ->type_name("SECONDS");
   }
 
-  void add_security(CLI::App& app) {
-    app.option_defaults()->group("Security");
-    const auto add_file = [&](const char* flag, std::string& path, const char* help) {
-      app.add_option(flag, path, help)->check(filled())->type_name("FILE");
-    };
-    add_file("--token-file", token_file_, "Holds the job's secret. Default: $TENSORLITE_TOKEN");
-    add_file("--tls-certificate", options.tls_certificate, "A server's certificate, in PEM");
-    add_file("--tls-key", options.tls_key, "Its private key");
-    add_file("--tls-authority", options.tls_authority, "The authority that workers trust");
-    app.add_flag("--insecure", options.insecure, "Listen beyond loopback without a token");
-  }
-
   std::vector<std::string> devices_;
-  std::string token_file_;
 };
 
 }  // namespace tensorlite::cli

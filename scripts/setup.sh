@@ -64,7 +64,7 @@ install_parquet() {
 
 install_for_everything() {
   install_for_library libgtest-dev libgmock-dev libbenchmark-dev locales python3 \
-    pkgconf libsndfile1-dev libkissfft-dev openmpi-bin openssl libdlpack-dev librapidcheck-dev \
+    pkgconf libsndfile1-dev libkissfft-dev openmpi-bin mpich openssl libdlpack-dev librapidcheck-dev \
     liblzma-dev libeigen3-dev python3-venv
   install_parquet || echo "Going on without it: Parquet needs another libparquet." >&2
   # One test runs under a locale with a decimal comma.

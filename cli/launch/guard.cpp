@@ -58,25 +58,37 @@ int relay_signals(pid_t child, const sigset_t& signals) {
   return WEXITSTATUS(status);
 }
 
-std::vector<pid_t> children() {
-  std::vector<pid_t> found;
+struct Listed {
+  pid_t pid = 0;
+  char state = 0;
+  pid_t parent = 0;
+  pid_t group = 0;
+};
+
+std::vector<Listed> all_processes() {
+  std::vector<Listed> found;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
-    // "pid (name) state parent ...", where the name may hold anything.
+    // "pid (name) state parent group ...", where the name may hold anything.
     std::ostringstream contents;
     contents << std::ifstream(entry.path() / "stat").rdbuf();
     const std::string line = contents.str();
-    char state = 0;
-    pid_t parent = 0;
-    if (std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent &&
-        parent == getpid()) {
-      found.push_back(std::stoi(line));
+    if (Listed own; std::istringstream(line) >> own.pid &&
+                    std::istringstream(line.substr(line.rfind(')') + 1)) >> own.state >>
+                        own.parent >> own.group) {
+      found.push_back(own);
     }
   }
   return found;
 }
 
 }  // namespace
+
+bool has_stopped_member(pid_t group) {
+  return std::ranges::any_of(all_processes(), [&](const Listed& process) {
+    return process.group == group && process.state == 'T';
+  });
+}
 
 void end_descendants() {
   // The children of one that is killed become ours. One that cannot die must not hold us for ever.
@@ -86,8 +98,10 @@ void end_descendants() {
       return;
     }
     if (ended == 0) {
-      for (const pid_t child : children()) {
-        kill(child, SIGKILL);
+      for (const Listed& process : all_processes()) {
+        if (process.parent == getpid()) {
+          kill(process.pid, SIGKILL);
+        }
       }
       poll(nullptr, 0, 2);
     }

@@ -43,5 +43,7 @@ class Guard {
 
 /// Kills and collects every process below this one.
 void end_descendants();
+/// Whether a process of this group stands still, as after SIGSTOP.
+[[nodiscard]] bool has_stopped_member(pid_t group);
 
 }  // namespace tensorlite::cli

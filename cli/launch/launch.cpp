@@ -1,26 +1,24 @@
-// One node of a running job. Node 0 holds the Policy; the lines between it and the others are:
-//
-//   events:  exit PROCESS STATUS | signal SIGNAL
-//   orders:  start PROCESS RESTARTS RESTARTS_LEFT | signal PROCESS SIGNAL | close_result |
-//            say TEXT | end STATUS
+// One node of a job. It tells all launchers what happens there, and obeys node 0's Policy.
 
 #include "launch.h"
 
+#include <sys/mman.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
-#include <sstream>
 
 #include "child.h"
 #include "commands.h"
-#include "meeting.h"
 #include "policy.h"
 #include "resources.h"
 
 namespace tensorlite::cli {
 namespace {
+
+constexpr int default_port = 29400;
 
 using std::to_string;
 using Environment = std::map<std::string, std::string>;
@@ -43,22 +41,19 @@ std::string as_ranges(const std::vector<int>& numbers) {
   return text;
 }
 
-/// What all the processes of the job have in common.
-Environment job_environment(const LaunchOptions& options, const Roster& roster) {
-  Environment environment = {{"TENSORLITE_PS_HOSTS", ""}};
-  for (int process = 0; process < std::ssize(roster.seats); ++process) {
-    std::string& list =
-        environment[process < roster.workers ? "TENSORLITE_WORKER_HOSTS" : "TENSORLITE_PS_HOSTS"];
-    list += (list.empty() ? "" : ",") + roster.seats[process].address;
-  }
-  environment["TENSORLITE_GPUS"] = to_string(options.gpus.value_or(0));
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME_COARSE, &now);  // The clock of files' times.
-  environment["TENSORLITE_STARTED"] = to_string(now.tv_sec * 1'000'000'000 + now.tv_nsec);
-  // A token that crossed the launchers' open link would be no secret.
-  environment["TENSORLITE_TOKEN"] =
-      options.nodes == 1 && options.token.empty() ? fresh_token() : options.token;
-  environment["TENSORLITE_INSECURE"] = options.insecure ? "1" : "0";
+/// What all the processes of this node have in common, but for the job's addresses.
+Environment node_environment(const LaunchOptions& options, const Descriptor& notes) {
+  const StrategyOptions& control = options.control;
+  Environment environment = {
+      {"TENSORLITE_PS_HOSTS", ""},
+      {"TENSORLITE_GPUS", to_string(options.gpus.value_or(0))},
+      {"TENSORLITE_NOTES", "/proc/" + to_string(getpid()) + "/fd/" + to_string(notes.get())},
+      {"TENSORLITE_TOKEN",
+       options.nodes == 1 && control.token.empty() ? fresh_token() : control.token},
+      {"TENSORLITE_TLS_CERTIFICATE", control.tls_certificate},
+      {"TENSORLITE_TLS_KEY", control.tls_key},
+      {"TENSORLITE_TLS_AUTHORITY", control.tls_authority},
+      {"TENSORLITE_INSECURE", control.insecure ? "1" : "0"}};
   // So that `launch -- tensorlite` works where this program is not on the path.
   std::error_code unknown;
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", unknown);
@@ -68,122 +63,167 @@ Environment job_environment(const LaunchOptions& options, const Roster& roster) 
   return environment;
 }
 
-class Node final : public Orders {
+/// Null for a job of one node.
+std::unique_ptr<detail::Launchers> meet(const LaunchOptions& options,
+                                        [[maybe_unused]] Guard& guard) {
+  if (options.nodes == 1) {
+    return nullptr;
+  }
+#ifdef TENSORLITE_WITH_CLUSTER
+  StrategyOptions control = options.control;
+  control.peer_timeout_seconds = 60;
+  control.on_message = [](const std::string& words) {
+    dprintf(STDERR_FILENO, "launch: %s.\n", words.c_str());
+  };
+  return detail::Launchers::meet(
+      detail::with_port(options.chief, default_port), options.node_rank, options.nodes, control,
+      [&guard] {
+        guard.wait({}, Clock::now());
+        if (is_request_to_stop(guard.take_signal().value_or(0))) {
+          throw Error("launch: interrupted while waiting for the other nodes.");
+        }
+      });
+#else
+  throw Error("launch: --nodes needs a build with -DTENSORLITE_WITH_CLUSTER=ON.");
+#endif
+}
+
+class Node {
  public:
-  Node(const LaunchOptions& options, Roster roster, const std::vector<Share>& shares, Guard& guard)
+  Node(const LaunchOptions& options, Guard& guard)
       : options_(options),
-        roster_(std::move(roster)),
-        environment_(job_environment(options, roster_)),
-        guard_(guard) {
-    const std::vector<int> own = processes_of(options.node_rank);
-    for (std::size_t i = 0; i < own.size(); ++i) {
-      shares_[own[i]] = shares.at(i);
+        environment_(node_environment(options, notes_)),
+        guard_(guard),
+        shares_(share_out(find_hardware(options), options)) {
+    for (int index = 0; index < std::ssize(shares_); ++index) {
+      ports_.push_back(reserve_port(options.first_port == 0 ? 0 : options.first_port + index));
     }
-    if (options.node_rank == 0) {
-      policy_.emplace(roster_.workers, static_cast<int>(roster_.seats.size()) - roster_.workers,
-                      options.max_restarts, options.grace_seconds, *this);
+    launchers_ = meet(options, guard);
+    const std::string host = launchers_ ? launchers_->own_host() : "127.0.0.1";
+    for (int index = 0; index < std::ssize(ports_); ++index) {
+      tell({Kind::seat, options.node_rank, index < options.workers ? 1 : 0, 0,
+            detail::with_port(host, ports_[index].number)});
     }
+    // Node 0's settings hold for all.
+    tell({Kind::seated, options.node_rank, options.min_workers, 0, name_});
   }
 
   int run() {
     while (!status_) {
-      const Clock::time_point until = policy_ ? policy_->advance() : after(60);
-      std::vector<pollfd> watched;
+      if (policy_) {
+        policy_->advance();
+      }
+      std::vector<pollfd> watched{{launchers_ ? launchers_->descriptor() : -1, POLLIN, 0}};
       for (const auto& entry : children_) {
         entry.second.watch(watched);
       }
-      for (const Link& link : roster_.links) {
-        watched.push_back({link.descriptor(), POLLIN, 0});
-      }
-      guard_.wait(watched, until);
+      guard_.wait(watched, after(told_.empty() ? 0.1 : 0));
       while (const std::optional<int> signal = guard_.take_signal()) {
-        report("signal " + to_string(*signal));
+        tell({.kind = Kind::interrupted, .value = *signal});
       }
       tend_children();
-      for (int index = 0; index < std::ssize(roster_.links) && !status_; ++index) {
-        read_link(index);
+      for (const Word& word : launchers_ ? launchers_->take() : std::exchange(told_, {})) {
+        policy_ ? decide(word) : gather(word);
+        obey(word);
       }
     }
     return *status_;
   }
 
-  void start(int process, int restarts, int restarts_left) override {
-    order("start " + to_string(process) + ' ' + to_string(restarts) + ' ' +
-          to_string(restarts_left));
-  }
-  void signal(int process, int signal) override {
-    order("signal " + to_string(process) + ' ' + to_string(signal));
-  }
-  void close_result() override { order("close_result"); }
-  void say(const std::string& message) override { order("say " + message); }
-  void end(int status) override { order("end " + to_string(status)); }
-
  private:
+  using Kind = Word::Kind;
+
+  void tell(const Word& word) { launchers_ ? launchers_->tell(word) : told_.push_back(word); }
+
   [[nodiscard]] std::vector<int> processes_of(int node) const {
     std::vector<int> processes;
-    for (int process = 0; process < std::ssize(roster_.seats); ++process) {
-      if (roster_.seats[process].node == node) {
+    for (int process = 0; process < std::ssize(seats_); ++process) {
+      if (seats_[process].subject == node) {
         processes.push_back(process);
       }
     }
     return processes;
   }
 
-  void order(const std::string& line) {
-    for (const Link& link : roster_.links) {
-      link.send(line);
+  /// A launcher that takes a lost one's place hears all that has been said, and keeps the seats.
+  void gather(const Word& word) {
+    is_seated_ = is_seated_ || word.text == name_;
+    if (seated_ == options_.nodes) {
+      return;
     }
-    obey(line);
-  }
-
-  void obey(const std::string& line) {
-    std::istringstream words(line);
-    std::string verb;
-    words >> verb >> std::ws;
-    if (std::string message; verb == "say" && std::getline(words, message)) {
-      guard_.say(message);
+    if (word.kind == Kind::seat) {
+      seats_.push_back(word);
+    } else if (word.kind != Kind::seated) {
+      throw Error(
+          "launch: a launcher was lost or interrupted at the start. Start the job again on every "
+          "node.");
+    } else if (word.subject == 0) {
+      environment_["TENSORLITE_MIN_WORKERS"] = to_string(word.value);
     }
-    int first = 0;
-    int second = 0;
-    int third = 0;
-    words >> first >> second >> third;
-    if (verb == "start" && shares_.contains(first) && !children_.contains(first)) {
-      spawn(first, second, third);
-    } else if (verb == "signal" && children_.contains(first)) {
-      children_.at(first).send(second);
-    } else if (verb == "close_result") {
-      is_result_closed_ = true;
-    } else if (verb == "end") {
-      status_ = first;
+    if (word.kind == Kind::seated && ++seated_ == options_.nodes) {
+      number_processes();
     }
   }
 
-  void report(const std::string& event) { policy_ ? take(event) : roster_.links[0].send(event); }
-
-  void take(const std::string& event) {
-    std::istringstream words(event);
-    std::string verb;
-    int first = 0;
-    int second = 0;
-    words >> verb >> first >> second;
-    if (verb == "exit" && first >= 0 && first < std::ssize(roster_.seats)) {
-      policy_->on_exit(first, second);
-    } else if (verb == "signal") {
-      policy_->on_signal(first);
+  void number_processes() {
+    std::ranges::stable_sort(seats_, {},
+                             [](const Word& seat) { return std::pair(-seat.value, seat.subject); });
+    for (const Word& seat : seats_) {
+      workers_ += seat.value;
+      std::string& list =
+          environment_[seat.value == 1 ? "TENSORLITE_WORKER_HOSTS" : "TENSORLITE_PS_HOSTS"];
+      list += (list.empty() ? "" : ",") + seat.text;
+    }
+    own_ = processes_of(options_.node_rank);
+    const int servers = static_cast<int>(seats_.size()) - workers_;
+    if (workers_ == 0) {
+      throw Error("launch: no node has a worker. Give --workers 1 or more on one of them.");
+    }
+    if (own_.size() != shares_.size()) {
+      throw Error("launch: this node began with other --workers or --ps. Give it the same again.");
+    }
+    if (options_.min_workers > (servers > 0 ? 0 : workers_)) {
+      throw UsageError(
+          servers > 0
+              ? "a job with servers goes on without a worker anyway. Leave out --min-workers."
+              : "--min-workers is more than the job's workers. Lower it.");
+    }
+    if (options_.node_rank == 0) {
+      policy_.emplace(workers_, servers, options_, [this](const Word& order) { tell(order); });
     }
   }
 
-  void read_link(int index) {
-    Link& link = roster_.links[index];
-    const bool was_open = link.is_open();
-    for (const std::string& line : link.read()) {
-      policy_ ? take(line) : obey(line);
+  void decide(const Word& word) {
+    switch (word.kind) {
+      case Kind::seated:
+        return policy_->on_node_back(processes_of(word.subject));
+      case Kind::lost:
+        return policy_->on_node_lost(word.subject, processes_of(word.subject));
+      case Kind::exited:
+        return policy_->on_exit(word.subject, word.value);
+      case Kind::stopped:
+        return policy_->on_stop(word.subject);
+      case Kind::interrupted:
+        return policy_->on_signal(word.value);
+      default:
+        return;
     }
-    if (!policy_ && !link.is_open() && !status_) {
-      throw Error("launch: lost the launcher of node 0. Start the job again on every node.");
+  }
+
+  void obey(const Word& word) {
+    if (word.subject == 0 && (word.kind == Kind::exited || word.kind == Kind::start)) {
+      next_look_ = word.kind == Kind::exited ? after(1) : Clock::time_point::max();
     }
-    if (policy_ && was_open && !link.is_open()) {
-      policy_->on_node_lost(index + 1, processes_of(index + 1));
+    is_result_closed_ = is_result_closed_ || word.kind == Kind::close_result;
+    if (word.kind == Kind::end) {
+      status_ = word.value;
+    } else if (is_seated_ && word.kind == Kind::say) {
+      guard_.say(word.text);
+    } else if (is_seated_ && word.kind == Kind::start && !children_.contains(word.subject) &&
+               seats_[word.subject].subject == options_.node_rank) {
+      spawn(word.subject, word.value, word.left);
+    } else if (word.kind == Kind::signal && children_.contains(word.subject)) {
+      children_.at(word.subject).send(word.value);
     }
   }
 
@@ -191,9 +231,9 @@ class Node final : public Orders {
     if (children_.empty()) {
       end_descendants();  // What the last attempt left outside its groups.
     }
-    const Share& share = shares_.at(process);
-    const bool is_worker = process < roster_.workers;
-    const std::string name = process_name(process, roster_.workers);
+    const Share& share = shares_[std::ranges::find(own_, process) - own_.begin()];
+    const bool is_worker = process < workers_;
+    const std::string name = process_name(process, workers_);
     const std::string prefix = '[' + name + "] ";
     ChildOptions child{options_.command, environment_, share.cores, {prefix, prefix}};
     if (process == 0 && is_result_closed_) {
@@ -203,7 +243,7 @@ class Node final : public Orders {
     }
     child.environment.insert(
         {{"TENSORLITE_JOB_NAME", is_worker ? "worker" : "ps"},
-         {"TENSORLITE_TASK_ID", to_string(is_worker ? process : process - roster_.workers)},
+         {"TENSORLITE_TASK_ID", to_string(is_worker ? process : process - workers_)},
          {"TENSORLITE_THREADS", to_string(share.threads)},
          {"TENSORLITE_RESTARTS", to_string(restarts)},
          {"TENSORLITE_RESTARTS_LEFT", to_string(restarts_left)}});
@@ -211,7 +251,7 @@ class Node final : public Orders {
       child.environment["CUDA_VISIBLE_DEVICES"] = *share.gpus;
     }
     const pid_t pid = children_.emplace(process, child).first->second.pid();
-    guard_.say(name + " is process " + to_string(pid) + " at " + roster_.seats[process].address +
+    guard_.say(name + " is process " + to_string(pid) + " at " + seats_[process].text +
                ", on cores " + as_ranges(share.cores) +
                (share.gpus.value_or("").empty() ? "" : " and GPUs " + *share.gpus) + '.');
   }
@@ -228,21 +268,39 @@ class Node final : public Orders {
         const int process = found->first;
         found->second.finish(guard_);
         children_.erase(found);
-        report("exit " + to_string(process) + ' ' +
-               to_string(WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status)));
+        tell(
+            {Kind::exited, process, WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status)});
+      }
+    }
+    if (Clock::now() > next_look_) {
+      next_look_ = after(1);
+      for (const auto& [process, child] : children_) {
+        if (has_stopped_member(child.pid())) {
+          tell({Kind::stopped, process});
+        }
       }
     }
   }
 
   const LaunchOptions& options_;
-  Roster roster_;
+  Descriptor notes_{memfd_create("tensorlite notes", MFD_CLOEXEC)};  // For is_restarted_with.
   Environment environment_;
   Guard& guard_;
-  std::map<int, Share> shares_;  // Of this node's processes.
+  std::vector<Share> shares_;  // These three are of this node's processes.
+  std::vector<Port> ports_;
+  std::vector<int> own_;
+  std::unique_ptr<detail::Launchers> launchers_;
+  std::vector<Word> told_;  // In their place.
+  std::string name_ = fresh_token();
+  std::vector<Word> seats_;  // By process, once all nodes are seated.
+  int seated_ = 0;
+  bool is_seated_ = false;
+  int workers_ = 0;
   std::map<int, Child> children_;
   std::optional<Policy> policy_;
   std::optional<int> status_;
   bool is_result_closed_ = false;
+  Clock::time_point next_look_ = Clock::time_point::max();  // For processes that are stopped.
 };
 
 void check(const LaunchOptions& options) {
@@ -253,6 +311,12 @@ void check(const LaunchOptions& options) {
   }
   if (options.nodes > 1 && options.chief.empty()) {
     throw UsageError("--nodes needs --chief, the address of node 0.");
+  }
+  try {
+    static_cast<void>(
+        detail::with_port(options.nodes > 1 ? options.chief : "localhost", default_port));
+  } catch (const Error& error) {
+    throw UsageError(error.what());
   }
   if (options.workers + (options.nodes > 1 ? options.servers : 0) == 0) {
     throw UsageError("there is no worker to start. Give --workers 1 or more.");
@@ -267,14 +331,7 @@ void check(const LaunchOptions& options) {
 int launch(const LaunchOptions& options) {
   check(options);
   return Guard::run([&](Guard& guard) {
-    const std::vector<Share> shares = share_out(find_hardware(options), options);
-    std::vector<Descriptor> reserved;
-    std::vector<int> ports;
-    for (int index = 0; index < std::ssize(shares); ++index) {
-      reserved.push_back(reserve_port(options.first_port == 0 ? 0 : options.first_port + index));
-      ports.push_back(local_end(reserved.back().get()).port);
-    }
-    const int status = Node(options, meet(options, ports, guard), shares, guard).run();
+    const int status = Node(options, guard).run();
     if (status == 0 && guard.has_lost_results()) {
       throw Error("cannot write to standard output. It is closed, or its disk is full.");
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tensorlite/strategy/strategy.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,14 +17,14 @@ struct LaunchOptions {
   std::optional<int> gpus{};  ///< For each worker.
   int first_port = 0;         ///< 0: any that are free.
   int max_restarts = 0;
+  int min_workers = 0;  ///< Over all nodes. 0: the job needs all.
   double grace_seconds = 30;
 
   int nodes = 1;
   int node_rank = 0;
   std::string chief{};  ///< Where the launchers meet: "host" or "host:port".
-  double start_timeout_seconds = 600;
-  std::string token{};    ///< The job's secret, if the user has one.
-  bool insecure = false;  ///< Lets the job listen beyond loopback without.
+  /// The token, TLS, `insecure` and the start timeout.
+  StrategyOptions control{};
 };
 
 /// Runs this node's part of a job to its end, and returns the exit status.

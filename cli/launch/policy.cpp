@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <utility>
 
 namespace tensorlite::cli {
 namespace {
-
-constexpr Clock::time_point never = Clock::time_point::max();
 
 /// A shell reports the signal that ended its command as a status above 128.
 bool was_killed(int status) { return status < 0 || status > 128; }
@@ -28,22 +27,25 @@ std::string process_name(int process, int workers) {
                            : "server " + std::to_string(process - workers);
 }
 
-Policy::Policy(int workers, int servers, int max_restarts, double grace_seconds, Orders& orders)
+Policy::Policy(int workers, int servers, const LaunchOptions& options,
+               std::function<void(const Word&)> order)
     : workers_(workers),
-      max_restarts_(max_restarts),
-      grace_seconds_(grace_seconds),
-      orders_(orders),
+      min_workers_(options.min_workers < workers ? options.min_workers : 0),
+      max_restarts_(options.max_restarts),
+      grace_seconds_(options.grace_seconds),
+      order_(std::move(order)),
       processes_(workers + servers) {}
 
-bool Policy::any_runs(int first_processes) const {
-  return std::any_of(processes_.begin(), processes_.begin() + first_processes,
-                     [](const Process& process) { return process.is_running; });
+int Policy::running(int first_processes) const {
+  return static_cast<int>(std::ranges::count(
+      processes_.begin(), processes_.begin() + first_processes, true, &Process::is_running));
 }
 
 void Policy::start(int process) {
-  const int starts = processes_[process].starts;
-  processes_[process] = {.is_running = true, .starts = starts + 1};
-  orders_.start(process, starts, max_restarts_ - restarts_);
+  if (Process& state = processes_[process]; !state.is_away) {
+    state = {.is_running = true, .errors = state.errors, .starts = state.starts + 1};
+    order_({Word::Kind::start, process, state.starts - 1, max_restarts_ - restarts_});
+  }
 }
 
 void Policy::on_exit(int process, int status) {
@@ -52,9 +54,9 @@ void Policy::on_exit(int process, int status) {
     has_chief_succeeded_ = status == 0 && !processes_[0].is_dismissed;
   }
   if (status != 0 && !processes_[process].is_dismissed) {
-    orders_.say(process_name(process, workers_) + describe_end(status));
+    say(process_name(process, workers_) + describe_end(status));
     on_failure(process, status);
-  } else if (process == 0 && has_servers() && !starts_all_ && status_ == 0) {
+  } else if (process == 0 && (has_servers() || min_workers_ > 0) && !starts_all_ && status_ == 0) {
     is_chief_done_ = true;
     // One that was started again by itself may have come too late to find the job.
     for (int other = 1; other < std::ssize(processes_); ++other) {
@@ -63,7 +65,7 @@ void Policy::on_exit(int process, int status) {
       }
     }
   }
-  if (!any_runs(workers_)) {
+  if (running(workers_) == 0) {
     for (int server = workers_; server < std::ssize(processes_); ++server) {
       dismiss(server, is_stopping_ ? 1 : 5);
     }
@@ -72,18 +74,25 @@ void Policy::on_exit(int process, int status) {
 
 void Policy::on_failure(int process, int status) {
   const bool is_late = processes_[process].dismiss_at != never;
-  if (starts_all_ || status_ != 0 || (is_chief_done_ && (is_late || was_killed(status)))) {
+  if (starts_all_ || status_ != 0 ||
+      (is_chief_done_ && (is_late || was_killed(status) || min_workers_ > 0))) {
     return;
   }
   const bool may_restart =
       !is_stopping_ && !is_chief_done_ && restarts_ < max_restarts_ && may_pass(status);
   // A job with servers outlives a process that is lost. One that exits has given up on the job.
   const bool is_survivable = has_servers() && was_killed(status) && !is_stopping_;
-  if (is_survivable && may_restart) {
+  if (has_enough() && !is_stopping_) {
+    say("the job goes on without it.");
+    // An error may be one that all are about to end with, or that would only come again.
+    Process& state = processes_[process];
+    state.errors = was_killed(status) ? 0 : state.errors + 1;
+    state.start_at = may_restart && state.errors < 3 ? after(was_killed(status) ? 0 : 2) : never;
+  } else if (is_survivable && may_restart) {
     use_restart(process_name(process, workers_));
     start(process);
   } else if (is_survivable && process > 0 && process < workers_) {
-    orders_.say("the job goes on without it.");
+    say("the job goes on without it.");
   } else if (may_restart) {
     use_restart("the job");
     starts_all_ = true;
@@ -98,8 +107,8 @@ void Policy::on_failure(int process, int status) {
 }
 
 void Policy::use_restart(const std::string& subject) {
-  orders_.say("restarting " + subject + " (" + std::to_string(++restarts_) + " of " +
-              std::to_string(max_restarts_) + ").");
+  say("restarting " + subject + " (" + std::to_string(++restarts_) + " of " +
+      std::to_string(max_restarts_) + ").");
 }
 
 void Policy::dismiss(int process, double in_seconds) {
@@ -115,12 +124,27 @@ void Policy::dismiss_all() {
   }
 }
 
+void Policy::fail_all() {
+  starts_all_ = false;
+  status_ = status_ == 0 ? 1 : status_;
+  dismiss_all();
+}
+
+void Policy::on_stop(int process) {
+  if (has_chief_succeeded_ && !processes_[0].is_running && !is_paused_ &&
+      processes_[process].dismiss_at == never) {
+    say(process_name(process, workers_) + " is stopped, and the chief has finished.");
+    dismiss(process, 0);
+  }
+}
+
 void Policy::on_signal(int signal) {
+  is_paused_ = signal == SIGTSTP || (is_paused_ && signal != SIGCONT);
   const bool stops = is_request_to_stop(signal);
   // Workers need their servers to write a last checkpoint.
   const auto receivers = stops ? workers_ : std::ssize(processes_);
   for (int process = 0; process < receivers; ++process) {
-    orders_.signal(process, signal == SIGTSTP ? SIGSTOP : signal);
+    send(process, signal == SIGTSTP ? SIGSTOP : signal);
     if (stops) {
       processes_[process].kill_at = std::min(processes_[process].kill_at, after(grace_seconds_));
     }
@@ -135,14 +159,26 @@ void Policy::on_node_lost(int node, const std::vector<int>& processes) {
   bool was_needed = starts_all_;
   for (const int process : processes) {
     was_needed = std::exchange(processes_[process].is_running, false) || was_needed;
+    processes_[process].is_away = true;
+  }
+  const std::string loss = "lost the launcher of node " + std::to_string(node);
+  if (has_enough() && goes_on()) {
+    say(loss + ". The job goes on without it.");
+    return;
   }
   max_restarts_ = restarts_;  // Nobody is left to start its processes.
   if (was_needed) {
-    orders_.say("lost the launcher of node " + std::to_string(node) +
-                ". Start the job again on every node.");
-    starts_all_ = false;
-    status_ = status_ == 0 ? 1 : status_;
-    dismiss_all();
+    say(loss + ". Start the job again on every node.");
+    fail_all();
+  }
+}
+
+void Policy::on_node_back(const std::vector<int>& processes) {
+  for (const int process : processes) {
+    processes_[process].is_away = false;
+    if (goes_on()) {
+      start(process);
+    }
   }
 }
 
@@ -150,49 +186,47 @@ void Policy::enforce_deadlines(int process) {
   Process& state = processes_[process];
   const Clock::time_point now = Clock::now();
   if (now >= state.give_up_at) {
-    orders_.say(process_name(process, workers_) +
-                " cannot be killed, or its node does not answer.");
+    say(process_name(process, workers_) + " cannot be killed, or its node does not answer.");
     state.is_running = false;
-    starts_all_ = false;
-    status_ = status_ == 0 ? 1 : status_;
-    dismiss_all();
+    fail_all();
   } else if (now >= state.kill_at && state.give_up_at == never) {
-    orders_.say("killing " + process_name(process, workers_) + ", which did not end when asked.");
-    orders_.signal(process, SIGKILL);
+    say("killing " + process_name(process, workers_) + ", which did not end when asked.");
+    send(process, SIGKILL);
     state.give_up_at = after(60);
   } else if (now >= state.dismiss_at && !state.is_dismissed) {
     state.is_dismissed = true;
-    orders_.signal(process, SIGTERM);
-    orders_.signal(process, SIGCONT);
+    send(process, SIGTERM);
+    send(process, SIGCONT);
     state.kill_at = std::min(state.kill_at, after(grace_seconds_));
   }
 }
 
-Clock::time_point Policy::advance() {
+void Policy::advance() {
   const int count = static_cast<int>(processes_.size());
-  bool has_deadline = false;
   for (int process = 0; process < count; ++process) {
-    const Process& state = processes_[process];
-    if (state.is_running && std::min(state.dismiss_at, state.kill_at) != never) {
-      has_deadline = true;
+    if (Process& state = processes_[process]; state.is_running) {
       enforce_deadlines(process);
+    } else if (Clock::now() >= state.start_at && goes_on() && !state.is_away &&
+               restarts_ < max_restarts_) {
+      use_restart(process_name(process, workers_));
+      start(process);
     }
   }
-  if (!any_runs(count)) {
+  if (running(count) == 0 && !has_ended_) {
     if (!std::exchange(starts_all_, false)) {
-      orders_.end(status_);
-      return Clock::now();
+      has_ended_ = true;
+      order_({.kind = Word::Kind::end, .value = status_});
+      return;
     }
     // The worker that was killed may have had work left, so the job still has to run again.
     if (has_chief_succeeded_ && was_ended_by_kill_) {
-      orders_.say("the chief had finished, so what it prints now goes to standard error.");
-      orders_.close_result();
+      say("the chief had finished, so what it prints now goes to standard error.");
+      order_({Word::Kind::close_result});
     }
     for (int process = 0; process < count; ++process) {
       start(process);
     }
   }
-  return after(has_deadline ? 0.05 : 60);
 }
 
 }  // namespace tensorlite::cli

@@ -1,5 +1,6 @@
 #include "resources.h"
 
+#include <netinet/in.h>
 #include <sched.h>
 #include <tensorlite/core/error.h>
 #include <tensorlite/strategy/strategy.h>
@@ -121,12 +122,32 @@ std::vector<Share> share_out(const Hardware& hardware, const LaunchOptions& opti
   return shares;
 }
 
+Port reserve_port(int port) {
+  Descriptor held(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const auto set_reuse = [&](int on) {
+    setsockopt(held.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  };
+  sockaddr_in address{AF_INET, htons(static_cast<std::uint16_t>(port)), {}, {}};
+  socklen_t size = sizeof address;
+  set_reuse(port != 0 ? 1 : 0);
+  if (bind(held.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
+      getsockname(held.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
+    fail_system(port == 0 ? "find a free port" : "use port " + std::to_string(port));
+  }
+  set_reuse(1);
+  return {std::move(held), ntohs(address.sin_port)};
+}
+
 std::string fresh_token() {
   std::array<unsigned char, 16> bytes{};
   if (getentropy(bytes.data(), bytes.size()) != 0) {
     fail_system("draw a token");
   }
-  return hexadecimal(bytes);
+  std::string digits;
+  for (const unsigned char byte : bytes) {
+    digits += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
+  }
+  return digits;
 }
 
 }  // namespace tensorlite::cli

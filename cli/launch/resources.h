@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "launch.h"
+#include "system.h"
 
 namespace tensorlite::cli {
 
@@ -30,6 +31,15 @@ struct Hardware {
 /// For the workers, which get equal shares, and then for the servers. Throws Error if there are
 /// fewer GPUs than asked for.
 [[nodiscard]] std::vector<Share> share_out(const Hardware& hardware, const LaunchOptions& options);
+
+struct Port {
+  Descriptor socket;
+  int number = 0;
+};
+
+/// Keeps `port`, or a free one for 0, from being given away, without listening on it. A process
+/// that sets SO_REUSEADDR can still listen there.
+[[nodiscard]] Port reserve_port(int port);
 
 /// 128 random bits in hexadecimal.
 [[nodiscard]] std::string fresh_token();

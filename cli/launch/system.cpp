@@ -52,14 +52,6 @@ bool is_request_to_stop(int signal) {
   return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
 }
 
-std::string hexadecimal(std::span<const unsigned char> bytes) {
-  std::string digits;
-  for (const unsigned char byte : bytes) {
-    digits += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
-  }
-  return digits;
-}
-
 void fail_system(const std::string& action) {
   const std::string cause = std::strerror(errno);
   throw Error("launch: cannot " + action + ": " + cause + '.');

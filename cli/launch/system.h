@@ -4,7 +4,6 @@
 #include <tensorlite/detail/descriptor.h>
 
 #include <chrono>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -25,7 +24,7 @@ struct Pipe {
   Descriptor writing;
 };
 
-/// Cuts what comes from a pipe or a socket into lines, without ever waiting.
+/// Cuts what comes from a pipe into lines, without ever waiting.
 class LineReader {
  public:
   LineReader() = default;
@@ -44,8 +43,6 @@ class LineReader {
 };
 
 [[nodiscard]] bool is_request_to_stop(int signal);
-
-[[nodiscard]] std::string hexadecimal(std::span<const unsigned char> bytes);
 
 /// Throws Error with `action` and what `errno` says.
 [[noreturn]] void fail_system(const std::string& action);

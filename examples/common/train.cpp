@@ -1,3 +1,4 @@
+#include <tensorlite/strategy/peers.h>
 #include <tensorlite/train/fit.h>
 
 #include <algorithm>
@@ -67,7 +68,9 @@ void print_summary(const tl::FitProgress& done, const tl::TrainerReport& report)
 }
 
 /// A parameter server's workers may be gone after the training, so there the chief scores alone.
-bool shares_scoring(const Flags& flags) { return flags.strategy.name() == "multi-worker"; }
+bool shares_scoring(const Flags& flags) {
+  return flags.strategy.name() == "multi-worker" && !tl::Peers::of(flags.strategy).may_change();
+}
 
 }  // namespace
 

@@ -9,13 +9,23 @@
 #include <atomic>
 #include <cmath>
 #include <fstream>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/thread_state.h"
 
+// Null unless the program links OpenMP.
+extern "C" {
+[[gnu::weak]] int omp_get_num_places();
+[[gnu::weak]] int omp_get_place_num_procs(int place);
+[[gnu::weak]] void omp_get_place_proc_ids(int place, int* ids);
+}
+
 namespace tensorlite {
 namespace detail {
 namespace {
+
+using Mask = std::array<cpu_set_t, 8>;
 
 std::ifstream open_plain(const std::string& path) {
   std::ifstream file(path);
@@ -34,16 +44,36 @@ std::optional<double> quota_in(const std::string& folder) {
   return quota > 0 && period > 0 ? std::optional(quota / period) : std::nullopt;
 }
 
-/// The process's mask, which is its first thread's: the caller may be pinned to one core.
-int cores_in_mask() {
-  std::array<cpu_set_t, 8> mask{};
-  const bool known = sched_getaffinity(getpid(), sizeof(mask), mask.data()) == 0;
-  return known ? CPU_COUNT_S(sizeof(mask), mask.data()) : 1;
+std::optional<double> memory_limit_in(const std::string& folder) {
+  double bytes = 0;
+  const bool is_set = open_plain(folder + "/memory.max") >> bytes ||
+                      open_plain(folder + "/memory.limit_in_bytes") >> bytes;
+  return is_set ? std::optional(bytes) : std::nullopt;
 }
 
-}  // namespace
+/// False if there are none, as OpenMP binds no threads.
+bool find_openmp_places(Mask& mask) {
+  const int places = omp_get_num_places != nullptr ? omp_get_num_places() : 0;
+  for (int place = 0; place < places; ++place) {
+    std::vector<int> cores(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, cores.data());
+    for (const int core : cores) {
+      CPU_SET_S(core, sizeof mask, mask.data());
+    }
+  }
+  return places > 0;
+}
 
-std::optional<double> cgroup_quota(const std::string& root) {
+/// The process's mask, which is its first thread's: the caller may be pinned to one core.
+int cores_in_mask() {
+  Mask mask{};
+  const bool known =
+      find_openmp_places(mask) || sched_getaffinity(getpid(), sizeof mask, mask.data()) == 0;
+  return known ? CPU_COUNT_S(sizeof mask, mask.data()) : 1;
+}
+
+std::optional<double> tightest_limit(const std::string& root, const std::string& controller,
+                                     std::optional<double> (*limit_in)(const std::string& folder)) {
   std::optional<double> tightest;
   std::ifstream groups(root + "/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {  // id:controllers:path
@@ -53,15 +83,16 @@ std::optional<double> cgroup_quota(const std::string& root) {
       continue;
     }
     const std::string controllers = line.substr(first + 1, second - first - 1);
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {
+    if (!controllers.empty() &&
+        ("," + controllers + ",").find(',' + controller + ',') == std::string::npos) {
       continue;
     }
     // In a container the path may not exist below the mount, whose top is then the group.
     for (std::string path = line.substr(second + 1) + "/"; path.find('/') != std::string::npos;) {
       path.erase(path.rfind('/'));
-      for (const std::string& mount : {controllers, std::string("cpu")}) {
+      for (const std::string& mount : {controllers, controller}) {
         const std::optional<double> quota =
-            quota_in(text("{}/sys/fs/cgroup/{}{}", root, mount, path));
+            limit_in(text("{}/sys/fs/cgroup/{}{}", root, mount, path));
         if (quota && (!tightest || *quota < *tightest)) {
           tightest = quota;
         }
@@ -69,6 +100,24 @@ std::optional<double> cgroup_quota(const std::string& root) {
     }
   }
   return tightest;
+}
+
+}  // namespace
+
+std::optional<double> cgroup_quota(const std::string& root) {
+  return tightest_limit(root, "cpu", quota_in);
+}
+
+std::int64_t available_memory(const std::string& root) {
+  const auto physical = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return std::llround(
+      std::min(physical, tightest_limit(root, "memory", memory_limit_in).value_or(physical)));
+}
+
+void leave_openmp_place() {
+  if (Mask mask{}; find_openmp_places(mask)) {
+    sched_setaffinity(0, sizeof mask, mask.data());
+  }
 }
 
 int cores_allowed(int in_mask, std::optional<double> quota) {

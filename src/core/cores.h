@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -11,6 +12,10 @@ namespace tensorlite::detail {
 /// The threads that the calling thread's ops may use: never more than there are cores.
 [[nodiscard]] int op_threads();
 
+/// For one of the library's own threads, which starts with its creator's cores. Under OMP_PROC_BIND
+/// those are only one, though the process was given all of OpenMP's places.
+void leave_openmp_place();
+
 /// Takes one of the library's own threads off `core`, without pinning it. A thread often starts or
 /// wakes beside the one that it is meant to help, and the scheduler can leave it there for long.
 void move_to_another_core(int core);
@@ -18,6 +23,8 @@ void move_to_another_core(int core);
 /// The tightest CPU quota, in cores, on this process's cgroup or its parents, in version 1 or 2.
 /// `root` stands for "/".
 [[nodiscard]] std::optional<double> cgroup_quota(const std::string& root);
+/// The machine's memory in bytes, or the tightest limit of those cgroups.
+[[nodiscard]] std::int64_t available_memory(const std::string& root);
 /// A quota of 1.5 allows two threads.
 [[nodiscard]] int cores_allowed(int in_mask, std::optional<double> quota);
 

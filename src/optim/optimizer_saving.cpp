@@ -19,10 +19,11 @@ std::string OptimizerState::key_of(std::size_t index, std::string_view what) con
   return text("state.{}.{}", names_[index], what);
 }
 
-void OptimizerState::keep_slice(std::size_t index, RowRange elements) {
+void OptimizerState::keep_slice(std::size_t index, RowRange elements, std::int64_t spare) {
   const PlainOps plain;
   Slot& slot = slots_[index];
   slot.slice = elements;
+  slot.spare = spare;
   for (const Kept& kept : kept_) {
     Tensor& array = slot.*kept.tensor;
     array = slot.steps > 0 ? array.flatten().slice(0, elements.first, elements.end()).clone()
@@ -30,14 +31,10 @@ void OptimizerState::keep_slice(std::size_t index, RowRange elements) {
   }
 }
 
-OptimizerState::Arrays OptimizerState::slices() const {
-  Arrays arrays(slots_.size());
-  for (std::size_t index = 0; index < slots_.size(); ++index) {
-    if (const Slot& slot = slots_[index]; slot.slice && slot.steps > 0) {
-      arrays[index] = {slot.first, slot.second, slot.average};
-    }
+void OptimizerState::fetch_slices() {
+  if (std::ranges::any_of(slots_, [](const Slot& slot) { return slot.slice.has_value(); })) {
+    slots_ = whole_slots(false);
   }
-  return arrays;
 }
 
 std::vector<OptimizerState::Slot> OptimizerState::whole_slots(bool only_averages) const {

@@ -46,7 +46,7 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
   /// The two halves of that on the host, between which workers add up the squares. A sliced
   /// parameter's gradient may be just the slice. The others' count only `with_whole`.
   [[nodiscard]] ExactSum measure(std::span<const Gradient> gradients, int threads, bool with_whole);
-  [[nodiscard]] bool apply(std::span<const Gradient> gradients, const ExactSum& squares);
+  [[nodiscard]] bool apply(std::span<const Gradient> gradients, double squares);
   /// The norm of the last update's gradients before clipping, once, if it was taken.
   [[nodiscard]] std::optional<double> take_norm() { return std::exchange(norm_, std::nullopt); }
   void set_norm(double norm) { norm_ = norm; }
@@ -108,13 +108,14 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
   using Fetch = std::function<Arrays(bool only_averages)>;
 
   void fetch_with(Fetch fetch) { fetch_ = std::move(fetch); }
-  /// Lets go of all but these elements of a parameter's state, until a `load` or an `update`.
-  void keep_slice(std::size_t index, RowRange elements);
+  /// Lets go of all but these elements of a parameter's state, until a `load` or an `update`. The
+  /// last `spare` of them are a second copy of another worker's, and do not count in the norm.
+  void keep_slice(std::size_t index, RowRange elements, std::int64_t spare);
+  /// Has all of the state here again.
+  void fetch_slices();
   [[nodiscard]] const std::optional<RowRange>& slice_of(std::size_t index) const {
     return slots_[index].slice;
   }
-  /// They share their memory with the state.
-  [[nodiscard]] Arrays slices() const;
 
   // For a strategy that keeps the state, and makes the updates, elsewhere.
 
@@ -143,6 +144,7 @@ class OptimizerState : public std::enable_shared_from_this<OptimizerState> {
     Tensor second;
     Tensor average;
     std::optional<RowRange> slice;
+    std::int64_t spare = 0;
     StateDict custom;  // Made at once, though its zeros take no memory until they are read.
   };
   struct Kept {

@@ -44,6 +44,21 @@ UpdateItem item_for(const Layout& parameter, const std::optional<RowRange>& slic
   return item;
 }
 
+/// Takes the last `count` elements off `item`, as one that is not in the norm.
+UpdateItem split_off(UpdateItem& item, std::int64_t count) {
+  UpdateItem rest = item;
+  item.size -= count;
+  rest.size = count;
+  rest.is_in_norm = false;
+  rest.first_row += item.rows ? item.size / item.width : 0;
+  for (std::byte** array :
+       {&rest.weights, &rest.first, &rest.second, &rest.average, &rest.gradient}) {
+    const bool moves = *array != nullptr && (array != &rest.gradient || !item.rows);
+    *array += moves ? item.size * element_size(item.dtype) : 0;
+  }
+  return rest;
+}
+
 }  // namespace
 
 void OptimizerState::make_state(Slot& slot, const Tensor& parameter) const {
@@ -70,9 +85,7 @@ UpdateRule OptimizerState::next_rule(std::size_t index, double factor, const Slo
 
 bool OptimizerState::update(std::span<const Gradient> gradients, int threads) {
   save_in_journal();
-  if (std::ranges::any_of(slots_, [](const Slot& slot) { return slot.slice.has_value(); })) {
-    slots_ = whole_slots(false);
-  }
+  fetch_slices();
   if (is_custom()) {
     return update_custom(gradients, threads);
   }
@@ -85,7 +98,7 @@ bool OptimizerState::update(std::span<const Gradient> gradients, int threads) {
 bool OptimizerState::update_by_rule(std::span<const Gradient> gradients, int threads) {
   const Device device = computing_device(parameters_[0].device(), {});
   return is_gpu(device) ? update_on(device, gradients)
-                        : apply(gradients, measure(gradients, threads, true));
+                        : apply(gradients, measure(gradients, threads, true).value());
 }
 
 double OptimizerState::squares_on_gpu(std::span<const Gradient> gradients) const {
@@ -122,6 +135,9 @@ ExactSum OptimizerState::measure(std::span<const Gradient> gradients, int thread
     item.first = address_to_update(slot.first);
     item.second = address_to_update(slot.second);
     item.average = address_to_update(slot.average);
+    if (slot.slice && slot.spare > 0) {
+      update_.items.push_back(split_off(item, slot.spare));
+    }
     update_.items.push_back(item);
     has_parts = has_parts || item.parts.size() > 1;
     previous = &slot;
@@ -132,13 +148,12 @@ ExactSum OptimizerState::measure(std::span<const Gradient> gradients, int thread
   return squares;
 }
 
-bool OptimizerState::apply(std::span<const Gradient> gradients, const ExactSum& squares) {
-  const double total = squares.value();
-  if (!std::isfinite(total)) {
+bool OptimizerState::apply(std::span<const Gradient> gradients, double squares) {
+  if (!std::isfinite(squares)) {
     return false;
   }
-  updater_->apply(update_, clip_scale(update_.clip_norm, total));
-  norm_ = std::sqrt(total);
+  updater_->apply(update_, clip_scale(update_.clip_norm, squares));
+  norm_ = std::sqrt(squares);
   with_averages_.clear();
   ++steps_;
   for (std::size_t index = 0; index < slots_.size(); ++index) {

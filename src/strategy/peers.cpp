@@ -20,9 +20,10 @@ class Alone final : public Peers {
  public:
   [[nodiscard]] int index() const override { return 0; }
   [[nodiscard]] int count() const override { return 1; }
-  [[nodiscard]] std::vector<std::string> gather(std::string_view /*purpose*/,
-                                                std::string_view bytes) override {
-    return {std::string(bytes)};
+  [[nodiscard]] bool may_change() const override { return false; }
+  [[nodiscard]] std::vector<std::string> gather_shares(
+      std::string_view /*purpose*/, const std::function<std::string(int, int)>& give) override {
+    return {give(0, 1)};
   }
   void guard(const std::function<void()>& work) override { work(); }
 };
@@ -42,10 +43,11 @@ bool Peers::any(std::string_view purpose, bool says_so) {
 void Peers::require_same(std::string_view purpose, std::string_view facts) {
   const std::vector<std::string> all = gather(purpose, facts);
   for (int worker = 1; worker < count(); ++worker) {
-    if (all[worker] != all[0]) {
+    if (const std::string_view own = worker == index() ? facts : all[worker];
+        !own.empty() && own != all[0]) {
       detail::fail(
           "the workers differ: {}. Start them all with the same program, model, data and seed.",
-          detail::first_difference(all[0], all[worker], worker));
+          detail::first_difference(all[0], own, worker));
     }
   }
 }
@@ -63,14 +65,16 @@ std::optional<Checkpoint> Peers::from_chief(
 std::vector<double> Peers::share_rows(
     std::string_view purpose, std::int64_t rows,
     const std::function<std::vector<double>(std::int64_t first, std::int64_t count)>& compute) {
-  const detail::RowRange own = detail::rows_of({index(), count()}, rows);
-  std::vector<double> values = compute(own.first, own.count);
   if (count() == 1) {
-    return values;
+    return compute(0, rows);
   }
-  const std::vector<std::string> parts =
-      gather(purpose, detail::as_text(std::as_bytes(std::span(values))));
-  values.clear();
+  const std::vector<std::string> parts = gather_shares(purpose, [&](int share, int shares) {
+    const detail::RowRange own = detail::rows_of({std::min(share, shares - 1), shares}, rows);
+    const std::vector<double> some =
+        share < shares ? compute(own.first, own.count) : std::vector<double>();
+    return std::string(detail::as_text(std::as_bytes(std::span(some))));
+  });
+  std::vector<double> values;
   for (const std::string& part : parts) {
     values.resize(values.size() + part.size() / sizeof(double));
     std::ranges::copy(part, reinterpret_cast<char*>(values.data() + values.size()) - part.size());

@@ -42,6 +42,8 @@ struct ProgramInfo {
   std::span<const int> results;  // Their values in `graph`.
   const Compiled& compiled;
   std::span<const std::int64_t> rows_per_replica;  // Of this process's, as far as they were named.
+  /// Of the values of all that it reads but the batch.
+  std::function<std::uint64_t()> hash_inputs;
 };
 
 /// An Exchange that is also told what each program is. Nothing comes of steps that run op by op,

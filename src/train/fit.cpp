@@ -171,11 +171,12 @@ class Run {
 
  private:
   /// A step may skip its batch by returning a constant, but a run that skips all has a fault. With
-  /// parameter servers, one worker does not know what the others have done.
+  /// parameter servers, or after a return, one worker does not know what the others have done.
   void require_trained() const {
     const detail::OptimizerState& optimizer = detail::OptimizerState::of(trainer_.optimizer());
     if (progress_.steps > 0 && progress_.steps == progress_.total_steps &&
         !optimizer.has_updated_any() && trainer_.strategy().name() != "parameter-server" &&
+        (peers_.index() == 0 || !peers_.may_change()) &&
         std::ranges::any_of(optimizer.parameters(), &Tensor::requires_grad)) {
       fail(
           "fit: in none of {} steps did the loss's gradient reach a parameter, so nothing was "
@@ -193,7 +194,8 @@ class Run {
                                : options_.progress ? options_.progress_every
                                                    : 0;
     for (const std::string& each : peers_.gather("comparing datasets", std::to_string(every))) {
-      vote_every_ = std::gcd<std::int64_t, std::int64_t>(vote_every_, std::stoll(each));
+      vote_every_ =
+          std::gcd<std::int64_t, std::int64_t>(vote_every_, each.empty() ? 0 : std::stoll(each));
     }
   }
 

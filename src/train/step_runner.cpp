@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/thread_state.h"
+#include "io/hash.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -218,6 +219,18 @@ void StepRunner::note_limits(const Compiled& compiled) {
   }
 }
 
+std::uint64_t StepRunner::hash_inputs() const {
+  const PlainOps plain;
+  std::uint64_t hash = 0;
+  for (const Recorder::Input& input : recorder_.inputs()) {
+    const auto holds_it = [&](const Tensor& own) {
+      return impl(own).storage.get() == input.storage.get();
+    };
+    hash = std::ranges::any_of(*batch_, holds_it) ? hash : hash_of(input.tensor, hash);
+  }
+  return hash;
+}
+
 void StepRunner::execute(Entry& entry, const Tensor* loss) {
   const int built = programs_->built;
   const Programs::Variant& variant = programs_->prepare(entry);
@@ -231,7 +244,8 @@ void StepRunner::execute(Entry& entry, const Tensor* loss) {
     const std::int64_t own = rows_of(compiled.piece, batch_->rows()).count;
     task_.exchange->before_program(
         {variant.fingerprint, loss != nullptr, entry.gradients, entry.graph, entry.goals.results,
-         compiled, compiled.is_tuned() ? std::span(&own, 1) : std::span(way.rows_per_replica)});
+         compiled, compiled.is_tuned() ? std::span(&own, 1) : std::span(way.rows_per_replica),
+         [this] { return hash_inputs(); }});
   }
   Bindings bindings = programs_->bindings();
   bindings.exchange = task_.exchange;

@@ -43,6 +43,7 @@ class StepRunner {
   /// With `loss`, it is the step's last program.
   void execute(Entry& entry, const Tensor* loss);
   void note_limits(const Compiled& compiled);
+  [[nodiscard]] std::uint64_t hash_inputs() const;
 
   // In step_gradients.cpp.
   [[nodiscard]] std::vector<Gradient> backward(const Tensor& loss);

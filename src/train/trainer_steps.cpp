@@ -62,6 +62,7 @@ void TrainerState::carry_out(Errand& errand) {
         }
       } catch (...) {
         if (team_->recover()) {
+          journal_.undo();  // Before the team compares or hands on the model.
           continue;
         }
         if (task && task->exchange != nullptr) {

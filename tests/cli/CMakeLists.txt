@@ -11,7 +11,7 @@ set_source_files_properties(process.cpp PROPERTIES
 
 # The program every_worker is defined in tests/workers.
 if(TENSORLITE_WITH_CLUSTER)
-  target_sources(cli_tests PRIVATE cluster_test.cpp)
+  target_sources(cli_tests PRIVATE cluster_test.cpp nodes_test.cpp)
   add_dependencies(cli_tests every_worker)
   set_source_files_properties(tables_test.cpp PROPERTIES COMPILE_DEFINITIONS TENSORLITE_WITH_CLUSTER)
 endif()

@@ -215,7 +215,7 @@ TEST_F(Started, OnTwoNodesOnlyALauncherWithTheTokenGetsIn) {
   };
   Command first(folder.path(), node(""), "export TENSORLITE_TOKEN=right");
   for (const char* setup : {"export TENSORLITE_TOKEN=wrong", "unset TENSORLITE_TOKEN"}) {
-    EXPECT_THAT(run(node(" --node-rank 1"), setup).err, HasSubstr("node 0 has another token"));
+    EXPECT_THAT(run(node(" --node-rank 1"), setup).err, HasSubstr("has another token"));
   }
   EXPECT_FALSE(std::filesystem::exists(folder / "token.worker0"));
   EXPECT_EQ(run(node(" --node-rank 1 --token-file secret")).status, 0);
@@ -223,24 +223,50 @@ TEST_F(Started, OnTwoNodesOnlyALauncherWithTheTokenGetsIn) {
   EXPECT_EQ(await("token.worker1"), "right\n");
 }
 
-TEST_F(Started, ALauncherGivesAFalseNodeZeroNeitherItsTokenNorItsWorkers) {
-  script("echo >started");
-  Command node(
-      folder.path(),
-      "launch --nodes 2 --node-rank 1 --workers 1 --chief " + ports[0].text() + " -- sh job",
-      "export TENSORLITE_TOKEN=the-secret");
-  cli::LineReader call(ports[0].answer());
-  std::string heard;
-  for (const std::string_view line :
-       {"challenge 00\n", "none roster 2 0 127.0.0.1:1 1 127.0.0.1:2\n"}) {
-    std::vector<std::string> lines;
-    ASSERT_TRUE(eventually([&] { return !(lines = call.read()).empty(); }));
-    heard += lines[0];
-    send(call.descriptor(), line.data(), line.size(), MSG_NOSIGNAL);
+TEST_F(Started, OneTlsSettingCoversTheLaunchersAndTheWorkers) {
+  for (const std::string name : {"own", "other"}) {
+    const std::string request =
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj "
+        "/CN=a "
+        "-addext subjectAltName=IP:127.0.0.1 -keyout " +
+        name + ".key -out " + name + ".pem";
+    ASSERT_EQ(Command(folder.path(), request, "true", "/usr/bin/env").wait().status, 0);
   }
-  EXPECT_THAT(node.wait().err, HasSubstr("not this job's launcher"));
-  EXPECT_THAT(heard, ::testing::Not(HasSubstr("the-secret")));
-  EXPECT_FALSE(std::filesystem::exists(folder / "started"));
+  const auto node = [&](const std::string& flags) {
+    return "launch --nodes 2 --workers 1 --tls-certificate own.pem --tls-key own.key --chief " +
+           ports[0].text() + flags + " -- tensorlite " + fit;
+  };
+  Command first(folder.path(), node(" --tls-authority own.pem"));
+  EXPECT_THAT(run(node(" --node-rank 1 --tls-authority other.pem")).err,
+              HasSubstr("TLS with node 0"));
+  EXPECT_EQ(run(node(" --node-rank 1 --tls-authority own.pem")).status, 0);
+  expect_as_alone(result(first.wait()), "multi-worker");
+  const std::string job = "export WORLD_SIZE=2 MASTER_PORT=" + ports[1].number();
+  const std::string train = fit + "--strategy multi-worker --tls-authority ";
+  const Command chief(folder.path(), train + "own.pem --tls-certificate own.pem --tls-key own.key",
+                      job + " RANK=0");
+  EXPECT_THAT(run(train + "other.pem", job + " RANK=1").err, HasSubstr("TLS with worker 0"));
+}
+
+TEST_F(Started, ByMpichOrTorchrunTheWorkersHaveTheBitsOfOneProcess) {
+  const std::string train = program_path("tensorlite") + ' ' + fit + "--strategy multi-worker";
+  const std::string torchrun =
+      source_path("tests/onnx/with-pytorch").string() +
+      " -m torch.distributed.run --nproc-per-node 2 --no-python --master-port " + ports[0].number();
+  std::string missing;
+  for (const std::string& starter : {std::string("mpirun.mpich -n 2"), torchrun}) {
+    const Outcome outcome = Command(folder.path(), starter + ' ' + train,
+                                    "unset MASTER_ADDR MASTER_PORT", "/usr/bin/env")
+                                .wait();
+    if (outcome.status == 127 || outcome.status == 77) {
+      missing += starter + '\n';
+    } else {
+      expect_as_alone(result(outcome), "multi-worker");
+    }
+  }
+  if (!missing.empty()) {
+    GTEST_SKIP() << "could not run " << missing;
+  }
 }
 
 TEST_F(Started, BySlurmsScriptEachNodeHasAWorkerAndAServer) {

@@ -15,17 +15,6 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::UnorderedElementsAre;
 
-std::vector<std::string> lines_of(const std::string& text) {
-  std::vector<std::string> lines;
-  std::istringstream in(text);
-  for (std::string line; std::getline(in, line);) {
-    lines.push_back(line);
-  }
-  return lines;
-}
-
-bool is_gone(const std::string& pid) { return kill(std::stoi(pid), 0) != 0; }
-
 /// Each process's cores, threads and GPUs, as "01 t1 g2,3".
 std::vector<std::string> shares(const cli::Hardware& hardware, const cli::LaunchOptions& options) {
   std::vector<std::string> all;
@@ -145,6 +134,31 @@ TEST_F(Launch, WithServersRestartsOnlyWhatWasLost) {
   EXPECT_THAT(outcome.err, HasSubstr("goes on without it"));
 }
 
+TEST_F(Launch, EndsThoughAWorkerIsStoppedWhenTheChiefHasFinished) {
+  script(R"([ $me = worker1 ] && sh -c 'echo $$ >stopped; kill -STOP $$'
+[ $me = ps0 ] || await stopped)");
+  for (const std::string job : {"--workers 2 --ps 1", "--workers 2"}) {
+    const Outcome outcome = run("launch " + job + " -- sh job", "rm -f stopped");
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_THAT(outcome.err, HasSubstr("worker 1 is stopped"));
+    EXPECT_TRUE(is_gone(await("stopped")));
+  }
+}
+
+TEST_F(Launch, WithMinWorkersRestartsOneAloneUnlessTooFewAreLeft) {
+  script(R"(echo $TENSORLITE_MIN_WORKERS $TENSORLITE_RESTARTS >>log.$me
+[ $me = worker0 ] && echo >chief.$TENSORLITE_RESTARTS
+await chief.0
+[ $me$TENSORLITE_RESTARTS = worker10 ] && kill -KILL $$
+[ $me = worker1 ] && echo >back
+await back)");
+  EXPECT_EQ(run("launch --workers 3 --min-workers 2 --max-restarts 1 -- sh job").status, 0);
+  EXPECT_EQ(await("log.worker0") + await("log.worker1"), "2 0\n2 0\n2 1\n");
+  script("[ $me = worker0 ] && exec sleep 600; kill -KILL $$");
+  EXPECT_EQ(run("launch --workers 3 --min-workers 2 -- sh job").status, 1);
+  EXPECT_EQ(run("launch --workers 3 --min-workers 4 -- true").status, 2);
+}
+
 TEST_F(Launch, PassesSignalsOnAndStopsServersLast) {
   script(R"(trap 'echo >user.$me' USR1
             trap 'echo $me >>ended; exit 3' INT TERM
@@ -213,71 +227,6 @@ TEST_F(Launch, AskingForAGpuThatIsNotThereIsAFailedRun) {
     EXPECT_EQ(outcome.status, 1) << command;
     EXPECT_THAT(outcome.err, HasSubstr("cuda:0"));
   }
-}
-
-class Nodes : public Launching {
- protected:
-  std::string node(int rank, const std::string& flags, int nodes = 2) {
-    return "launch --nodes " + std::to_string(nodes) + " --node-rank " + std::to_string(rank) +
-           " --chief " + port.text() + ' ' + flags + " -- sh job";
-  }
-
-  Port port;
-};
-
-TEST_F(Nodes, MeetDespiteStrangersAndRestartTogether) {
-  script(R"(echo $me $TENSORLITE_RESTARTS; echo $TENSORLITE_WORKER_HOSTS >hosts.$me
-            [ $me$TENSORLITE_RESTARTS != worker20 ])");
-  Command first(folder.path(), node(0, "--workers 1 --max-restarts 1"));
-  const cli::Descriptor silent = port.call("");
-  port.call("GET / HTTP/1.0\r\n\r\n");
-  port.call("tensorlite-launch 1 2 1 1 host 5\n");
-  EXPECT_THAT(run(node(1, "--workers 1", 3)).err, HasSubstr("node 0 has --nodes 2"));
-  const Outcome second = run(node(1, "--workers 2"));
-  EXPECT_EQ(second.status, 0) << second.err;
-  EXPECT_THAT(lines_of(second.out),
-              UnorderedElementsAre("[worker 1] worker1 0", "[worker 2] worker2 0",
-                                   "[worker 1] worker1 1", "[worker 2] worker2 1"));
-  const Outcome outcome = first.wait();
-  EXPECT_EQ(outcome.status, 0);
-  EXPECT_EQ(outcome.out, "worker0 0\nworker0 1\n");
-  EXPECT_EQ(await("hosts.worker0"), await("hosts.worker2"));
-}
-
-TEST_F(Nodes, NeedATokenBeyondLoopback) {
-  port.occupy();  // So that nothing listens even once it may.
-  const std::string launch = "launch --nodes 2 --workers 1 --chief ";
-  const auto error_of = [&](const std::string& host, const std::string& flags) {
-    return run(launch + host + ':' + port.number() + flags + " -- true", "unset TENSORLITE_TOKEN")
-        .err;
-  };
-  EXPECT_THAT(error_of("0.0.0.0", ""), HasSubstr("TENSORLITE_TOKEN"));
-  EXPECT_THAT(error_of("0.0.0.0", " --node-rank 1"), HasSubstr("TENSORLITE_TOKEN"));
-  EXPECT_THAT(error_of("LOCALHOST", ""), HasSubstr("TENSORLITE_TOKEN"));  // A name for loopback.
-  EXPECT_THAT(error_of("0.0.0.0", " --insecure"), HasSubstr("in use"));
-}
-
-TEST_F(Nodes, EndWhenALauncherIsLost) {
-  script("echo $$ >pid.$me; exec sleep 600");
-  for (const int lost : {0, 1}) {
-    std::array<Command, 2> nodes = {Command(folder.path(), node(0, "--workers 1")),
-                                    Command(folder.path(), node(1, "--workers 1"))};
-    const std::array pids = {await("pid.worker0"), await("pid.worker1")};
-    nodes[lost].send(SIGKILL);
-    const Outcome outcome = nodes[1 - lost].wait();
-    EXPECT_EQ(outcome.status, 1);
-    EXPECT_THAT(outcome.err, HasSubstr("lost the launcher of node " + std::to_string(lost)));
-    EXPECT_TRUE(eventually([&] { return is_gone(pids[0]) && is_gone(pids[1]); }));
-    remove(folder / "pid.worker0");
-    remove(folder / "pid.worker1");
-  }
-}
-
-TEST_F(Nodes, SayWhomTheyGaveUpOn) {
-  EXPECT_THAT(run(node(0, "--workers 1 --start-timeout 0.1", 3)).err, HasSubstr("for node 1, 2"));
-  const Outcome outcome = run(node(1, "--workers 1 --start-timeout 0.1"));
-  EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, HasSubstr("for node 0 at " + port.text()));
 }
 
 }  // namespace

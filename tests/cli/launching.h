@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include <csignal>
+#include <sstream>
 #include <thread>
 
 #include "launch/system.h"
@@ -23,6 +24,17 @@ inline bool eventually(const std::function<bool()>& holds) {
   return false;
 }
 
+inline std::vector<std::string> lines_of(const std::string& text) {
+  std::vector<std::string> lines;
+  std::istringstream in(text);
+  for (std::string line; std::getline(in, line);) {
+    lines.push_back(line);
+  }
+  return lines;
+}
+
+inline bool is_gone(const std::string& pid) { return kill(std::stoi(pid), 0) != 0; }
+
 /// A port on loopback that nobody else is given while this lives, and on which nothing listens.
 class Port {
  public:
@@ -37,14 +49,6 @@ class Port {
   [[nodiscard]] std::string number() const { return std::to_string(ntohs(address_.sin_port)); }
   [[nodiscard]] std::string text() const { return "127.0.0.1:" + number(); }
   void occupy() const { EXPECT_EQ(listen(held_.get(), 1), 0); }
-
-  /// Listens, and gives the first caller. None if a minute passes.
-  [[nodiscard]] cli::Descriptor answer() const {
-    occupy();
-    pollfd caller{held_.get(), POLLIN, 0};
-    return cli::Descriptor(
-        poll(&caller, 1, 60'000) == 1 ? accept4(held_.get(), nullptr, nullptr, SOCK_CLOEXEC) : -1);
-  }
 
   /// Sends `bytes` as soon as something listens.
   cli::Descriptor call(std::string_view bytes) {

@@ -20,6 +20,7 @@ class Cgroup : public ::testing::Test {
     root_.write(path, text);
   }
   [[nodiscard]] int cores_of_64() const { return cores_allowed(64, cgroup_quota(root_.path())); }
+  [[nodiscard]] std::int64_t memory() const { return detail::available_memory(root_.path()); }
 
  private:
   TempDir root_;
@@ -51,6 +52,17 @@ TEST_F(Cgroup, AContainerSeesItsGroupAtTheTopOfTheMount) {
   put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "20000\n");
   put("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
   EXPECT_EQ(cores_of_64(), 1);
+}
+
+TEST_F(Cgroup, LimitsTheMemoryInEitherVersion) {
+  put("proc/self/cgroup", "0::/pod/service\n");
+  put("sys/fs/cgroup/pod/service/memory.max", "max\n");
+  EXPECT_GT(memory(), 1 << 28);
+  put("sys/fs/cgroup/pod/memory.max", "5000\n");
+  EXPECT_EQ(memory(), 5000);
+  put("proc/self/cgroup", "5:memory:/service\n");
+  put("sys/fs/cgroup/memory/service/memory.limit_in_bytes", "4000\n");
+  EXPECT_EQ(memory(), 4000);
 }
 
 TEST_F(Cgroup, WithoutAQuotaTheMaskDecides) {

@@ -3,10 +3,7 @@ if(NOT TENSORLITE_WITH_ZLIB)
 endif()
 find_package(rapidcheck CONFIG REQUIRED)
 
-# The two files from elsewhere are compiled again, so that no fuzzer needs the cluster's libraries.
-add_library(parsers STATIC parsers.cpp
-  ${PROJECT_SOURCE_DIR}/examples/images/idx.cpp
-  ${PROJECT_SOURCE_DIR}/src/strategy/cluster/workers/link.cpp)
+add_library(parsers STATIC parsers.cpp ${PROJECT_SOURCE_DIR}/examples/images/idx.cpp)
 target_include_directories(parsers PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(parsers PUBLIC tensorlite_test_support ZLIB::ZLIB)
 

@@ -1,6 +1,5 @@
 #include "parsers.h"
 
-#include <sys/socket.h>
 #include <tensorlite/tensorlite.h>
 
 #include <stdexcept>
@@ -8,16 +7,12 @@
 #include "images/idx.h"
 #include "io/records.h"
 #include "io/shards.h"
-#include "strategy/cluster/workers/link.h"
 #include "strategy/job/sources.h"
-#include "strategy/server/protocol.h"
 #include "support/files.h"
 #include "support/tables.h"
 
 namespace tensorlite::test {
 namespace {
-
-namespace ps = detail::ps;
 
 const TempDir& scratch() {
   static const TempDir folder;
@@ -89,44 +84,9 @@ bool accepts_onnx(std::string_view bytes) {
   return passes([&] { return load_onnx(scratch().write("model.onnx", bytes)); });
 }
 
-template <class... Requests>
-bool accepts_request(std::string_view bytes) {
-  const auto message = std::make_shared<const std::string>(bytes);
-  bool accepted = false;
-  passes([&] {
-    ps::Reader reader(message);
-    const auto kind = reader.next<ps::Kind>();
-    static_cast<void>(reader.next<std::uint64_t>());
-    accepted =
-        ((kind == Requests::kind && (static_cast<void>(reader.last<Requests>()), true)) || ...);
-  });
-  return accepted;
-}
-
-/// As a worker's link takes them from a socket.
-bool accepts_messages(std::string_view bytes) {
-  std::array<int, 2> ends{};
-  socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data());
-  const detail::Descriptor sender(ends[0]);
-  detail::Link link{detail::Descriptor(ends[1])};
-  send(sender.get(), bytes.data(), bytes.size(), 0);
-  return !link.exchange().empty();
-}
-
-std::string link_message() {
-  std::array<int, 2> ends{};
-  socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data());
-  const detail::Descriptor receiver(ends[0]);
-  detail::Link link{detail::Descriptor(ends[1])};
-  link.send({"hello", "1", ""});
-  static_cast<void>(link.exchange());
-  std::string bytes(256, '\0');
-  bytes.resize(recv(receiver.get(), bytes.data(), bytes.size(), 0));
-  return bytes;
-}
-
 /// Descriptions are only parsed: nothing is looked up or contacted.
-bool accepts_description(const std::string& text) {
+bool accepts_cluster(std::string_view bytes) {
+  const std::string text(bytes);
   const auto with = [](std::initializer_list<std::pair<const char*, const char*>> variables,
                        const auto& find) {
     for (const auto& variable : variables) {
@@ -143,13 +103,6 @@ bool accepts_description(const std::string& text) {
   return with({{"TF_CONFIG", text.c_str()}}, detail::job_from_tf_config) || passes([&] {
            return detail::job_from_cluster({.workers = detail::split_list(text)}, "");
          });
-}
-
-bool accepts_cluster(std::string_view bytes) {
-  return accepts_request<ps::Hello, ps::Pool, ps::Find, ps::Create, ps::Open, ps::Write, ps::Read,
-                         ps::ReadRows, ps::ReadSum, ps::Push, ps::Apply, ps::Begin, ps::Sum,
-                         ps::Commit>(bytes) ||
-         accepts_messages(bytes) || accepts_description(std::string(bytes));
 }
 
 }  // namespace
@@ -186,8 +139,7 @@ const std::vector<Parser>& parsers() {
        {golden("onnx/golden/attention.onnx"), golden("onnx/golden/branches.onnx")}},
       {"cluster",
        accepts_cluster,
-       {*ps::request(1, ps::Hello{}), *ps::request(1, ps::Push{}), *ps::request(1, ps::Create{}),
-        link_message(), "one.example:1, [::1]:2",
+       {"one.example:1, [::1]:2",
         R"({"cluster": {"chief": ["a.example:1"], "worker": ["b.example:2"], "ps": ["c.example:3"]},
             "task": {"type": "worker", "index": 0}})"}}};
   return all;

@@ -94,6 +94,8 @@ const std::string two_workers = R"("worker":["a:1","b:1"])";
 const std::string launched = "TENSORLITE_WORKER_HOSTS=a:1,b:1 TENSORLITE_TASK_ID=1 ";
 const std::string ranks = "RANK=1 WORLD_SIZE=3 ";
 const std::string mpi = "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 MASTER_PORT=7 ";
+const std::string mpich = "PMI_RANK=1 PMI_SIZE=2 MASTER_PORT=7 ";
+const std::string torchrun = ranks + "TORCHELASTIC_RUN_ID=none ";
 const std::string slurm = "SLURM_PROCID=2 SLURM_NTASKS=3 MASTER_PORT=7 ";
 
 TEST(Job, IsFoundInEverySource) {
@@ -118,6 +120,14 @@ TEST(Job, IsFoundInEverySource) {
       {ranks + mpi + "MASTER_ADDR=fd00::1", "", "worker 1 | [fd00::1]:7 ? ?", named},
       {mpi + slurm + "OMPI_COMM_WORLD_LOCAL_SIZE=2", "", "worker 1 | 127.0.0.1:7 ?", named},
       {mpi + "OMPI_COMM_WORLD_LOCAL_SIZE=1 MASTER_ADDR=m", "", "worker 1 | m:7 ?", named},
+      {"", "--worker_hosts=a:1,b:1 --task_index=1", "worker 1 | a:1 b:1"},
+      {slurm + "WORLD_SIZE=3 SLURM_NODELIST=n", "", "worker 2 | n:7 ? ?", named},
+      {mpich + "MPI_LOCALNRANKS=2", "", "worker 1 | 127.0.0.1:7 ?", named},
+      {mpich + "MPI_LOCALNRANKS=1 SLURM_JOB_NODELIST=n[3-4]", "", "worker 1 | n3:7 ?", named},
+      {torchrun + "LOCAL_WORLD_SIZE=3 MASTER_ADDR=m TENSORLITE_PORT=8", "",
+       "worker 1 | 127.0.0.1:8 ? ?", named},
+      {torchrun + "LOCAL_WORLD_SIZE=1 MASTER_ADDR=m MASTER_PORT=7", "", "worker 1 | m:20055 ? ?",
+       named},
       {slurm + "SLURM_JOB_NODELIST=n1,n2", "", "worker 2 | n1:7 ? ?", named},
       {slurm + "SLURM_JOB_NODELIST=r[1-2]n[03,07-09]-ib,g1", "", "worker 2 | r1n03-ib:7 ? ?",
        named},
@@ -168,6 +178,8 @@ TEST(Job, IsRefusedWithTheCause) {
       {ranks + "MASTER_PORT=x", "", "MASTER_PORT is 'x'", named},
       {ranks + "MASTER_ADDR=m:7", "", "without a port", named},
       {mpi + "OMPI_COMM_WORLD_LOCAL_SIZE=1", "", "Set MASTER_ADDR", named},
+      {slurm + "SLURM_JOB_ID=5 SLURM_JOB_NODELIST=n", "", "Put srun before the command", named},
+      {launched + "TENSORLITE_MIN_WORKERS=3", "", "the job has only 2"},
       {slurm + "SLURM_JOB_NODELIST=n[1", "", "the node list 'n[1'", named},
   };
   for (const Case& given : cases) {
@@ -212,22 +224,30 @@ TEST(Job, OptionsThatWouldHaveNoEffectAreRefused) {
   EXPECT_ERROR(make_strategy("auto", {.cluster = cluster, .compression_rank = 0}), "rank is 0");
   EXPECT_ERROR(make_strategy("auto", {.cluster = cluster, .peer_timeout_seconds = NAN}), "timeout");
   EXPECT_ERROR(make_strategy("auto", {.cluster = cluster, .asynchronous = true}), "servers");
-  EXPECT_ERROR(make_strategy("auto", {.cluster = cluster, .tls_authority = "ca.pem"}), "TLS");
+  EXPECT_ERROR(make_strategy("auto", {.tls_authority = "ca.pem"}), "TLS");
+  EXPECT_ERROR(make_strategy("auto", {.min_workers = 1}), "min_workers");
 }
 
 TEST(Job, ARestartResumesOnlyFromItsOwnJobsCheckpoint) {
   const TempDir folder;
-  const auto resumes = [&](const std::string& restarts, const std::string& started) {
+  const auto resumes = [&](const std::string& restarts, const std::string& job) {
     const Environment environment("TENSORLITE_RESTARTS=" + restarts +
-                                  " TENSORLITE_STARTED=" + started);
+                                  " TENSORLITE_NOTES=" + (folder / job).string());
     return is_restarted_with(folder / "checkpoint");
   };
-  EXPECT_FALSE(resumes("1", "0"));
-  folder.write("checkpoint", "");
-  const auto nanoseconds_at = [](std::time_t time) { return std::to_string(time) + "000000000"; };
-  EXPECT_TRUE(resumes("1", nanoseconds_at(std::time(nullptr) - 3600)));
-  EXPECT_FALSE(resumes("1", nanoseconds_at(std::time(nullptr) + 3600)));
-  EXPECT_FALSE(resumes("0", "0"));
+  const auto save = [&](const char* contents, int hours) {  // On a disk whose clock is wrong.
+    last_write_time(folder.write("checkpoint", contents),
+                    std::filesystem::file_time_type::clock::now() + std::chrono::hours(hours));
+  };
+  EXPECT_FALSE(resumes("0", "first"));
+  EXPECT_FALSE(resumes("1", "first"));
+  save("of the first job", -5);
+  EXPECT_TRUE(resumes("2", "first"));
+  save("of an earlier job", 5);
+  EXPECT_FALSE(resumes("1", "second"));
+  EXPECT_FALSE(resumes("2", "second"));
+  save("of the second job", -5);
+  EXPECT_TRUE(resumes("3", "second"));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ endif()
 tensorlite_add_tests(server failure_test.cpp local_cluster.cpp protocol_test.cpp strays_test.cpp
   training_test.cpp)
 target_link_libraries(server_tests PRIVATE tensorlite::tensorlite)
+tensorlite_use_headers(server_tests protozero/pbf_writer.hpp libprotozero-dev)
 
 add_executable(server_job job.cpp)
 target_link_libraries(server_job PRIVATE tensorlite_conformance tensorlite::tensorlite)

@@ -37,18 +37,18 @@ INSTANTIATE_TEST_SUITE_P(ServerFailure, EitherMode, ::testing::Bool());
 
 TEST_P(EitherMode, ARequestWhoseReplyIsLostTakesEffectOnce) {
   LocalCluster cluster(2, 2, {.asynchronous = GetParam()});
-  std::array<std::atomic<int>, 32> requests{};
+  std::array<std::atomic<int>, 64> requests{};
   cluster.fate = [&](int, int, Kind kind) {
-    const bool is_lost = kind >= Kind::find && ++requests[static_cast<int>(kind)] % 20 == 2;
+    const bool is_lost = kind >= Kind::kFind && ++requests[static_cast<int>(kind)] % 20 == 2;
     return is_lost ? Fate::reply_is_lost : Fate::arrives;
   };
   EXPECT_THAT(cluster.run([](const Strategy& strategy) { count_epochs(strategy); }), Each(""));
 }
 
 TEST_P(EitherMode, EveryRowCountsOnceWhereverAWorkerDies) {
-  for (const Kind at : {Kind::begin, Kind::push, Kind::commit, Kind::apply}) {
+  for (const Kind at : {Kind::kBegin, Kind::kPush, Kind::kCommit, Kind::kApply}) {
     for (const int server : {0, 1}) {
-      if (server == 1 && at != Kind::push && at != Kind::apply) {
+      if (server == 1 && at != Kind::kPush && at != Kind::kApply) {
         continue;
       }
       SCOPED_TRACE(static_cast<int>(at));
@@ -81,7 +81,7 @@ TEST(ServerFailure, WorkersJoinAndLeaveWithoutChangingTheResult) {
   std::jthread late;
   std::atomic<int> begun = 0;
   cluster.fate = [&](int worker, int, Kind kind) {
-    begun += worker == 2 && kind == Kind::begin ? 1 : 0;
+    begun += worker == 2 && kind == Kind::kBegin ? 1 : 0;
     return Fate::arrives;
   };
   const StateDict expected = state_after(steps, one_thread());

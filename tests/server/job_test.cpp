@@ -8,7 +8,6 @@ namespace tensorlite::test {
 namespace {
 
 using ::testing::HasSubstr;
-namespace ps = detail::ps;
 
 class ServerJob : public Launching {
  protected:
@@ -129,21 +128,14 @@ TEST_F(ServerJob, GoesOnWhileItRefusesWhatDoesNotBelong) {
               HasSubstr("another token"));
   EXPECT_THAT(start("tensorlite", words, "ps", 0, token)->wait().err, HasSubstr("port is in use"));
   ports[0].call("GET / HTTP/1.1\r\n\r\n");
-  detail::Job job;
-  job.servers = {{"127.0.0.1", std::stoi(ports[0].number())}};
-  const auto answer_to = [&](const std::string& bytes) {
-    const std::unique_ptr<ps::Line> line = ps::make_dialer(job)(0);
-    line->send(std::make_shared<std::string>(bytes));
-    ps::Message reply;
-    while (!reply && line->fault().empty()) {
-      reply = line->receive();
-    }
-    return reply ? *reply : "no reply";
+  const auto answer_to = [&](std::size_t bytes) {
+    const auto line = detail::open_line({}, "ipv4:" + ports[0].text(), {"127.0.0.1", 1});
+    line->send(detail::draft(0, std::vector<std::byte>(bytes)));
+    const detail::Message reply = line->await([] { return true; });
+    return reply ? reply->head.text() : "no reply";
   };
-  EXPECT_THAT(answer_to("junk"), HasSubstr("malformed"));
-  EXPECT_THAT(answer_to(std::string(ps::most_message_bytes, 'x')), HasSubstr("malformed"));
-  EXPECT_EQ(answer_to(std::string(ps::most_message_bytes + 1, 'x')), "no reply");
-
+  EXPECT_THAT(answer_to(detail::most_message_bytes - 8), HasSubstr("Run one build everywhere"));
+  EXPECT_EQ(answer_to(detail::most_message_bytes + 1), "no reply");
   all[2]->send(SIGCONT);
   EXPECT_THAT(expect_success(all), HasSubstr("\"steps\":300"));
 }

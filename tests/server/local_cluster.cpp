@@ -11,7 +11,7 @@ struct LocalCluster::Pipe {
   int server = 0;
   std::mutex mutex{};
   std::condition_variable changed{};
-  std::array<ps::Message, 2> waiting{};  // For the server, and for the worker.
+  std::array<detail::Message, 2> waiting{};  // For the server, and for the worker.
   bool is_broken = false;
 
   void cut() {
@@ -21,16 +21,16 @@ struct LocalCluster::Pipe {
   }
 };
 
-class LocalCluster::End final : public ps::Line {
+class LocalCluster::End final : public detail::Line {
  public:
   /// The server's end has no `cluster`.
   End(std::shared_ptr<Pipe> pipe, LocalCluster* cluster)
       : pipe_(std::move(pipe)), cluster_(cluster), side_(cluster != nullptr ? 1 : 0) {}
   ~End() override { pipe_->cut(); }
 
-  void send(ps::Message message) override {
+  void send(detail::Message message) override {
     if (cluster_ != nullptr && cluster_->fate && fault_.empty()) {
-      fate_ = cluster_->fate(pipe_->worker, pipe_->server, ps::Reader(message).next<Kind>());
+      fate_ = cluster_->fate(pipe_->worker, pipe_->server, message->head.body_case());
     }
     if (fate_ == Fate::worker_dies_before) {
       cluster_->kill_worker(pipe_->worker);
@@ -42,11 +42,11 @@ class LocalCluster::End final : public ps::Line {
     }
   }
 
-  ps::Message receive() override {
+  detail::Message receive() override {
     std::unique_lock lock(pipe_->mutex);
-    pipe_->changed.wait_for(lock, ps::longest_wait,
+    pipe_->changed.wait_for(lock, detail::longest_wait,
                             [this] { return pipe_->waiting[side_] || pipe_->is_broken; });
-    ps::Message message = std::exchange(pipe_->waiting[side_], nullptr);
+    detail::Message message = std::exchange(pipe_->waiting[side_], nullptr);
     const bool is_broken = message ? fate_ != Fate::arrives : pipe_->is_broken;
     lock.unlock();
     if (message && fate_ == Fate::worker_dies_after) {
@@ -114,7 +114,8 @@ void LocalCluster::restart_server(int server) {
 
 std::shared_ptr<ps::Client> LocalCluster::connect(int worker) {
   const std::lock_guard outer(mutex_);
-  const auto dial = [this, worker, life = lives_[worker]](int server) {
+  const auto dial = [this, worker, life = lives_[worker]](int server, auto& /*obstacle*/,
+                                                          const auto& /*goes_on*/) {
     const std::lock_guard lock(mutex_);
     if (lives_[worker] != life) {
       throw Error("killed");

@@ -13,7 +13,7 @@ namespace tensorlite::test {
 /// Servers and workers as threads of this process, on lines that can be broken at will.
 class LocalCluster {
  public:
-  using Kind = detail::ps::Kind;
+  using Kind = detail::Envelope::BodyCase;
   /// What becomes of a request.
   enum class Fate : std::uint8_t { arrives, reply_is_lost, worker_dies_before, worker_dies_after };
 

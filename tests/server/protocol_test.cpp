@@ -1,3 +1,5 @@
+#include <protozero/pbf_writer.hpp>
+
 #include "server/local_cluster.h"
 #include "server/models.h"
 #include "support/files.h"
@@ -6,6 +8,10 @@ namespace tensorlite::test {
 namespace {
 
 using namespace detail::ps;
+using detail::Draft;
+using detail::Message;
+using detail::message;
+using detail::Parcel;
 
 TEST(ServerProtocol, StripesCoverEveryRowOnceAndBalanceTheBytes) {
   const std::vector<Tensor> tensors = {nn::Embedding(1'000'003, 7).weight,
@@ -17,7 +23,7 @@ TEST(ServerProtocol, StripesCoverEveryRowOnceAndBalanceTheBytes) {
   for (const int servers : {1, 2, 3, 7}) {
     Numbers bytes(servers);
     for (const Stripe& stripe : make_stripes(tensors, servers)) {
-      check(stripe, servers);
+      EXPECT_EQ(stripe_of(entry_of(stripe), servers).bytes(), stripe.bytes());
       Numbers seen(servers);
       for (std::int64_t row = 0; row < stripe.rows; row = stripe.block_end(row)) {
         const int server = stripe.server_of(row);
@@ -34,45 +40,76 @@ TEST(ServerProtocol, StripesCoverEveryRowOnceAndBalanceTheBytes) {
   }
 }
 
+Draft hello(int server, int servers) {
+  const Draft made = detail::draft();
+  made->head.mutable_hello()->set_server(server);
+  made->head.mutable_hello()->set_servers(servers);
+  return made;
+}
+
 /// A whole session of one worker and one server, which uses every kind of request.
 std::vector<Message> conversation() {
   static const std::vector<float> values{1, 2, 3, 4};
   static const Numbers rows{1, 0};
-  const Segment all{{0}, 0, 16};
-  const Part dense{.count = 2, .values = blob_of(values)};
-  const Part listed{
-      .form = Part::Form::carried, .count = 2, .rows = blob_of(rows), .values = blob_of(values)};
-  Begin first_begin;
-  first_begin.seen = {{0, 11}};
-  first_begin.is_first = true;
-  first_begin.run = "seed\t1\n";
-  const auto of = [](const auto& body) { return request(7, body); };
-  return {request(protocol_version, Hello{{}, "secret", 0, 5, 0, 1}),
-          of(Find{}),
-          of(Create{{}, {{{float32, 2, 2, 2, 0, 1}}}, 1, {1, 1, 0, 0}, 0}),
-          of(Write{{}, all, blob_of(values)}),
-          of(Open{{}, 0, false, false, 0, 0, {0, {0}, {}}, {}, first_begin.run}),
-          of(first_begin),
-          of(Sum{{}, 1, 0, 9, float32, blob_of(values), false, {5, 2}, 4}),
-          of(Push{{}, 1, 0, {dense, listed}, {0}, true}),
-          of(Check{{}, 1}),
-          of(ReadSum{{}, 1, 0, 0}),
-          of(Commit{{}, {1, true, 1, {0}}, 0.5, {3}}),
-          of(Freeze{{}, {0, Slot::weights, 3}}),
-          of(Apply{{}, 1, true, 1, 0, {{0, {.rate = 0.5}}}}),
-          of(Read{{}, {all, {{0, Slot::weights, 3}, 0, 16}}}),
-          of(ReadRows{{}, 0, blob_of(rows)}),
-          of(GiveUp{{}, 1, "no"}),
-          of(LetGo{}),
-          of(Pool{{}, 1, false, {2.5}}),
-          of(Close{}),
-          of(Release{}),
-          of(Goodbye{})};
+  std::vector<Draft> all{hello(0, 1)};
+  const auto next = [&](detail::Blob tensors = {}) -> Envelope& {
+    return all.emplace_back(detail::draft(7, tensors))->head;
+  };
+  const Array snapshot{0, Slot::weights, 3};
+  next().set_find(0);
+  Create& create = *next().mutable_create();
+  *create.add_entries() = entry_of({float32, 2, 2, 2, 0, 1});
+  create.set_parameters(1);
+  assign(create.mutable_kept(), std::array{true, true, false, false});
+  *next(blob_of(values)).mutable_write() = segment_of({}, 0, 16);
+  next().mutable_open()->mutable_counts()->add_steps(0);
+  next().mutable_begin()->add_seen()->set_batch(11);
+  Sum& sum = *next(blob_of(values)).mutable_sum();
+  sum.set_attempt(1);
+  sum.set_dtype(static_cast<int>(float32));
+  sum.set_rows(5);
+  sum.set_block_rows(2);
+  sum.set_count(4);
+  Push& push = *next().mutable_push();
+  push.set_attempt(1);
+  push.add_members(0);
+  push.set_accumulates(true);
+  push.set_divisor(1);
+  push.set_scale(1);
+  push.set_is_due(true);
+  add_part(*all.back(), {.count = 2, .values = blob_of(values)});
+  add_part(
+      *all.back(),
+      {.form = Part::Form::carried, .count = 2, .rows = blob_of(rows), .values = blob_of(values)});
+  next().set_check(1);
+  next().mutable_read_sum()->set_attempt(1);
+  Committed& step = *next().mutable_commit()->mutable_step();
+  step.set_attempt(1);
+  step.set_is_due(true);
+  step.add_reached(0);
+  *next().mutable_freeze() = segment_of(snapshot);
+  Apply& apply = *next().mutable_apply();
+  apply.set_attempt(1);
+  apply.set_is_due(true);
+  apply.set_scale(1);
+  *apply.add_rules() = rule_of(0, {.rate = 0.5});
+  Read& read = *next().mutable_read();
+  *read.add_segments() = segment_of({}, 0, 16);
+  *read.add_segments() = segment_of(snapshot, 0, 16);
+  next(blob_of(rows)).set_read_rows(0);
+  *next().mutable_thaw() = segment_of(snapshot);
+  next().set_give_up(1);
+  next().set_let_go(true);
+  next().mutable_pool()->add_values(2.5);
+  next().set_close("");
+  next().set_release(true);
+  next().set_goodbye(true);
+  return {all.begin(), all.end()};
 }
 
 /// A new server's replies, as far as it gives any.
 std::vector<Message> replies_to(const std::vector<Message>& requests) {
-  struct Script final : Line {
+  struct Script final : detail::Line {
     std::span<const Message> requests;
     std::vector<Message> replies;
     void send(Message message) override { replies.push_back(std::move(message)); }
@@ -85,54 +122,51 @@ std::vector<Message> replies_to(const std::vector<Message>& requests) {
   detail::Job job;
   job.workers.resize(1);
   job.servers.resize(1);
-  job.options.token = "secret";
   Server(job, 1).converse(line);
   return line.replies;
 }
 
-std::string refusal_in(const Message& reply) {
-  Reader reader(reply);
-  return reader.next<Status>() == Status::refused ? reader.last<std::string>() : "";
-}
-
-TEST(ServerProtocol, Version5IsWhatItWas) {
-  const std::vector<Message> requests = conversation();
-  const std::vector<Message> replies = replies_to(requests);
-  std::string bytes = *requests[0];  // Its reply is random.
-  for (std::size_t index = 1; index < requests.size(); ++index) {
-    EXPECT_EQ(Reader(replies.at(index)).next<Status>(), Status::ok) << refusal_in(replies[index]);
-    bytes += *requests[index] + *replies[index];
+TEST(ServerProtocol, AStepChangesTheWeightsAndNotTheirSnapshot) {
+  const std::vector<Message> replies = replies_to(conversation());
+  ASSERT_EQ(replies.size(), conversation().size());
+  for (const Message& reply : replies) {
+    EXPECT_EQ(reply->head.status(), Envelope::OK) << reply->head.text();
   }
-  const std::span weights = elements_of<float>(body_of<Read>(replies[13])[0]);
-  EXPECT_THAT(std::vector(weights.begin(), weights.end()), ::testing::ElementsAre(-1, -1, 1, 1));
-  EXPECT_TRUE(bytes == read_file(source_path("tests/server/golden/conversation-v5.bin")));
+  const std::span weights = elements_of<float>(replies[13]->blob());
+  EXPECT_THAT(std::vector(weights.begin(), weights.end()),
+              ::testing::ElementsAre(-1, -1, 1, 1, 1, 2, 3, 4));
 }
 
-TEST(ServerProtocol, NothingIsAnsweredAfterAWrongGreeting) {
-  const std::pair<Message, const char*> greetings[] = {
-      {request(protocol_version, Hello{{}, "secreT", 0, 5, 0, 1}), "another token"},
-      {request(protocol_version, Hello{{}, "", 0, 5, 0, 1}), "another token"},
-      {request(protocol_version + 1, Hello{{}, "secret", 0, 5, 0, 1}), "version 5 of the protocol"},
-      {request(protocol_version, Hello{{}, "secret", 0, 5, 1, 2}), "same list of servers"},
-      {request(7, Find{}), "malformed"}};
-  for (const auto& greeting : greetings) {
-    const std::vector<Message> replies = replies_to({greeting.first, request(7, Find{})});
+TEST(ServerProtocol, NothingIsAnsweredAfterAWrongHello) {
+  const Message find = message(7, &Envelope::set_find, 0);
+  for (const auto& [first, cause] :
+       {std::pair<Message, const char*>(hello(1, 2), "same list of servers"),
+        {find, "malformed"}}) {
+    const std::vector<Message> replies = replies_to({first, find});
     ASSERT_EQ(replies.size(), 1);
-    EXPECT_THAT(refusal_in(replies[0]), ::testing::HasSubstr(greeting.second));
+    EXPECT_THAT(replies[0]->head.text(), ::testing::HasSubstr(cause));
   }
 }
 
-TEST(ServerProtocol, AShortMessageIsRefusedAndNoWrongNumberEndsTheServer) {
+TEST(ServerProtocol, ShortTensorsAreRefusedAndNoWrongNumberEndsTheServer) {
   const std::vector<Message> whole = conversation();
   for (std::size_t index = 2; index < 15; ++index) {
-    for (std::size_t at = 2 * word_bytes; at < whole[index]->size(); at += word_bytes) {
-      std::vector<Message> requests(whole.begin(), whole.begin() + index);
-      requests.push_back(std::make_shared<std::string>(whole[index]->substr(0, at + 3)));
-      EXPECT_THAT(refusal_in(replies_to(requests).at(index)), ::testing::HasSubstr("malformed"));
+    std::vector<Message> requests(whole.begin(), whole.begin() + index + 1);
+    const Draft changed = std::make_shared<Parcel>(*whole[index]);
+    requests.back() = changed;
+    if (!changed->tensors.empty() && !changed->head.has_read_rows()) {
+      changed->tensors.pop_back();
+      EXPECT_THAT(replies_to(requests).back()->head.text(), ::testing::HasSubstr("malformed"));
+      changed->tensors = whole[index]->tensors;
+    }
+    // A field that comes again takes the first one's place, or joins its list.
+    for (std::uint32_t field = 1;
+         field <= 10 && !changed->head.has_check() && !changed->head.has_read_rows(); ++field) {
       for (const std::int64_t wrong : {std::int64_t{-1}, std::int64_t{1} << 62}) {
-        std::string bytes = *whole[index];
-        std::memcpy(&bytes[at], &wrong, word_bytes);
-        requests.back() = std::make_shared<std::string>(bytes);
+        std::string bytes = whole[index]->head.SerializeAsString();
+        protozero::pbf_writer head(bytes);
+        protozero::pbf_writer(head, whole[index]->head.body_case()).add_int64(field, wrong);
+        ASSERT_TRUE(changed->head.ParseFromString(bytes));
         EXPECT_EQ(replies_to(requests).size(), requests.size());
       }
     }

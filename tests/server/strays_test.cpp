@@ -18,8 +18,8 @@ using Kind = LocalCluster::Kind;
 /// Has the chief begin its first step only once worker 1 has asked twice for its own.
 void let_worker_1_come_first(LocalCluster& cluster) {
   cluster.fate = [asked = std::make_shared<std::atomic<int>>()](int worker, int, Kind kind) {
-    *asked += kind == Kind::begin && worker == 1 ? 1 : 0;
-    for (int waited = 0; kind == Kind::begin && worker == 0 && *asked < 2 && waited < 300;
+    *asked += kind == Kind::kBegin && worker == 1 ? 1 : 0;
+    for (int waited = 0; kind == Kind::kBegin && worker == 0 && *asked < 2 && waited < 300;
          ++waited) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }

@@ -7,6 +7,7 @@
 #include <tensorlite/optim/schedules.h>
 #include <tensorlite/train/fit.h>
 
+#include "core/source.h"
 #include "server/local_cluster.h"
 #include "server/models.h"
 #include "support/files.h"
@@ -223,7 +224,7 @@ TEST(ServerTraining, PushesBeginBeforeTheBackwardPassEnds) {
   LocalCluster cluster(1, 1);
   std::atomic<bool> has_pushed = false;
   cluster.fate = [&](int, int, LocalCluster::Kind kind) {
-    has_pushed = has_pushed || kind == LocalCluster::Kind::push;
+    has_pushed = has_pushed || kind == LocalCluster::Kind::kPush;
     has_pushed.notify_all();
     return LocalCluster::Fate::arrives;
   };

@@ -15,10 +15,13 @@ add_executable(every_worker $<TARGET_OBJECTS:every_worker_objects>)
 target_link_libraries(every_worker PRIVATE
   tensorlite_conformance tensorlite::tensorlite GTest::gmock_main)
 
+add_executable(elastic_job elastic_job.cpp)
+target_link_libraries(elastic_job PRIVATE tensorlite_test_options tensorlite::tensorlite)
+
 tensorlite_add_tests(workers
-  failure_test.cpp feedback_test.cpp job_test.cpp meeting_test.cpp ../cli/process.cpp)
+  elastic_test.cpp failure_test.cpp feedback_test.cpp job_test.cpp meeting_test.cpp ../cli/process.cpp)
 target_link_libraries(workers_tests PRIVATE tensorlite::tensorlite tensorlite_launch_rules)
-add_dependencies(workers_tests every_worker tensorlite_cli)
+add_dependencies(workers_tests elastic_job every_worker tensorlite_cli)
 set_source_files_properties(failure_test.cpp ../cli/process.cpp PROPERTIES
   COMPILE_DEFINITIONS TENSORLITE_COMMAND="$<TARGET_FILE:tensorlite_cli>")
 set_source_files_properties(job_test.cpp PROPERTIES

@@ -1,11 +1,15 @@
 // Workers as threads of this process, each with its own connections.
 
+#include <gmock/gmock.h>
 #include <linux/filter.h>
 
 #include <future>
+#include <latch>
+#include <set>
 
 #include "cli/launching.h"
 #include "strategy/cluster/workers/group.h"
+#include "strategy/control/addresses.h"
 #include "support/matchers.h"
 
 namespace tensorlite::test {
@@ -85,18 +89,18 @@ TEST_F(Meeting, APortInUseIsRefused) {
   EXPECT_ERROR(Group(job(0)), port.text(), "in use");
 }
 
-TEST_F(Meeting, AWorkerOfAnotherVersionOrJobIsRefusedAndTheChiefWaitsOn) {
-  auto chief = start([&] { Control(job(0, 3), "1.0"); });
-  EXPECT_ERROR(Control(job(1, 3), "1.1"), "1.0 on worker 0 and 1.1 on worker 1");
-  EXPECT_ERROR(Control(job(1, 2), "1.0"), "number of workers is 3 on worker 0 and 2");
+TEST_F(Meeting, AWorkerOfAnotherJobIsRefusedAndTheChiefWaitsOn) {
+  auto chief = start([&] { Control(job(0, 3), "seed\t1\n"); });
+  EXPECT_ERROR(Control(job(1, 3), "seed\t2\n"), "seed is 1 on worker 0 and 2 on worker 1");
+  EXPECT_ERROR(Control(job(1, 2), "seed\t1\n"), "number of workers is 3 on worker 0 and 2");
   EXPECT_TRUE(hears("refused a worker: the number of workers"));
   Job impatient = job(1, 3);
   impatient.options.start_timeout_seconds = 0.3;
-  EXPECT_ERROR(Control(impatient, "1.0"), "within 0.3 s");
+  EXPECT_ERROR(Control(impatient, "seed\t1\n"), "within 0.3 s");
   Job again = job(1, 3);
   again.restarts = 1;  // So that it waits until its place is free.
-  auto second = start([&] { Control(again, "1.0"); });
-  auto third = start([&] { Control(job(2, 3), "1.0"); });
+  auto second = start([&] { Control(again, "seed\t1\n"); });
+  auto third = start([&] { Control(job(2, 3), "seed\t1\n"); });
   // Whoever is first to leave may be reported as lost, but only by a job that had started.
   for (const std::string& ending : {chief.get(), second.get(), third.get()}) {
     EXPECT_THAT(ending, ::testing::AnyOf("", HasSubstr("Start the job again")));
@@ -121,16 +125,46 @@ TEST_F(Meeting, NobodyListensBeyondLoopbackWithoutAToken) {
 TEST_F(Meeting, ANameForLoopbackStaysOnLoopbackWithoutAToken) {
   Job chief = job(0);
   chief.workers[0].host = "LOCALHOST";  // To tensorlite a name like any other, as Debian's own is.
-  {
-    std::string obstacle;
-    bool is_confined = false;
-    const detail::Link listener(detail::listen_as_chief(chief, obstacle, is_confined));
-    EXPECT_THAT(listener.own_host(), ::testing::AnyOf("127.0.0.1", "::1"));
-  }
+  EXPECT_EQ(detail::listening_address(chief, chief.workers[0], "").host, "127.0.0.1");
   chief.options.start_timeout_seconds = 0.2;
   EXPECT_ERROR(Group(chief), "Without TENSORLITE_TOKEN, only workers on this host");
   chief.workers[1] = {"node2", 1};  // The chief calls nobody.
   EXPECT_ERROR(Group(chief), "TENSORLITE_TOKEN", "--insecure");
+}
+
+TEST_F(Meeting, WithATokenANameThatIsHiddenOrUnknownMeansEveryAddress) {
+  Job chief = job(0);
+  // The second is no valid name, so no name server is asked.
+  for (const char* name : {"LOCALHOST", "not..known"}) {
+    chief.workers[0].host = name;
+    chief.options.token = "secret";
+    EXPECT_EQ(detail::listening_address(chief, chief.workers[0], "it").host, "0.0.0.0");
+  }
+  EXPECT_TRUE(hears("not yet, a name of this host"));
+  chief.options.token = "";
+  EXPECT_ERROR(detail::listening_address(chief, chief.workers[0], ""), "TENSORLITE_TOKEN");
+  Job worker = job(1);
+  worker.workers[0].host = "not..known";
+  worker.options.start_timeout_seconds = 0.2;
+  EXPECT_ERROR(Group(worker), "within 0.2 s", "cannot resolve");
+}
+
+TEST_F(Meeting, TheTokenIsNeverSentAndAChiefWithoutItIsNotBelieved) {
+  Job worker = job(1);
+  worker.options.token = "the-secret";
+  std::string heard;
+  {
+    // This one lets anybody in, and hands back their own proof.
+    const auto impostor = detail::listen_to_all(job(0), worker.workers[0], [&](detail::Line& line) {
+      while (const detail::Message request = line.await([] { return true; })) {
+        heard += request->head.SerializeAsString();
+        line.send(request);
+      }
+    });
+    EXPECT_ERROR(Group(worker), "is not of this job");
+  }
+  EXPECT_THAT(heard,
+              ::testing::AllOf(HasSubstr("protocol"), ::testing::Not(HasSubstr("the-secret"))));
 }
 
 TEST_F(Meeting, StraysDoNotEndTheJobBeforeOrAfterItStarts) {
@@ -159,32 +193,6 @@ TEST_F(Meeting, StraysDoNotEndTheJobBeforeOrAfterItStarts) {
   EXPECT_EQ(chief.get(), "");
 }
 
-TEST_F(Meeting, AStrayAtGloosPortCostsOnlyAnotherAttempt) {
-  // Whether it meets the end that is to listen or the one that is to connect is up to chance.
-  for (int round = 0; round < 3; ++round) {
-    std::promise<void> done;
-    auto chief = start([&] {
-      Control control(job(0), "1");
-      const detail::Mesh mesh(control);
-      done.get_future().wait();
-    });
-    Control control(job(1), "1");
-    const std::string addresses = control.get("0/0", 60).value();
-    sockaddr_in address{};
-    std::memcpy(&address, addresses.data(), sizeof address);
-    ASSERT_EQ(address.sin_addr.s_addr, htonl(INADDR_LOOPBACK));
-    const cli::Descriptor stray(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    EXPECT_EQ(connect(stray.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
-    const std::string junk(200, 'x');
-    send(stray.get(), junk.data(), junk.size(), MSG_NOSIGNAL);
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));  // For Gloo to read it.
-    EXPECT_NO_THROW(detail::Mesh{control});
-    EXPECT_TRUE(control.get("1/outcome/0", 0).has_value());
-    done.set_value();
-    EXPECT_EQ(chief.get(), "");
-  }
-}
-
 TEST_F(Meeting, AWorkerThatIsBusyForTwiceTheTimeoutIsWaitedFor) {
   std::array jobs{job(0), job(1)};
   for (Job& each : jobs) {
@@ -199,24 +207,48 @@ TEST_F(Meeting, AWorkerThatIsBusyForTwiceTheTimeoutIsWaitedFor) {
   EXPECT_EQ(worker.get(), "");
 }
 
-TEST_F(Meeting, ALinkThatFailsOnlyBetweenTwoOtherWorkersEndsTheJobForAll) {
+/// Has them drop all that comes.
+void deafen(const std::set<int>& sockets) {
+  for (const int socket : sockets) {
+    sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
+    const sock_fprog filter{1, &drop};
+    EXPECT_EQ(setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter), 0);
+  }
+}
+
+/// This process's connections of which neither end is at `port`, and so are Gloo's.
+std::set<int> sockets_apart_from(const Port& port) {
+  std::set<int> found;
+  for (int socket = 0; socket < 1024; ++socket) {
+    const auto port_by = [socket](auto get_name) {
+      sockaddr_in6 end{};  // Its port lies where IPv4's does.
+      socklen_t size = sizeof end;
+      const bool has_one = get_name(socket, reinterpret_cast<sockaddr*>(&end), &size) == 0 &&
+                           end.sin6_family != AF_UNIX;
+      return has_one ? std::to_string(ntohs(end.sin6_port)) : "";
+    };
+    if (!port_by(getpeername).empty() && port_by(getpeername) != port.number() &&
+        port_by(getsockname) != port.number()) {
+      found.insert(socket);
+    }
+  }
+  return found;
+}
+
+TEST_F(Meeting, ALinkThatFailsOnlyBetweenWorkersEndsTheJobForAll) {
   std::vector<std::future<std::string>> workers;
+  std::latch met(3);
   for (int task = 0; task < 3; ++task) {
     Job own = job(task, 3);
     own.options.peer_timeout_seconds = 2;
-    workers.push_back(start([own] {
-      Control control(own, "1");
-      const detail::Mesh mesh(control);
-      if (own.task == 1) {
-        sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
-        const sock_fprog filter{1, &drop};
-        ASSERT_EQ(
-            setsockopt(mesh.sockets().at(2), SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter),
-            0);
-      }
-      static_cast<void>(control.get("never set", 60));
+    workers.push_back(start([&met, own] {
+      const Group group(own);
+      met.count_down();
+      static_cast<void>(group.control()->get("never set", 60));
     }));
   }
+  met.wait();
+  deafen(sockets_apart_from(port));
   for (std::future<std::string>& worker : workers) {
     EXPECT_THAT(worker.get(), ::testing::AllOf(HasSubstr("worker 1"), HasSubstr("worker 2"),
                                                HasSubstr("the link between them is cut")));

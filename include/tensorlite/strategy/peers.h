@@ -15,8 +15,8 @@
 
 namespace tensorlite {
 
-/// The fixed set of workers of a multi-worker job, which all run the same program and make the same
-/// calls here. Under any other strategy a process is its only peer.
+/// The workers of a multi-worker job, which all run the same program and make the same calls here.
+/// Under any other strategy a process is its only peer.
 ///
 /// `purpose` completes "worker 1 is ...", for the Error that they all get if they are not at the
 /// same point of the program.
@@ -27,13 +27,20 @@ class Peers {
 
   [[nodiscard]] virtual int index() const = 0;
   [[nodiscard]] virtual int count() const = 0;
-  /// Every worker's `bytes`, in the workers' order.
-  [[nodiscard]] virtual std::vector<std::string> gather(std::string_view purpose,
-                                                        std::string_view bytes) = 0;
+  /// Whether workers may be lost and return, by StrategyOptions::min_workers.
+  [[nodiscard]] virtual bool may_change() const = 0;
+  /// What `give` returns on each worker, in their order, and nothing for one that is away. It is
+  /// told which of how many shares of a task is this worker's, and is called again if that changes.
+  /// A worker that has returned has none, so its `share` is `shares`.
+  [[nodiscard]] virtual std::vector<std::string> gather_shares(
+      std::string_view purpose, const std::function<std::string(int share, int shares)>& give) = 0;
   /// Runs `work`. If that throws an error which the others do not know of, they get it too, at the
   /// next thing that they would have done together.
   virtual void guard(const std::function<void()>& work) = 0;
 
+  [[nodiscard]] std::vector<std::string> gather(std::string_view purpose, std::string_view bytes) {
+    return gather_shares(purpose, [bytes](int, int) { return std::string(bytes); });
+  }
   /// Whether any worker says so.
   [[nodiscard]] bool any(std::string_view purpose, bool says_so);
   void wait_for_all(std::string_view purpose) { static_cast<void>(any(purpose, false)); }

@@ -42,7 +42,7 @@ struct StrategyOptions {
   // The rest is for the cluster strategies.
 
   /// Default: what `tensorlite launch` or TF_CONFIG says; and, for a cluster strategy that is
-  /// asked for by name, what RANK and WORLD_SIZE, Open MPI or Slurm say.
+  /// asked for by name, what torchrun, mpirun or srun say.
   std::optional<Cluster> cluster{};
   /// How gradients travel: "none", or the smaller and less exact "bfloat16" or "powersgd".
   std::string compression = "none";
@@ -58,13 +58,16 @@ struct StrategyOptions {
   bool asynchronous = false;
   /// A secret that all processes of the job share. Default: the variable TENSORLITE_TOKEN.
   std::string token{};
-  /// PEM files for TLS with parameter servers: a server's certificate and its key, and the
-  /// authority by which workers check it.
+  /// PEM files for TLS: the certificate and key of a chief or a server, and the authority by which
+  /// the others check it. Default: TENSORLITE_TLS_CERTIFICATE, _KEY and _AUTHORITY.
   std::string tls_certificate{};
   std::string tls_key{};
   std::string tls_authority{};
-  /// Lets a worker or a server listen beyond loopback without a token.
+  /// Lets the job reach beyond loopback without a token.
   bool insecure = false;
+  /// A multi-worker job on CPUs goes on while this many workers are left, and takes in those that
+  /// return. Default: what `tensorlite launch --min-workers` says, or else all of them.
+  std::int64_t min_workers = 0;
 };
 
 /// What a process has seen of its job.
@@ -106,6 +109,7 @@ class Strategy {
   [[nodiscard]] std::int64_t worker_index() const;
   [[nodiscard]] std::int64_t worker_count() const;
   /// The sums of `values` over the workers, which all call it with as many, between the same steps.
+  /// Throws Error while one of them is lost.
   [[nodiscard]] std::vector<double> sum_over_workers(std::vector<double> values) const;
 
  protected:
@@ -154,8 +158,9 @@ class ParameterServerStrategy : public Strategy {
 /// The strategy called `name`. Throws Error for an unknown name or one that this build lacks.
 [[nodiscard]] Strategy make_strategy(std::string_view name, const StrategyOptions& options = {});
 
-/// Removes --job_name, --task_id, --ps_hosts, --worker_hosts and --gpus, as `--a=b` or `--a b` and
-/// up to a `--`, from a program's arguments. Throws Error for a value that is missing or malformed.
+/// Removes --job_name, --task_id (or --task_index), --ps_hosts, --worker_hosts and --gpus, as
+/// `--a=b` or `--a b` and up to a `--`, from a program's arguments. Throws Error for a value that
+/// is missing or malformed.
 ///
 ///     const Strategy strategy = make_strategy("auto", take_job_flags(argc, argv));
 [[nodiscard]] StrategyOptions take_job_flags(int& argc, char** argv);

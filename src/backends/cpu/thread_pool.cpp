@@ -200,6 +200,7 @@ class Worker {
   }
 
   [[noreturn]] void work() {
+    leave_openmp_place();
     const FlushDenormals flush;
     Clock::time_point next_move;
     const auto keep_apart = [&] {

@@ -1,6 +1,7 @@
 tensorlite_add_library(cluster)
 target_link_libraries(tensorlite_cluster PUBLIC tensorlite_core)
 target_sources(tensorlite_cluster PRIVATE compression.cpp courier.cpp)
+add_subdirectory(../control control)
 add_subdirectory(workers)
 add_subdirectory(../server server)
 

@@ -1,6 +1,6 @@
 #include "strategy/cluster/courier.h"
 
-#include "strategy/cluster/quiet_thread.h"
+#include "strategy/control/quiet_thread.h"
 
 namespace tensorlite::detail {
 

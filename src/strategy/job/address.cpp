@@ -1,6 +1,7 @@
 // Addresses, lists and counts as users write them.
 
 #include <arpa/inet.h>
+#include <tensorlite/strategy/launchers.h>
 
 #include <algorithm>
 #include <array>
@@ -82,6 +83,14 @@ Address parse_address(std::string_view source, std::string_view written) {
   const std::int64_t port = parse_count(text("{}: the port of '{}'", source, written),
                                         written.substr(colon + 1), 1, last_port);
   return {host, static_cast<int>(port)};
+}
+
+std::string with_port(const std::string& address, int default_port) {
+  const bool lacks_port = address.find(':') == std::string::npos || address.ends_with(']');
+  return to_string(parse_address("--chief", canonical_ipv6(address)
+                                                ? to_string({address, default_port})
+                                            : lacks_port ? text("{}:{}", address, default_port)
+                                                         : address));
 }
 
 std::int64_t parse_count(std::string_view name, std::string_view written, std::int64_t least,

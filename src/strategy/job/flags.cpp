@@ -43,16 +43,17 @@ StrategyOptions take_job_flags(int& argc, char** argv) {
   bool in_flags = true;
   for (int i = 0; i < argc; ++i) {
     const std::string_view word = argv[i];
-    const std::string_view flag = word.substr(0, word.find('='));
+    const std::string_view spelt = word.substr(0, word.find('='));
+    const std::string_view flag = spelt == "--task_index" ? "--task_id" : spelt;
     in_flags = in_flags && word != "--";
     if (i == 0 || !in_flags || std::count(job_flags.begin(), job_flags.end(), flag) == 0) {
       kept.push_back(argv[i]);
       continue;
     }
-    if (flag == word && (i + 1 == argc || std::string_view(argv[i + 1]).starts_with("--"))) {
+    if (spelt == word && (i + 1 == argc || std::string_view(argv[i + 1]).starts_with("--"))) {
       fail("{} has no value. Write {}=VALUE.", flag, flag);
     }
-    const std::string_view value = flag == word ? argv[++i] : word.substr(flag.size() + 1);
+    const std::string_view value = spelt == word ? argv[++i] : word.substr(spelt.size() + 1);
     if (values.emplace(flag, value).first->second != value) {
       fail("{} is given as both '{}' and '{}'. Give it once.", flag, values[flag], value);
     }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
 #include <utility>
 
 #include "core/fail.h"
@@ -55,8 +56,8 @@ void check_kind(JobKind kind, const std::optional<Job>& job) {
   if (kind == JobKind::multi_worker && !job) {
     fail(
         "multi-worker: nothing describes the job. Start the program with `tensorlite launch "
-        "--workers N -- COMMAND`, mpirun or srun, or give it TF_CONFIG, the job flags, or RANK and "
-        "WORLD_SIZE.");
+        "--workers N -- COMMAND`, torchrun, mpirun or srun, or give it TF_CONFIG or the job "
+        "flags.");
   }
   if (kind == JobKind::multi_worker && !job->servers.empty()) {
     fail(
@@ -89,9 +90,9 @@ void check_options(const StrategyOptions& options, bool has_servers) {
   if (options.asynchronous && !has_servers) {
     fail("Strategy: asynchronous training needs parameter servers. Add some, or leave it off.");
   }
-  if (!has_servers &&
-      !(options.tls_certificate + options.tls_key + options.tls_authority).empty()) {
-    fail("Strategy: only the traffic with parameter servers can use TLS, and the job has none.");
+  if (options.min_workers < 0 || (options.min_workers > 0 && has_servers)) {
+    fail("Strategy: min_workers is {}. Give a positive number, and only in a job without servers.",
+         options.min_workers);
   }
 }
 
@@ -102,7 +103,7 @@ std::string named(const char* role, int index, const Address& address) {
 }  // namespace
 
 std::string Job::worker_name(int index) const {
-  return named("worker", index, index < std::ssize(workers) ? workers[index] : Address());
+  return named(role(), index, index < std::ssize(workers) ? workers[index] : Address());
 }
 
 std::string Job::server_name(int index) const { return named("server", index, servers[index]); }
@@ -114,8 +115,11 @@ bool Job::has_worker_beyond(const std::string& host) const {
 }
 
 void Job::say(const std::string& message) const {
-  if (options.on_message) {
-    options.on_message(message);
+  try {
+    if (options.on_message) {
+      options.on_message(message);
+    }
+  } catch (...) {  // NOLINT(bugprone-empty-catch): it may be on a thread that has no caller.
   }
 }
 
@@ -168,7 +172,7 @@ std::optional<Job> job_from_launch() {
                               .gpus = count_in("TENSORLITE_GPUS", most_gpus)},
                              "tensorlite launch");
   job.restarts = static_cast<int>(count_in("TENSORLITE_RESTARTS", INT32_MAX));
-  job.restarts_left = static_cast<int>(count_in("TENSORLITE_RESTARTS_LEFT", INT32_MAX));
+  job.options.min_workers = count_in("TENSORLITE_MIN_WORKERS", most_tasks);
   job.options.threads = count_in("TENSORLITE_THREADS", INT32_MAX);
   return job;
 }
@@ -187,8 +191,16 @@ std::optional<Job> find_job(JobKind kind, const StrategyOptions& options) {
   } else if (options.devices.empty()) {
     job->options.devices = allotted.devices;
   }
-  if (options.token.empty()) {
-    job->options.token = variable("TENSORLITE_TOKEN").value_or("");
+  job->options.min_workers = options.min_workers == 0 ? allotted.min_workers : options.min_workers;
+  if (job->options.min_workers > std::ssize(job->workers)) {
+    fail("Strategy: min_workers is {}, and the job has only {}. Lower it.",
+         job->options.min_workers, job->workers.size());
+  }
+  for (const auto& [own, name] : {std::pair(&job->options.token, "TENSORLITE_TOKEN"),
+                                  {&job->options.tls_certificate, "TENSORLITE_TLS_CERTIFICATE"},
+                                  {&job->options.tls_key, "TENSORLITE_TLS_KEY"},
+                                  {&job->options.tls_authority, "TENSORLITE_TLS_AUTHORITY"}}) {
+    *own = own->empty() ? variable(name).value_or("") : *own;
   }
   job->options.insecure =
       options.insecure || (job_from_launch() && count_in("TENSORLITE_INSECURE", 1) == 1);
@@ -203,9 +215,13 @@ void check_works_alone(const StrategyOptions& options, std::string_view name) {
         name);
   }
   check_options(options, false);
-  if (options.compression != "none") {
-    fail("Strategy: compression is for the traffic between processes, and '{}' runs in one here.",
-         name);
+  if (options.compression != "none" || options.min_workers > 0 ||
+      !(options.tls_certificate + options.tls_key + options.tls_authority).empty()) {
+    fail(
+        "Strategy: compression, min_workers and TLS are for the traffic between processes, and "
+        "'{}' "
+        "runs in one here.",
+        name);
   }
 }
 
@@ -213,12 +229,26 @@ void check_works_alone(const StrategyOptions& options, std::string_view name) {
 
 namespace tensorlite {
 
+/// The launcher keeps a file in memory, in which the job's first process to look at a checkpoint
+/// notes what it found. Clocks would not do: a shared disk has its own.
 bool is_restarted_with(const std::filesystem::path& checkpoint) {
+  const std::optional<std::string> notes = detail::variable("TENSORLITE_NOTES");
+  if (!notes || checkpoint.empty()) {
+    return false;
+  }
   struct stat file {};
-  return detail::count_in("TENSORLITE_RESTARTS", INT32_MAX) > 0 &&
-         stat(checkpoint.c_str(), &file) == 0 &&
-         file.st_mtim.tv_sec * 1'000'000'000 + file.st_mtim.tv_nsec >=
-             detail::count_in("TENSORLITE_STARTED", INT64_MAX);
+  const bool exists = stat(checkpoint.c_str(), &file) == 0;
+  const std::string path = std::filesystem::absolute(checkpoint).string() + '\t';
+  const std::string now = detail::text("{}{} {} {} {}", path, file.st_ino, file.st_size,
+                                       file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
+  std::ifstream noted(*notes);
+  for (std::string first; std::getline(noted, first, '\0');) {
+    if (first.starts_with(path)) {
+      return exists && first != now && detail::count_in("TENSORLITE_RESTARTS", INT32_MAX) > 0;
+    }
+  }
+  std::ofstream(*notes, std::ios::app) << now << '\0';
+  return false;
 }
 
 }  // namespace tensorlite

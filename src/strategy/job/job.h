@@ -23,25 +23,24 @@ struct Address {
 /// For "localhost" or a numeric address. Other names are not looked up.
 [[nodiscard]] bool is_loopback(const std::string& host);
 
-/// What to do about a process that `Job::may_be_reached` forbids to listen.
-inline constexpr std::string_view token_advice =
-    "Give every process of the job the same secret as TENSORLITE_TOKEN, or allow this with "
-    "--insecure.";
-
 /// A checked description of the job that this process is part of.
 struct Job {
   /// Worker 0 is the chief. Some sources name it alone: the others then have an empty host.
   std::vector<Address> workers;
-  std::vector<Address> servers;
+  std::vector<Address> servers{};
   bool is_server = false;
-  int task = 0;        // A position in `workers` or `servers`.
-  std::string source;  // For messages: "tensorlite launch", "TF_CONFIG", "Slurm" and so on.
-  /// How often `tensorlite launch` has started this process again, and may still do so.
-  int restarts = 0;
-  int restarts_left = 0;
+  int task = 0;          // A position in `workers` or `servers`.
+  std::string source{};  // For messages: "tensorlite launch", "TF_CONFIG", "Slurm" and so on.
+  int restarts = 0;      // How often `tensorlite launch` has started this process again.
   /// Checked, with `token` and `devices` filled in. A server has no devices.
-  StrategyOptions options;
+  StrategyOptions options{};
+  bool is_of_launchers = false;  // The workers stand for the nodes of `tensorlite launch`.
 
+  [[nodiscard]] const char* role() const { return is_of_launchers ? "node" : "worker"; }
+  /// Whether it goes on when a worker is lost.
+  [[nodiscard]] bool is_elastic() const {
+    return options.min_workers > 0 && options.min_workers < std::ssize(workers);
+  }
   /// "worker 1 (host:port)", or "worker 1" if its address is not known.
   [[nodiscard]] std::string worker_name(int index) const;
   [[nodiscard]] std::string server_name(int index) const;
@@ -49,7 +48,7 @@ struct Job {
   [[nodiscard]] bool may_be_reached() const { return !options.token.empty() || options.insecure; }
   /// Whether a listed worker is on another host than `host`, by their spelling.
   [[nodiscard]] bool has_worker_beyond(const std::string& host) const;
-  /// Passes `message` to `options.on_message`, if there is one.
+  /// Passes `message` to `options.on_message`, if there is one. What that throws is dropped.
   void say(const std::string& message) const;
 };
 

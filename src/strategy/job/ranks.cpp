@@ -1,5 +1,7 @@
 // Launchers that give each process a rank, and name at most the chief's address.
 
+#include <sys/socket.h>
+
 #include <array>
 
 #include "core/fail.h"
@@ -48,29 +50,43 @@ std::string first_node(const std::string& list) {
   return node;
 }
 
-Address chief_of_ranks() { return {loopback, 29500}; }
-
-Address chief_of_mpi() {
-  const bool on_one_host =
-      variable("OMPI_COMM_WORLD_LOCAL_SIZE") == variable("OMPI_COMM_WORLD_SIZE") ||
-      !variable("OMPI_COMM_WORLD_LOCAL_SIZE");
-  return {on_one_host ? loopback : "",
-          port_for(first_set({"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"}).value_or(""))};
-}
-
-Address chief_of_slurm() {
-  const auto nodes = first_set({"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"});
-  return {nodes && !variable("MASTER_ADDR") ? first_node(*nodes) : "",
-          port_for(variable("SLURM_JOB_ID").value_or("") + '.' +
-                   variable("SLURM_STEP_ID").value_or(""))};
+/// The processes of one job on a host have their sockets from the same proxy of MPICH's.
+std::string mpich_job() {
+  ucred proxy{};
+  socklen_t size = sizeof proxy;
+  getsockopt(std::atoi(variable("PMI_FD").value_or("-1").c_str()), SOL_SOCKET, SO_PEERCRED, &proxy,
+             &size);
+  return variable("MPI_LOCALNRANKS") == variable("PMI_SIZE") ? std::to_string(proxy.pid) : "";
 }
 
 struct Launcher {
   const char* source;
   const char* rank;
   const char* size;
-  Address (*default_chief)();  // With an empty host if there is no telling.
+  const char* local_size;  // How many are on this host.
+  /// From which the chief's port follows, if MASTER_PORT does not give it.
+  std::optional<std::string> job_id;
 };
+
+Address chief_of(const Launcher& launcher) {
+  const bool is_torchrun = variable("TORCHELASTIC_RUN_ID") && !launcher.job_id;
+  const bool is_alone = variable(launcher.local_size) == variable(launcher.size);
+  const auto nodes = first_set({"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"});
+  const auto host = is_torchrun && is_alone ? loopback : variable("MASTER_ADDR");
+  Address chief{host                            ? *host
+                : is_alone || !launcher.job_id  ? loopback
+                : nodes                         ? first_node(*nodes)
+                : variable(launcher.local_size) ? ""
+                                                : loopback,
+                launcher.job_id ? port_for(*launcher.job_id) : 29500};
+  // torchrun's own agent listens at MASTER_PORT.
+  const char* const name = variable("TENSORLITE_PORT") ? "TENSORLITE_PORT" : "MASTER_PORT";
+  if (const auto port = variable(name)) {
+    chief.port = static_cast<int>(parse_count(name, *port, 1, 65535));
+    chief.port = is_torchrun && !variable("TENSORLITE_PORT") ? port_for(*port) : chief.port;
+  }
+  return chief;
+}
 
 Job job_of(const Launcher& launcher) {
   const auto rank = variable(launcher.rank);
@@ -85,17 +101,20 @@ Job job_of(const Launcher& launcher) {
   job.task =
       static_cast<int>(parse_count(text("with {}={}, {}", launcher.size, *size, launcher.rank),
                                    *rank, 0, std::ssize(job.workers) - 1));
-  Address chief = launcher.default_chief();
-  chief.host = variable("MASTER_ADDR").value_or(chief.host);
+  if (job.source == "Slurm" && job.workers.size() > 1 && variable("SLURM_JOB_ID") &&
+      !first_set({"SLURM_STEP_ID", "SLURM_STEPID"})) {
+    fail(
+        "Slurm: the job has {} tasks, but a batch script runs only once. Put srun before the "
+        "command.",
+        *size);
+  }
+  Address chief = chief_of(launcher);
   if (chief.host.empty()) {
     fail("{}: nothing says where the chief runs. Set MASTER_ADDR to the host of rank 0.",
          job.source);
   }
   if (chief.host.starts_with('[') && chief.host.ends_with(']')) {
     chief.host = chief.host.substr(1, chief.host.size() - 2);
-  }
-  if (const auto port = variable("MASTER_PORT")) {
-    chief.port = static_cast<int>(parse_count("MASTER_PORT", *port, 1, 65535));
   }
   try {
     job.workers[0] = parse_address(job.source, to_string(chief));
@@ -109,15 +128,23 @@ Job job_of(const Launcher& launcher) {
 }  // namespace
 
 std::optional<Job> job_from_ranks() {
-  const std::array<Launcher, 3> launchers = {{
-      {"RANK and WORLD_SIZE", "RANK", "WORLD_SIZE", chief_of_ranks},
-      {"Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", chief_of_mpi},
+  const std::string step =
+      variable("SLURM_JOB_ID").value_or("") + '.' + variable("SLURM_STEP_ID").value_or("");
+  const std::array<Launcher, 4> launchers = {{
+      {"RANK and WORLD_SIZE", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", {}},
+      {"Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
+       first_set({"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"}).value_or("")},
+      {"MPICH", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS",
+       variable("SLURM_JOB_ID").value_or("") + mpich_job()},
       {"Slurm", "SLURM_PROCID",
-       variable("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS", chief_of_slurm},
+       variable("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS", "", step},
   }};
-  for (const Launcher& launcher : launchers) {
-    if (first_set({launcher.rank, launcher.size})) {
-      return job_of(launcher);
+  // A script may have exported a size for another launcher, so only a rank says which this is.
+  for (const auto name : {&Launcher::rank, &Launcher::size}) {
+    for (const Launcher& launcher : launchers) {
+      if (variable(launcher.*name)) {
+        return job_of(launcher);
+      }
     }
   }
   return std::nullopt;

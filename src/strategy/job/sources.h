@@ -34,7 +34,7 @@ void check_distinct(const Job& job);
 [[nodiscard]] Job job_from_cluster(const Cluster& cluster, const std::string& source);
 [[nodiscard]] std::optional<Job> job_from_launch();
 [[nodiscard]] std::optional<Job> job_from_tf_config();
-/// RANK and WORLD_SIZE, or else Open MPI, or else Slurm: the order in which they nest.
+/// RANK and WORLD_SIZE, or else Open MPI, MPICH or Slurm: the order in which they nest.
 [[nodiscard]] std::optional<Job> job_from_ranks();
 
 }  // namespace tensorlite::detail

@@ -17,28 +17,28 @@ std::string other_batch(std::int64_t step) {
 }  // namespace
 
 std::map<int, std::string> Admission::judge(int worker, const Begin& request) {
-  if (request.is_first && request.run != run_) {
+  if (request.has_run() && request.run() != run_) {
     return {{worker, text("this worker's run is not the job's: {}. Give all workers the same data "
                           "and settings, and a new job new servers.",
-                          first_difference(run_, request.run, worker))}};
+                          first_difference(run_, request.run(), worker))}};
   }
   std::map<int, std::string> strays;
-  for (const Seen& seen : request.seen) {
-    if (const auto known = chiefs_.find(seen.step); known != chiefs_.end()) {
-      if (!compare(worker, seen.batch, known->second)) {
-        strays.emplace(worker, other_batch(seen.step));
+  for (const Seen& seen : request.seen()) {
+    if (const auto known = chiefs_.find(seen.step()); known != chiefs_.end()) {
+      if (!compare(worker, seen.batch(), known->second)) {
+        strays.emplace(worker, other_batch(seen.step()));
         break;
       }
     } else if (worker != 0) {
-      unjudged_[seen.step][worker] = seen.batch;
+      unjudged_[seen.step()][worker] = seen.batch();
     } else {
-      chiefs_[seen.step] = seen.batch;
-      for (const auto& other : std::exchange(unjudged_[seen.step], {})) {
-        if (!compare(other.first, other.second, seen.batch)) {
-          strays.emplace(other.first, other_batch(seen.step));
+      chiefs_[seen.step()] = seen.batch();
+      for (const auto& other : std::exchange(unjudged_[seen.step()], {})) {
+        if (!compare(other.first, other.second, seen.batch())) {
+          strays.emplace(other.first, other_batch(seen.step()));
         }
       }
-      unjudged_.erase(seen.step);
+      unjudged_.erase(seen.step());
     }
   }
   while (chiefs_.size() > most_steps_kept) {

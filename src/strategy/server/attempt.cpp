@@ -6,55 +6,58 @@ namespace tensorlite::detail::ps {
 
 void Attempt::require_standing() const {
   if (state == State::dropped) {
-    throw Interruption(Status::dropped, "");
+    throw Interruption(Envelope::DROPPED, "");
   }
   if (state == State::failed) {
     fail("{}", error);
   }
 }
 
-Message Attempt::sum(int worker, const Sum& request, const Message& message, const Roster& roster) {
-  if (last_sum_ && request.sequence == sums_ - 1) {
+Message Attempt::sum(int worker, const Message& message, const Roster& roster) {
+  const Sum& request = message->head.sum();
+  if (last_sum_ && request.sequence() == sums_ - 1) {
     return last_sum_;
   }
   require_standing();
-  require(request.sequence == sums_ && (!request.is_repeat || terms_.contains(worker)),
+  require(request.sequence() == sums_ && (!request.is_repeat() || terms_.contains(worker)),
           "a sum is out of turn");
-  require(request.dtype == float32 || request.dtype == float64 || request.dtype == int64,
-          "a sum has an unknown dtype");
-  const Sum& own = terms_.try_emplace(worker, Term{request, message}).first->second.request;
+  const Sum& own = terms_.try_emplace(worker, message).first->second->head.sum();
   if (!strays().empty()) {
     return nullptr;
   }
   Numbers missing = members;
   std::erase_if(missing, [this](std::int64_t member) { return terms_.contains(member); });
   if (!missing.empty()) {
-    throw Interruption(Status::waiting, text("{} at step {}", roster.names(missing), step + 1));
+    throw Interruption(Envelope::WAITING, text("{} at step {}", roster.names(missing), step + 1));
   }
-  const std::vector<std::byte> total = add_terms(own);
+  last_sum_ = add_terms(own);
   terms_.clear();
   ++sums_;
-  return last_sum_ = encode(std::ssize(total), Status::ok, blob_of(total));
+  return last_sum_;
 }
 
-std::vector<std::byte> Attempt::add_terms(const Sum& own) const {
+Message Attempt::add_terms(const Sum& own) const {
   const auto count = static_cast<int>(members.size());
-  require(own.count >= 0 && own.count <= most_message_bytes && own.tree.rows >= 0 &&
-              own.tree.rows <= std::numeric_limits<int>::max() && own.tree.block_rows > 0,
+  const DType dtype = dtype_of(own.dtype());
+  require(dtype == float32 || dtype == float64 || dtype == int64, "a sum has an unknown dtype");
+  require(own.count() >= 0 && own.count() <= most_message_bytes && own.rows() >= 0 &&
+              own.rows() <= std::numeric_limits<int>::max() && own.block_rows() > 0,
           "a count is out of range");
-  const Cut cut = own.tree.rows > 0 ? Cut{own.tree, count} : Cut::evenly(count);
-  const std::int64_t bytes = own.count * element_size(own.dtype);
+  const Cut cut = own.rows() > 0 ? Cut{{own.rows(), own.block_rows()}, count} : Cut::evenly(count);
+  const std::int64_t bytes = own.count() * element_size(dtype);
   std::vector<detail::Part> parts;
   for (int index = 0; index < count; ++index) {
-    const Blob values = terms_.at(members[index]).request.values;
+    const Blob values = terms_.at(members[index])->blob();
     const std::vector<RowRange> subtrees = cut.subtrees(index);
     require(std::ssize(values) == std::ssize(subtrees) * bytes, "a sum has the wrong size");
     for (std::int64_t number = 0; number < std::ssize(subtrees); ++number) {
       parts.push_back({subtrees[number], const_cast<std::byte*>(values.data()) + number * bytes});
     }
   }
-  std::vector<std::byte> total(bytes);
-  cpu::add_parts(parts, own.dtype, {0, own.count}, total.data());
+  const Draft total = draft();
+  total->tensors.resize(bytes);
+  cpu::add_parts(parts, dtype, {0, own.count()},
+                 reinterpret_cast<std::byte*>(total->tensors.data()));
   return total;
 }
 
@@ -69,9 +72,9 @@ Numbers Attempt::strays() const {
     if (first == terms_.end()) {
       return !finished_.contains(members.front());
     }
-    const Sum& a = first->second.request;
-    const Sum& b = own->second.request;
-    return a.fingerprint == b.fingerprint && a.dtype == b.dtype && a.count == b.count;
+    const Sum& a = first->second->head.sum();
+    const Sum& b = own->second->head.sum();
+    return a.fingerprint() == b.fingerprint() && a.dtype() == b.dtype() && a.count() == b.count();
   });
   return found;
 }

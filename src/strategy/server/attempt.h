@@ -24,8 +24,7 @@ class Attempt {
 
   /// Takes a member's term, and returns the reply once all have given theirs. Null if there are
   /// `strays`.
-  [[nodiscard]] Message sum(int worker, const Sum& request, const Message& message,
-                            const Roster& roster);
+  [[nodiscard]] Message sum(int worker, const Message& message, const Roster& roster);
   /// The members that have not said that they have finished.
   [[nodiscard]] Numbers finish(int worker);
   /// The members that have been seen to compute something else than the first, which is the chief
@@ -42,16 +41,11 @@ class Attempt {
   std::set<int> have_read;  // A probe ends when all its members have read the sum.
 
  private:
-  struct Term {
-    Sum request;
-    Message message;
-  };
-
-  [[nodiscard]] std::vector<std::byte> add_terms(const Sum& own) const;
+  [[nodiscard]] Message add_terms(const Sum& own) const;
 
   std::int64_t sums_ = 0;
   Message last_sum_;
-  std::map<std::int64_t, Term> terms_;  // By worker.
+  std::map<std::int64_t, Message> terms_;  // By worker.
   std::set<std::int64_t> finished_;
 };
 

@@ -1,7 +1,7 @@
 #include "strategy/server/client.h"
 
 #include "core/random_bits.h"
-#include "strategy/cluster/quiet_thread.h"
+#include "strategy/control/quiet_thread.h"
 #include "strategy/server/server.h"
 
 namespace tensorlite::detail::ps {
@@ -9,20 +9,6 @@ namespace {
 
 constexpr std::chrono::milliseconds pause_between_tries{50};
 constexpr std::chrono::seconds time_to_say_goodbye{3};
-
-Status status_of(const Message& reply) { return Reader(reply).next<Status>(); }
-
-std::string text_of(const Message& reply) {
-  Reader reader(reply);
-  static_cast<void>(reader.next<Status>());
-  return reader.last<std::string>();
-}
-
-/// Whoever is making a session is the one that would have to restore it.
-bool makes_session(const Message& message) {
-  const auto kind = Reader(message).next<Kind>();
-  return kind == Kind::write || kind == Kind::open;
-}
 
 }  // namespace
 
@@ -44,8 +30,8 @@ Client::Client(Job job, Dialer dialer)
 }
 
 void Client::keep_line_open(int server) {
-  const Message beat = request(0, Beat{});
-  while (Clock::now() < end_.load()) {
+  const Message beat = message(0, &Envelope::set_beat, true);
+  while (goes_on_()) {
     try {
       std::string why_not;
       const LinePtr line = dial(server, why_not);
@@ -57,9 +43,9 @@ void Client::keep_line_open(int server) {
           restorable->restore(server);
         }
       }
-      for (bool is_up = line != nullptr; is_up && Clock::now() < end_.load();) {
+      for (bool is_up = line != nullptr; is_up;) {
         line->send(beat);
-        is_up = await(*line) != nullptr;
+        is_up = line->await(goes_on_) != nullptr;
       }
     } catch (const Error&) {  // The next call will meet the same.
       return;
@@ -83,27 +69,26 @@ Client::LinePtr Client::idle_line(int server) {
   return line;
 }
 
-Message Client::await(Line& line) const {
-  Message reply;
-  while (!reply && line.fault().empty() && Clock::now() < end_.load()) {
-    reply = line.receive();
-  }
-  return reply;
-}
-
 Client::LinePtr Client::dial(int server, std::string& why_not) {
-  LinePtr line = dialer_(server);
-  line->send(request(protocol_version,
-                     Hello{{}, job_.options.token, job_.task, incarnation_, server, servers()}));
-  const Message reply = await(*line);
-  why_not = !reply ? line->fault() : status_of(reply) != Status::ok ? text_of(reply) : "";
-  if (reply && status_of(reply) == Status::refused) {
-    give_up(server, text("{} refused this worker: {}", job_.server_name(server), why_not));
-  }
-  if (!reply || status_of(reply) != Status::ok) {
+  LinePtr line = dialer_(server, why_not, goes_on_);
+  if (!line) {
     return nullptr;
   }
-  const std::uint64_t incarnation = body_of<Hello>(reply);
+  Hello hello;
+  hello.set_worker(job_.task);
+  hello.set_incarnation(incarnation_);
+  hello.set_server(server);
+  hello.set_servers(servers());
+  line->send(message(0, &Envelope::mutable_hello, hello));
+  const Message reply = line->await(goes_on_);
+  why_not = reply ? reply->head.text() : line->fault();
+  if (reply && reply->head.status() == Envelope::REFUSED) {
+    give_up(server, text("{} refused this worker: {}", job_.server_name(server), why_not));
+  }
+  if (!reply || reply->head.status() != Envelope::OK) {
+    return nullptr;
+  }
+  const std::uint64_t incarnation = reply->head.number();
   const std::lock_guard lock(mutex_);
   const std::uint64_t before = std::exchange(peers_[server].incarnation, incarnation);
   restarts_ += before != 0 && before != incarnation ? 1 : 0;
@@ -118,22 +103,22 @@ void Client::give_up(int server, const std::string& failure) {
 
 Message Client::finish_call(int server, LinePtr line, const Message& sent, std::string& why_not) {
   const Clock::time_point start = Clock::now();
-  Message reply = await(*line);
+  Message reply = line->await(goes_on_);
   why_not = line->fault();
   const std::lock_guard lock(mutex_);
   peers_[server].seconds_waited += seconds_since(start);
-  traffic_.bytes_sent += std::ssize(*sent);
+  traffic_.bytes_sent += sent->bytes();
   if (reply) {
-    traffic_.bytes_received += std::ssize(*reply);
+    traffic_.bytes_received += reply->bytes();
     peers_[server].idle.push_back(std::move(line));
   }
   return reply;
 }
 
 Message Client::reach(int server, const Message& message) {
-  if (std::ssize(*message) > most_message_bytes) {
+  if (message->bytes() > most_message_bytes) {
     fail("a message of {} bytes is over the protocol's limit of {}. Use fewer tensors or values.",
-         message->size(), most_message_bytes);
+         message->bytes(), most_message_bytes);
   }
   std::optional<Clock::time_point> lost_at;
   for (Patience patience(job_);; std::this_thread::sleep_for(pause_between_tries)) {
@@ -153,12 +138,7 @@ Message Client::reach(int server, const Message& message) {
     lock.unlock();
     const double limit =
         was_reached ? job_.options.peer_timeout_seconds : job_.options.start_timeout_seconds;
-    if (!was_reached && why_not.find("handshake failed") != std::string::npos) {
-      give_up(server, text("TLS with {} failed: {}. Give the server a certificate for that name or "
-                           "address, from the authority that the workers are given.",
-                           name, why_not));
-    }
-    if (seconds_since(*lost_at) > limit || Clock::now() > end_.load()) {
+    if (seconds_since(*lost_at) > limit || !goes_on_()) {
       give_up(server, text("{} {} within {} s: {}. {}", name,
                            was_reached ? "was lost and has not come back" : "was not reached",
                            limit, why_not,
@@ -173,15 +153,17 @@ Message Client::call(int server, Message message, const std::function<Message()>
   std::optional<Clock::time_point> unknown_since;
   for (Patience patience(job_);;) {
     Message reply = reach(server, message);
-    const Status status = status_of(reply);
-    if (status == Status::ok) {
+    const Envelope::Status status = reply->head.status();
+    if (status == Envelope::OK) {
       return reply;
     }
-    const std::string words = text_of(reply);
-    if (status == Status::waiting) {
+    const std::string& words = reply->head.text();
+    // Whoever is making a session is the one that would have to restore it.
+    const bool makes_session = message->head.has_write() || message->head.has_open();
+    if (status == Envelope::WAITING) {
       patience.waits_for(words);
       message = again ? again() : message;
-    } else if (status == Status::unknown_session && !makes_session(message)) {
+    } else if (status == Envelope::UNKNOWN_SESSION && !makes_session) {
       // Words say that the chief is at work on it.
       unknown_since = words.empty() ? unknown_since.value_or(Clock::now()) : Clock::now();
       if (seconds_since(*unknown_since) > job_.options.peer_timeout_seconds) {
@@ -191,7 +173,7 @@ Message Client::call(int server, Message message, const std::function<Message()>
       }
       patience.waits_for("the chief to restore " + job_.server_name(server));
       std::this_thread::sleep_for(pause_between_tries);
-    } else if (status == Status::refused) {
+    } else if (status == Envelope::REFUSED) {
       fail("{}", words);
     } else {
       throw Interruption(status, words);
@@ -204,8 +186,7 @@ std::vector<Message> Client::call_all(const std::vector<Message>& messages) {
   std::vector<Message> replies(messages.size());
   for (int server = 0; server < servers(); ++server) {
     const Message& message = messages[server];
-    if (message && std::ssize(*message) <= most_message_bytes &&
-        (lines[server] = idle_line(server))) {
+    if (message && message->bytes() <= most_message_bytes && (lines[server] = idle_line(server))) {
       lines[server]->send(message);
     }
   }
@@ -215,7 +196,7 @@ std::vector<Message> Client::call_all(const std::vector<Message>& messages) {
     }
   }
   for (int server = 0; server < servers(); ++server) {
-    if (messages[server] && !(replies[server] && status_of(replies[server]) == Status::ok)) {
+    if (messages[server] && !(replies[server] && replies[server]->head.status() == Envelope::OK)) {
       replies[server] = call(server, messages[server]);
     }
   }
@@ -229,7 +210,7 @@ void Client::leave() noexcept {
   for (int server = 0; server < servers(); ++server) {
     end_ = Clock::now() + time_to_say_goodbye;
     try {
-      ask(server, 0, Goodbye{});
+      call(server, message(0, &Envelope::set_goodbye, true));
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it will find us gone.
     }
   }
@@ -276,16 +257,13 @@ std::pair<std::uint64_t, std::uint64_t> Client::next_session(std::uint64_t finge
   return {id, std::exchange(last_session_, id)};
 }
 
-void Client::set_position(std::uint64_t position) {
-  const std::lock_guard lock(mutex_);
-  next_pool_ = position;
-}
-
-std::vector<double> Client::pool(std::vector<double> values, bool takes_first) {
-  std::unique_lock lock(mutex_);
-  const std::uint64_t key = next_pool_++;
-  lock.unlock();
-  return ask(0, 0, Pool{{}, key, takes_first, std::move(values)});
+std::vector<double> Client::pool(const std::vector<double>& values, bool takes_first) {
+  Pool request;
+  request.set_key(next_pool_++);
+  request.set_takes_first(takes_first);
+  assign(request.mutable_values(), values);
+  const Message reply = call(0, message(0, &Envelope::mutable_pool, request));
+  return {reply->head.pool().values().begin(), reply->head.pool().values().end()};
 }
 
 }  // namespace tensorlite::detail::ps

@@ -5,9 +5,13 @@
 #include <mutex>
 #include <thread>
 
-#include "strategy/server/line.h"
+#include "strategy/server/protocol.h"
 
 namespace tensorlite::detail::ps {
+
+/// As `dial`, for one of the job's servers.
+using Dialer = std::function<std::unique_ptr<Line>(int server, std::string& obstacle,
+                                                   const std::function<bool()>& goes_on)>;
 
 /// What the chief puts back on a server that has been restarted.
 class Restorable {
@@ -39,15 +43,7 @@ class Client {
   Message call(int server, Message message, const std::function<Message()>& again = {});
   /// One request, or null, for each server. They are under way at once.
   std::vector<Message> call_all(const std::vector<Message>& messages);
-  /// For replies without blobs.
-  template <class R>
-  typename R::Reply ask(int server, std::uint64_t session, const R& body) {
-    return body_of<R>(call(server, request(session, body)));
-  }
-  template <class R>
-  void tell_all(std::uint64_t session, const R& body) {
-    call_all(std::vector(servers(), request(session, body)));
-  }
+  void tell_all(const Message& message) { call_all(std::vector(servers(), message)); }
 
   /// Tells the servers that this worker is done. Later calls throw.
   void leave() noexcept;
@@ -66,8 +62,8 @@ class Client {
   /// The number of this process's next session, and that of the one before it.
   [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> next_session(std::uint64_t fingerprint);
   /// Says where in its program this process is, by which its `pool`s are matched with others'.
-  void set_position(std::uint64_t position);
-  [[nodiscard]] std::vector<double> pool(std::vector<double> values, bool takes_first);
+  void set_position(std::uint64_t position) { next_pool_ = position; }
+  [[nodiscard]] std::vector<double> pool(const std::vector<double>& values, bool takes_first);
 
   /// Says, now and then, what a wait that began with this object is for.
   class Patience {
@@ -92,7 +88,6 @@ class Client {
 
   [[nodiscard]] LinePtr idle_line(int server);
   [[nodiscard]] LinePtr dial(int server, std::string& why_not);
-  [[nodiscard]] Message await(Line& line) const;
   [[nodiscard]] Message finish_call(int server, LinePtr line, const Message& sent,
                                     std::string& why_not);
   [[nodiscard]] Message reach(int server, const Message& message);
@@ -103,8 +98,10 @@ class Client {
   Dialer dialer_;
   std::uint64_t incarnation_;
   std::atomic<std::int64_t> restarts_ = 0;
+  std::atomic<std::uint64_t> next_pool_ = 0;
   std::atomic<bool> chief_has_stopped_ = false;
   std::atomic<Clock::time_point> end_{Clock::time_point::max()};  // Of all waiting.
+  std::function<bool()> goes_on_ = [this] { return Clock::now() < end_.load(); };
 
   mutable std::mutex mutex_;  // For all below.
   std::vector<Peer> peers_;
@@ -113,7 +110,6 @@ class Client {
   std::vector<std::weak_ptr<Restorable>> watched_;
   std::map<std::uint64_t, std::uint64_t> sessions_;  // How many, by fingerprint.
   std::uint64_t last_session_ = 0;
-  std::uint64_t next_pool_ = 0;
   std::vector<std::thread> threads_;
 };
 

@@ -76,9 +76,8 @@ void check(const Part& part, const Stripe& stripe, int server) {
                                   std::ranges::all_of(rows, is_here) && part.form != Form::weights,
           "it names rows that are not this server's");
   const bool is_compressed = part.form == Form::bfloat16 || part.form == Form::low_rank;
-  require(
-      part.form <= Form::weights && (!is_compressed || (stripe.dtype == float32 && rows.empty())),
-      "a gradient has an unknown form");
+  require(!is_compressed || (stripe.dtype == float32 && rows.empty()),
+          "a gradient has an unknown form");
   const auto is_count = [](std::int64_t n) {
     return n >= 0 && n <= std::numeric_limits<int>::max();
   };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "optim/gradients.h"
 #include "strategy/server/protocol.h"
 
 namespace tensorlite::detail::ps {

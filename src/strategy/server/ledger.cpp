@@ -9,44 +9,48 @@ namespace {
 constexpr std::int64_t most_count = std::int64_t{1} << 60;
 
 [[noreturn]] void wait_for(std::string what) {
-  throw Interruption(Status::waiting, std::move(what));
+  throw Interruption(Envelope::WAITING, std::move(what));
 }
 bool is_count(std::int64_t number) { return number >= 0 && number < most_count; }
 void require_counts(const Counts& counts) {
-  require(is_count(counts.updates) && std::ranges::all_of(counts.steps, is_count) &&
-              std::ranges::all_of(counts.rows, is_count),
+  require(is_count(counts.updates()) && std::ranges::all_of(counts.steps(), is_count) &&
+              std::ranges::all_of(counts.rows(), is_count),
           "a count is out of range");
 }
-bool takes_part(const Begin& request) { return request.purpose <= Purpose::probe; }
+bool takes_part(const Begin& request) {
+  return request.purpose() == Begin::STEP || request.purpose() == Begin::PROBE;
+}
 
 }  // namespace
 
 Ledger::Ledger(const Open& request, const Roster& roster)
     : roster_(roster),
-      admission_(request.run),
-      is_asynchronous_(request.is_asynchronous),
-      is_restored_(request.is_restored),
-      first_step_(request.steps),
-      frontier_(request.steps),
-      attempts_(request.attempts),
-      counts_(request.counts),
-      reached_(request.reached.begin(), request.reached.end()) {
-  require_parameters(request.reached);
+      admission_(request.run()),
+      is_asynchronous_(request.is_asynchronous()),
+      is_restored_(request.is_restored()),
+      first_step_(request.steps()),
+      frontier_(request.steps()),
+      attempts_(request.attempts()),
+      counts_(request.counts()),
+      reached_(request.reached().begin(), request.reached().end()) {
+  require_parameters(numbers(request.reached()));
   require(is_count(frontier_) && is_count(attempts_), "a count is out of range");
   require_counts(counts_);
-  counts_.rows.resize(std::max<std::size_t>(counts_.rows.size(), roster.listed()));
+  scheduled_.set_updates(-1);  // It is not known.
+  counts_.mutable_rows()->Resize(std::max(counts_.rows_size(), roster.listed()), 0);
 }
 
 void Ledger::require_parameters(const Numbers& entries) const {
   for (const std::int64_t entry : entries) {
-    require(entry >= 0 && entry < std::ssize(counts_.steps), "it names no parameter");
+    require(entry >= 0 && entry < std::ssize(counts_.steps()), "it names no parameter");
   }
 }
 
 Turn Ledger::begin(int worker, const Begin& request) {
-  require(request.purpose <= Purpose::hold && is_count(request.step) && is_count(request.frontier),
+  require(Begin::Purpose_IsValid(request.purpose()) && is_count(request.step()) &&
+              is_count(request.frontier()),
           "it names no step");
-  require(std::isfinite(request.pace) && request.pace >= 0, "a time is out of range");
+  require(std::isfinite(request.pace()) && request.pace() >= 0, "a time is out of range");
   require_welcome(worker);
   for (const auto& stray : admission_.judge(worker, request)) {
     refuse(stray.first, stray.second);
@@ -54,14 +58,14 @@ Turn Ledger::begin(int worker, const Begin& request) {
   require_welcome(worker);
   take_news(worker, request);
   Worker& own = workers_[worker];
-  own.pace = request.pace;
-  scheduled_ = worker == 0 && request.scheduled.updates >= 0 ? request.scheduled : scheduled_;
+  own.pace = request.pace();
+  scheduled_ = worker == 0 && request.has_scheduled() ? request.scheduled() : scheduled_;
   if (takes_part(request) && !own.failures.empty()) {
     const AttemptPtr failed = own.failures.front();
     own.failures.pop_front();
     failed->require_standing();
   }
-  if (request.purpose == Purpose::hold) {
+  if (request.purpose() == Begin::HOLD) {
     holders_.insert(worker);
   }
   AttemptPtr attempt;
@@ -70,52 +74,53 @@ Turn Ledger::begin(int worker, const Begin& request) {
     wait_for_start(worker, request);
     attempt = is_asynchronous_ ? claim(worker, request) : share(worker, request);
   }
-  Turn turn{.is_over = is_over_,
-            .frontier = frontier_,
-            .open = {orphans_.begin(), orphans_.end()},
-            .loss = loss_.value_or(std::numeric_limits<double>::quiet_NaN()),
-            .counts = counts_,
-            .scheduled = scheduled_};
+  Turn turn;
+  turn.set_is_over(is_over_);
+  turn.set_frontier(frontier_);
+  assign(turn.mutable_open(), orphans_);
+  turn.set_loss(loss_.value_or(std::numeric_limits<double>::quiet_NaN()));
+  *turn.mutable_counts() = counts_;
+  *turn.mutable_scheduled() = scheduled_;
   if (attempt) {
     own.attempt = attempt;
-    turn.attempt = attempt->id;
-    turn.step = attempt->step;
-    turn.members = attempt->members;
-    turn.is_first = attempt->step == first_step_;
+    turn.set_attempt(attempt->id);
+    turn.set_step(attempt->step);
+    turn.set_is_first(attempt->step == first_step_);
     for (const std::int64_t member : attempt->members) {
-      turn.paces.push_back(workers_[static_cast<int>(member)].pace);
+      turn.add_members(member);
+      turn.add_paces(workers_[static_cast<int>(member)].pace);
     }
   }
   for (const auto& entry : open_) {
-    turn.open.push_back(entry.first);
+    turn.add_open(entry.first);
   }
   for (const auto& entry : unapplied_) {
-    turn.unapplied.push_back(entry.second);
+    *turn.add_unapplied() = entry.second;
   }
   return turn;
 }
 
 void Ledger::take_news(int worker, const Begin& request) {
-  for (const std::int64_t attempt : request.applied) {
+  for (const std::int64_t attempt : request.applied()) {
     unapplied_.erase(attempt);
   }
-  if (is_restored_ && request.frontier > frontier_) {
+  if (is_restored_ && request.frontier() > frontier_) {
     if (!is_asynchronous_ && !open_.empty()) {
       stop(*open_.begin()->second, "");
     }
-    frontier_ = request.frontier;
+    frontier_ = request.frontier();
   }
   if (!is_restored_ || have_come_.contains(worker)) {
     return;
   }
-  for (const std::int64_t step : request.dropped) {
+  for (const std::int64_t step : request.dropped()) {
     if (is_asynchronous_ && step < frontier_ && !open_.contains(step)) {
       orphans_.insert(step);
     }
   }
-  const Counts& counts = request.counts;
-  if (!has_started_ && counts.updates > counts_.updates &&
-      counts.steps.size() == counts_.steps.size()) {
+  const Counts& counts = request.counts();
+  if (!has_started_ && counts.updates() > counts_.updates() &&
+      counts.steps().size() == counts_.steps().size()) {
     require_counts(counts);
     counts_ = counts;
   }
@@ -127,7 +132,7 @@ void Ledger::wait_for_start(int worker, const Begin& request) {
   if (has_started_ || !takes_part(request)) {
     return;
   }
-  workers_[worker].member_from = request.step;
+  workers_[worker].member_from = request.step();
   first_came_ = first_came_.value_or(Clock::now());
   const bool is_patient =
       (!is_asynchronous_ && !is_restored_) || seconds_since(*first_came_) < roster_.timeout();
@@ -164,15 +169,15 @@ Ledger::AttemptPtr Ledger::share(int worker, const Begin& request) {
     return nullptr;
   }
   Worker& own = workers_[worker];
-  admit(own, request.step);
-  if (request.step < frontier_) {
+  admit(own, request.step());
+  if (request.step() < frontier_) {
     return nullptr;
   }
-  const bool is_probe = request.purpose == Purpose::probe;
+  const bool is_probe = request.purpose() == Begin::PROBE;
   const auto is_member = [this](const Worker& each) {
     return each.member_from.value_or(most_count) <= frontier_;
   };
-  if (request.step > frontier_ || !is_member(own) ||
+  if (request.step() > frontier_ || !is_member(own) ||
       (!open_.empty() && !open_.begin()->second->has_member(worker))) {
     if (is_probe) {
       return nullptr;
@@ -207,23 +212,23 @@ Ledger::AttemptPtr Ledger::claim(int worker, const Begin& request) {
   if (const AttemptPtr& own = workers_[worker].attempt; own && own->is_open()) {
     return own;  // The reply was lost.
   }
-  const bool steps = request.purpose == Purpose::step;
+  const bool steps = request.purpose() == Begin::STEP;
   for (const std::int64_t step : orphans_) {
-    if ((steps && step == request.step) || std::ranges::count(request.held, step) > 0) {
+    if ((steps && step == request.step()) || std::ranges::count(request.held(), step) > 0) {
       return start(step, {worker}, false);
     }
   }
-  if (steps && request.step > frontier_) {
-    wait_for(text("the other workers to reach step {}", request.step + 1));
+  if (steps && request.step() > frontier_) {
+    wait_for(text("the other workers to reach step {}", request.step() + 1));
   }
-  if (steps && request.step == frontier_) {
+  if (steps && request.step() == frontier_) {
     wait_for_holders(worker);
     return start(frontier_++, {worker}, false);
   }
   for (const auto& entry : open_) {
     if (steps ? !loss_
-              : request.purpose == Purpose::hold ||
-                    std::ranges::count(request.held, entry.first) > 0) {
+              : request.purpose() == Begin::HOLD ||
+                    std::ranges::count(request.held(), entry.first) > 0) {
       wait_for(text("{} at step {}", roster_.names(entry.second->members), entry.first + 1));
     }
   }
@@ -247,7 +252,7 @@ Attempt& Ledger::attempt_of(int worker, std::int64_t id) {
   require_welcome(worker);
   const AttemptPtr& attempt = workers_[worker].attempt;
   if (!attempt || attempt->id != id) {
-    throw Interruption(Status::dropped, "");
+    throw Interruption(Envelope::DROPPED, "");
   }
   return *attempt;
 }
@@ -287,7 +292,7 @@ void Ledger::refuse_strays(int worker, const Attempt& attempt) {
     refuse(static_cast<int>(stray), reason);
   }
   require_welcome(worker);
-  throw Interruption(Status::dropped, "");
+  throw Interruption(Envelope::DROPPED, "");
 }
 
 void Ledger::refuse(int worker, const std::string& reason) {
@@ -301,43 +306,41 @@ void Ledger::require_welcome(int worker) const {
   }
 }
 
-Message Ledger::sum(int worker, const Sum& request, const Message& message) {
-  Attempt& attempt = attempt_of(worker, request.attempt);
-  Message reply = attempt.sum(worker, request, message, roster_);
+Message Ledger::sum(int worker, const Message& message) {
+  Attempt& attempt = attempt_of(worker, message->head.sum().attempt());
+  Message reply = attempt.sum(worker, message, roster_);
   refuse_strays(worker, attempt);
   require(reply != nullptr, "a sum is out of turn");
   return reply;
 }
 
-std::string Ledger::check(int worker, const Check& request) {
-  Attempt& attempt = attempt_of(worker, request.attempt);
+std::string Ledger::check(int worker, std::int64_t id) {
+  Attempt& attempt = attempt_of(worker, id);
   attempt.require_standing();
   const Numbers others = attempt.finish(worker);
   refuse_strays(worker, attempt);
   return text("{} at step {}", roster_.names(others), attempt.step + 1);
 }
 
-void Ledger::give_up(int worker, const GiveUp& request) {
-  if (const AttemptPtr attempt = workers_[worker].attempt;
-      attempt && attempt->id == request.attempt) {
-    stop(*attempt,
-         request.error.empty() ? "" : text("{} (From {}.)", request.error, roster_.name(worker)));
+void Ledger::give_up(int worker, std::int64_t id, const std::string& error) {
+  if (const AttemptPtr attempt = workers_[worker].attempt; attempt && attempt->id == id) {
+    stop(*attempt, error.empty() ? "" : text("{} (From {}.)", error, roster_.name(worker)));
   }
 }
 
 Committed Ledger::commit(int worker, const Commit& request) {
-  Attempt& attempt = attempt_of(worker, request.step.attempt);
+  Attempt& attempt = attempt_of(worker, request.step().attempt());
   attempt.require_standing();
   if (!attempt.is_open()) {
     return attempt.committed;
   }
-  require(request.rows.size() <= attempt.members.size() &&
-              std::ranges::all_of(request.rows,
+  require(request.rows_size() <= std::ssize(attempt.members) &&
+              std::ranges::all_of(request.rows(),
                                   [](std::int64_t rows) {
                                     return rows >= 0 && rows <= std::numeric_limits<int>::max();
                                   }),
           "a count is out of range");
-  require_parameters(request.step.reached);
+  require_parameters(numbers(request.step().reached()));
   attempt.have_read.insert(worker);
   if (attempt.is_probe && attempt.have_read.size() < attempt.members.size()) {
     wait_for("the other workers to read the gradients");
@@ -346,26 +349,27 @@ Committed Ledger::commit(int worker, const Commit& request) {
     wait_for_holders(worker);
   }
   attempt.state = Attempt::State::committed;
-  attempt.committed = request.step;
+  attempt.committed = request.step();
   open_.erase(attempt.step);
   if (attempt.is_probe) {
     return attempt.committed;
   }
   frontier_ += is_asynchronous_ ? 0 : 1;
-  loss_ = request.loss;
-  counts_.rows.resize(std::max<std::size_t>(counts_.rows.size(), attempt.members.back() + 1));
-  for (std::size_t index = 0; index < request.rows.size(); ++index) {
-    counts_.rows[attempt.members[index]] += request.rows[index];
+  loss_ = request.loss();
+  auto& rows = *counts_.mutable_rows();
+  rows.Resize(std::max(rows.size(), static_cast<int>(attempt.members.back()) + 1), 0);
+  for (int index = 0; index < request.rows_size(); ++index) {
+    rows[static_cast<int>(attempt.members[index])] += request.rows(index);
   }
-  reached_.insert(request.step.reached.begin(), request.step.reached.end());
-  attempt.committed.reached.assign(reached_.begin(), reached_.end());
-  if (request.step.is_due) {
-    ++counts_.updates;
+  reached_.insert(request.step().reached().begin(), request.step().reached().end());
+  assign(attempt.committed.mutable_reached(), reached_);
+  if (request.step().is_due()) {
+    counts_.set_updates(counts_.updates() + 1);
     for (const std::int64_t entry : std::exchange(reached_, {})) {
-      ++counts_.steps[entry];
+      ++(*counts_.mutable_steps())[static_cast<int>(entry)];
     }
   }
-  attempt.committed.counts = counts_;
+  *attempt.committed.mutable_counts() = counts_;
   return unapplied_[attempt.id] = attempt.committed;
 }
 

@@ -21,9 +21,9 @@ class Ledger {
   Ledger(const Open& request, const Roster& roster);
 
   [[nodiscard]] Turn begin(int worker, const Begin& request);
-  [[nodiscard]] Message sum(int worker, const Sum& request, const Message& message);
-  [[nodiscard]] std::string check(int worker, const Check& request);
-  void give_up(int worker, const GiveUp& request);
+  [[nodiscard]] Message sum(int worker, const Message& message);
+  [[nodiscard]] std::string check(int worker, std::int64_t id);
+  void give_up(int worker, std::int64_t id, const std::string& error);
   [[nodiscard]] Committed commit(int worker, const Commit& request);
   void let_go(int worker);
   /// For one that has closed the session, or is gone.

@@ -18,6 +18,7 @@ struct Mirror::Usage {
 namespace {
 
 constexpr std::int64_t large_bytes = 16 << 20;
+constexpr std::int64_t bucket_bytes = 256 << 10;
 
 /// An array on the servers.
 class Remote : public Source, public std::enable_shared_from_this<Remote> {
@@ -39,11 +40,11 @@ class Snapshot final : public Remote {
  public:
   Snapshot(std::shared_ptr<Session> session, const Array& array)
       : Remote(std::move(session), {array.entry, array.slot, unique_number()}) {
-    session_->client().tell_all(session_->id(), Freeze{{}, array_, false});
+    session_->tell_all(&Envelope::mutable_freeze, segment_of(array_));
   }
   ~Snapshot() override {
     try {
-      session_->client().tell_all(session_->id(), Freeze{{}, array_, true});
+      session_->tell_all(&Envelope::mutable_thaw, segment_of(array_));
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is gone with its server.
     }
   }
@@ -160,11 +161,52 @@ void Mirror::expire(const Numbers& entries) {
   }
 }
 
-void Mirror::fetch() {
+/// In the entries' order, which is about that in which the forward pass needs them.
+void Mirror::fetch_later(const std::vector<Local*>& locals) {
+  for (auto first = locals.begin(), end = first; first != locals.end(); first = end) {
+    std::int64_t bytes = 0;
+    for (; end != locals.end() && bytes < bucket_bytes; ++end) {
+      bytes += (*end)->storage->bytes();
+    }
+    const auto memory = std::make_shared<Block>(bytes);
+    std::vector<Session::Transfer> transfers;
+    for (auto local = first; local != end; ++local) {
+      std::byte* const to =
+          transfers.empty() ? memory->data() : std::to_address(transfers.back().to.end());
+      transfers.push_back(
+          {{*local - locals_.data()}, 0, std::span(to, (*local)->storage->bytes())});
+    }
+    fetched_ = courier_->post([session = session_, memory, transfers]() mutable {
+      std::exchange(session, nullptr)->read(transfers);  // The future keeps the errand.
+    });
+    for (auto local = first; local != end; ++local) {
+      (*local)->storage->mark_changed();
+      (*local)->storage->await(
+          [memory, fetched = fetched_, values = transfers[local - first].to](std::byte* to) {
+            fetched.get();
+            std::ranges::copy(values, to);
+          });
+    }
+  }
+}
+
+void Mirror::await_fetch() const {
+  if (fetched_.valid()) {
+    fetched_.wait();
+  }
+}
+
+void Mirror::fetch(bool under_next_step) {
   const PlainOps plain;
+  std::int64_t held = 0;  // A small model's fetch is not worth waking a thread.
+  for (const Local& local : locals_) {
+    held += local.usage->is_held ? layout_of(local.tensor).bytes() : 0;
+  }
+  under_next_step = under_next_step && held > 2 * bucket_bytes;
   std::vector<Local*> unchanged;
   std::vector<Session::Transfer> transfers;
   std::vector<Storage*> filled;
+  std::vector<Local*> later;
   std::vector<std::pair<Tensor, Tensor>> copies;
   for (Local& local : locals_) {
     if (!local.is_changed()) {
@@ -174,6 +216,8 @@ void Mirror::fetch() {
   for (Local* local : unchanged) {
     if (!local->usage->is_held) {
       local->expire();
+    } else if (under_next_step && local->is_stale && local->may_be_awaited()) {
+      later.push_back(local);
     } else if (const bool is_away = local->is_away(); is_away || local->is_stale) {
       Tensor to = local->tensor;
       if (is_away) {
@@ -188,6 +232,7 @@ void Mirror::fetch() {
   const auto mark = [&] { std::ranges::for_each(unchanged, &Local::mark_unchanged); };
   mark();  // Also before, in case the servers are lost.
   session_->read(transfers);
+  fetch_later(later);
   std::ranges::for_each(filled, &Storage::publish);
   for (const auto& copy : copies) {
     copy.first.copy_(copy.second.to(copy.first.device()));

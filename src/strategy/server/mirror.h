@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/source.h"
+#include "strategy/cluster/courier.h"
 #include "strategy/server/session.h"
 
 namespace tensorlite::detail::ps {
@@ -25,8 +27,11 @@ class Mirror {
   void expire();
   /// The same for some entries, just before a `fetch`.
   void expire(const Numbers& entries);
-  /// Brings what is held up to date, and lets the rest go.
-  void fetch();
+  /// Brings what is held up to date, and lets the rest go. With `under_next_step` it returns at
+  /// once where it can, and reading a tensor waits for its values. No update may be made before
+  /// `await_fetch`.
+  void fetch(bool under_next_step = false);
+  void await_fetch() const;
   /// These two go around a computation, from which it learns what to hold.
   void before_step();
   void after_step();
@@ -49,13 +54,21 @@ class Mirror {
 
     [[nodiscard]] bool is_changed() const;
     [[nodiscard]] bool is_away() const { return source_of(tensor) == source; }
+    [[nodiscard]] bool may_be_awaited() const {
+      return fills_storage(tensor) && !storage->source() && !storage->is_watched() &&
+             !storage->copies;
+    }
     void mark_unchanged();
     void expire();
     void hold(bool holds);
   };
 
+  void fetch_later(const std::vector<Local*>& locals);
+
   std::shared_ptr<Session> session_;
   std::vector<Local> locals_;
+  std::unique_ptr<Courier> courier_ = std::make_unique<Courier>();
+  std::shared_future<void> fetched_;
 };
 
 /// Hands copies of `contents` to the session as its checkpoint, once the large tables among them

@@ -112,61 +112,60 @@ void Outbox::add_listed(Part part, int server, const Numbers& rows, Blob values)
   }
 }
 
-Push Outbox::next_push(int server, std::int64_t& bytes) {
+Draft Outbox::next_push(int server, const Push& settings) {
   Queue& queue = queues_[server];
-  Push push{{}, attempt_, queue.sent++, {}, {}};
-  push.replaces = replaces_;
-  for (bytes = 0; !queue.parts.empty() && bytes < 2 * block_bytes; queue.parts.pop_front()) {
-    const Part& part = push.parts.emplace_back(queue.parts.front());
-    bytes += std::ssize(part.rows) + std::ssize(part.values) + std::ssize(part.right) +
+  const Draft push = message(session_.id(), &Envelope::mutable_push, settings);
+  push->head.mutable_push()->set_attempt(attempt_);
+  push->head.mutable_push()->set_sequence(queue.sent++);
+  push->head.mutable_push()->set_replaces(replaces_);
+  std::int64_t bytes = 0;
+  auto end = queue.parts.begin();
+  for (; end != queue.parts.end() && bytes < 2 * block_bytes; ++end) {
+    bytes += std::ssize(end->rows) + std::ssize(end->values) + std::ssize(end->right) +
              std::int64_t{sizeof(Part)};
   }
+  push->tensors.reserve(bytes);
+  std::for_each(queue.parts.begin(), end, [&](const Part& part) { add_part(*push, part); });
+  queue.parts.erase(queue.parts.begin(), end);
   return push;
 }
 
 void Outbox::flush() {
-  while (std::ranges::any_of(queues_, [](const Queue& queue) { return !queue.parts.empty(); })) {
+  while (!is_empty()) {
     std::vector<Message> requests(queues_.size());
     for (int server = 0; server < std::ssize(queues_); ++server) {
-      if (std::int64_t bytes = 0; !queues_[server].parts.empty()) {
-        const Push push = next_push(server, bytes);
-        requests[server] = request(session_.id(), push, bytes);
-      }
+      requests[server] = queues_[server].parts.empty() ? nullptr : next_push(server, {});
     }
     session_.client().call_all(requests);
   }
 }
 
 double Outbox::finish(const Push& last, const std::function<void()>& meanwhile) {
-  std::vector<Summed> sums(queues_.size());
-  while (!std::ranges::all_of(sums, &Summed::is_complete)) {
-    // No server is asked to wait while another still has parts to come.
-    std::vector<Push> pushes(queues_.size());
-    Numbers bytes(queues_.size());
+  for (;;) {
+    std::vector<Draft> pushes(queues_.size());
     for (int server = 0; server < std::ssize(queues_); ++server) {
-      pushes[server] = next_push(server, bytes[server]);
+      pushes[server] = next_push(server, last);
     }
-    const bool is_last =
-        std::ranges::all_of(queues_, [](const Queue& queue) { return queue.parts.empty(); });
-    std::vector<Message> requests;
-    for (std::size_t server = 0; server < pushes.size(); ++server) {
-      Push push = last;
-      push.attempt = attempt_;
-      push.sequence = pushes[server].sequence;
-      push.parts = std::move(pushes[server].parts);
-      push.members.resize(is_last ? last.members.size() : 0);
-      requests.push_back(request(session_.id(), push, bytes[server]));
+    // No server is asked to wait while another still has parts to come.
+    for (const Draft& push : is_empty() ? std::span<Draft>() : pushes) {
+      push->head.mutable_push()->clear_members();
     }
-    std::ranges::transform(session_.client().call_all(requests), sums.begin(), body_of<Push>);
-    if (is_last && !std::ranges::all_of(sums, &Summed::is_complete)) {
+    ExactSum squares;
+    bool is_complete = true;
+    for (const Message& reply : session_.client().call_all({pushes.begin(), pushes.end()})) {
+      ExactSum own;
+      const auto& digits = reply->head.summed().squares();
+      is_complete = is_complete && digits.size() == std::ssize(own.digits);
+      std::copy_n(digits.begin(), is_complete ? digits.size() : 0, own.digits.begin());
+      squares += own;
+    }
+    if (is_complete) {
+      return squares.value();
+    }
+    if (pushes[0]->head.push().members_size() > 0) {
       meanwhile();
     }
   }
-  ExactSum squares;
-  for (const Summed& sum : sums) {
-    squares += sum.squares;
-  }
-  return squares.value();
 }
 
 }  // namespace tensorlite::detail::ps

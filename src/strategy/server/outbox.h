@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "optim/gradients.h"
 #include "strategy/cluster/compression.h"
 #include "strategy/server/session.h"
 
@@ -49,12 +50,15 @@ class Outbox {
     std::int64_t sent = 0;
   };
 
+  [[nodiscard]] bool is_empty() const {
+    return std::ranges::all_of(queues_, [](const Queue& queue) { return queue.parts.empty(); });
+  }
   [[nodiscard]] Blob keep(const Tensor& tensor);
   [[nodiscard]] Blob keep(std::vector<std::byte> bytes);
   void add_dense(Part whole);
   void add_compressed(Part whole, const Tensor& parameter);
   void add_listed(Part part, int server, const Numbers& rows, Blob values);
-  [[nodiscard]] Push next_push(int server, std::int64_t& bytes);
+  [[nodiscard]] Draft next_push(int server, const Push& settings);
 
   const Session& session_;
   std::int64_t attempt_;

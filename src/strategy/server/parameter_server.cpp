@@ -1,9 +1,9 @@
 #include "strategy/server/parameter_server.h"
 
-#include <openssl/ssl.h>
 #include <unistd.h>
 
 #include "strategy/cluster/cluster_strategy.h"
+#include "strategy/control/addresses.h"
 #include "strategy/server/server.h"
 #include "strategy/server/server_team.h"
 
@@ -15,10 +15,7 @@ namespace {
 class Clients {
  public:
   static std::shared_ptr<Client> of(const Job& job) {
-    if (!job.options.tls_authority.empty()) {
-      // OpenSSL cleans up at exit too. Started first, it ends after the clients have left.
-      OPENSSL_init_ssl(0, nullptr);
-    }
+    outlast_statics();
     static Clients clients;
     const std::lock_guard lock(clients.mutex_);
     if (getpid() != clients.process_) {
@@ -31,7 +28,11 @@ class Clients {
         return client;
       }
     }
-    return clients.all_->emplace_back(std::make_shared<Client>(job, make_dialer(job)));
+    const auto call = [job](int server, std::string& obstacle,
+                            const std::function<bool()>& goes_on) {
+      return dial(job, job.servers[server], job.server_name(server), obstacle, goes_on);
+    };
+    return clients.all_->emplace_back(std::make_shared<Client>(job, call));
   }
 
   ~Clients() {
@@ -64,8 +65,10 @@ class ParameterServer final : public ClusterStrategy {
       StrategyImpl::serve(asks_to_stop);
     }
     Server server(job(), threads());
-    const std::unique_ptr<Listener> listener =
-        listen(job(), [&server](Line& line) { server.converse(line); });
+    const Address address =
+        listening_address(job(), job().servers[job().task], job().server_name(job().task));
+    const std::shared_ptr<void> listener =
+        listen(job(), address, [&server](Line& line) { server.converse(line); });
     server.wait(asks_to_stop);
   }
 
@@ -81,7 +84,7 @@ class ParameterServer final : public ClusterStrategy {
   }
 
   [[nodiscard]] std::vector<double> agreed(std::vector<double> values) const override {
-    return client("train")->pool(std::move(values), true);
+    return client("train")->pool(values, true);
   }
 
   void describe_run(std::string_view facts) const override { client("train")->set_run(facts); }

@@ -10,7 +10,7 @@ void Roster::connect(int worker, std::uint64_t incarnation) {
   if (known.incarnation != incarnation) {
     if (known.lines > 0) {
       throw Interruption(
-          Status::waiting,
+          Envelope::WAITING,
           text("another process is connected as {}; give each its own task number", name(worker)));
     }
     known = {incarnation};

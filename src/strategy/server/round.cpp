@@ -19,15 +19,15 @@ Round::Round(const Training& training, const Session& session, Turn turn, const 
       session_(session),
       turn_(std::move(turn)),
       batch_(batch),
-      piece_{static_cast<int>(std::ranges::find(turn_.members, session.client().job().task) -
-                              turn_.members.begin()),
-             static_cast<int>(turn_.members.size())},
-      outbox_(session, turn_.attempt, compression),
+      piece_{static_cast<int>(std::ranges::find(turn_.members(), session.client().job().task) -
+                              turn_.members().begin()),
+             static_cast<int>(turn_.members().size())},
+      outbox_(session, turn_.attempt(), compression),
       is_own_(training.optimizer.parameters().size()),
       is_added_(is_own_.size()) {}
 
 Task Round::task() {
-  if (turn_.is_first && piece_.count > 1) {
+  if (turn_.is_first() && piece_.count > 1) {
     settings_ = training_.optimizer.fingerprint();
     for (const Tensor& tensor : batch_) {
       settings_ = tensor.defined() ? hash_of(tensor, settings_) : 0;
@@ -37,7 +37,7 @@ Task Round::task() {
   const auto rate = static_cast<float>(training_.optimizer.learning_rate());
   settings_ = derive_key(settings_, std::bit_cast<std::uint32_t>(rate));
   start_ = Clock::now();
-  return {&batch_, turn_.step, piece_, this, false, true};
+  return {&batch_, turn_.step(), piece_, this, false, true};
 }
 
 void Round::take(const Computed& computed) {
@@ -95,7 +95,7 @@ void Round::add(std::size_t parameter, const Gradient& gradient) {
   const bool has_own_subtrees = is_own_[parameter] && subtrees_;
   if (!gradient.rows.defined()) {
     detail::Part whole;
-    add_parts(parameter, has_own_subtrees ? gradient.parts : parts_of(gradient, whole));
+    add_parts(parameter, has_own_subtrees ? gradient.parts : detail::parts_of(gradient, whole));
     return;
   }
   RowRange own{0, gradient.rows.numel()};
@@ -107,14 +107,15 @@ void Round::add(std::size_t parameter, const Gradient& gradient) {
 }
 
 double Round::finish(const std::optional<Portion>& portion) {
-  Client& client = session_.client();
-  Client::Patience patience(client.job());
+  Client::Patience patience(session_.client().job());
   Push last;
-  last.members = turn_.members;
-  last.accumulates = portion.has_value();
-  last.portion = portion.value_or(Portion());
+  *last.mutable_members() = turn_.members();
+  last.set_accumulates(portion.has_value());
+  last.set_divisor(portion.value_or(Portion()).divisor);
+  last.set_is_due(portion.value_or(Portion()).is_due);
+  last.set_scale(portion.value_or(Portion()).scale);
   return outbox_.finish(last, [&] {
-    patience.waits_for(client.ask(0, session_.id(), Check{{}, turn_.attempt}));
+    patience.waits_for(session_.ask(0, &Envelope::set_check, turn_.attempt())->head.text());
   });
 }
 
@@ -125,14 +126,14 @@ void Round::redirect(double squares, std::int64_t first_state) {
     std::vector<Gradient> sums;
     for (const Tensor& parameter : parameters) {
       sums.push_back(parameter.requires_grad()
-                         ? session_.read_sum(turn_.attempt, std::ssize(sums), parameter.shape())
+                         ? session_.read_sum(turn_.attempt(), std::ssize(sums), parameter.shape())
                          : Gradient());
     }
     const OptimizerState::Directions next = optimizer.directions(sums, squares);
     if (!std::ranges::all_of(next.directions, is_finite)) {
       optimizer.refuse_directions(next.directions);
     }
-    Outbox outbox(session_, turn_.attempt, nullptr, true);
+    Outbox outbox(session_, turn_.attempt(), nullptr, true);
     for (std::int64_t entry = 0; entry < std::ssize(parameters); ++entry) {
       if (const Tensor& direction = next.directions[entry].values; direction.defined()) {
         outbox.add(entry, direction, {0, 1}, bytes_to_read(direction), false);
@@ -180,29 +181,26 @@ void Round::sum(const Cut* cut, std::byte* values, std::int64_t count, DType dty
   const std::int64_t size = element_size(dtype);
   const std::int64_t arrays = cut != nullptr ? std::ssize(cut->subtrees(piece_.index)) : 1;
   const std::int64_t most = block_bytes / 2 / size;  // A member may have a dozen subtrees.
-  std::vector<std::byte> own;
   for (std::int64_t first = 0; piece_.count > 1 && first < count; first += most) {
-    Sum sum{{},
-            turn_.attempt,
-            sums_++,
-            fingerprint_,
-            dtype,
-            {},
-            false,
-            cut != nullptr ? cut->tree : RowTree{0, 1},
-            std::min(most, count - first)};
-    own.clear();
+    const Draft request = draft(session_.id());
+    Sum& sum = *request->head.mutable_sum();
+    sum.set_attempt(turn_.attempt());
+    sum.set_sequence(sums_++);
+    sum.set_fingerprint(fingerprint_);
+    sum.set_dtype(static_cast<int>(dtype));
+    sum.set_rows(cut != nullptr ? cut->tree.rows : 0);
+    sum.set_block_rows(cut != nullptr ? cut->tree.block_rows : 1);
+    sum.set_count(std::min(most, count - first));
     for (std::int64_t array = 0; array < arrays; ++array) {
-      const std::byte* const from = values + (array * count + first) * size;
-      own.insert(own.end(), from, from + sum.count * size);
+      request->add(Blob(values + (array * count + first) * size, sum.count() * size));
     }
-    sum.values = own;
-    const Message reply =
-        session_.client().call(0, request(session_.id(), sum, std::ssize(own)), [&] {
-          return request(session_.id(), Sum{{}, sum.attempt, sum.sequence, 0, dtype, {}, true});
-        });
-    const Blob total = body_of<Sum>(reply);
-    require(std::ssize(total) == sum.count * size, "a reply has the wrong size");
+    const Message reply = session_.client().call(0, request, [&] {
+      const Draft again = message(session_.id(), &Envelope::mutable_sum, sum);
+      again->head.mutable_sum()->set_is_repeat(true);
+      return again;
+    });
+    const Blob total = reply->blob();
+    require(std::ssize(total) == sum.count() * size, "a reply has the wrong size");
     std::ranges::copy(total, values + first * size);
   }
   computing_seconds_ -= seconds_since(start);

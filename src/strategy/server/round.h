@@ -41,6 +41,7 @@ class Round final : public StepExchange {
   void before_program(const ProgramInfo& program) override;
   void sum(const Cut* cut, std::byte* values, std::int64_t count, DType dtype) override;
   void check_peers() override {}
+  void ran_program(double seconds_awaiting) override { computing_seconds_ -= seconds_awaiting; }
   void result_is_ready(std::size_t index, std::span<const detail::Part> parts) override;
 
   void add_parts(std::size_t parameter, std::span<const detail::Part> parts);

@@ -7,37 +7,7 @@ namespace tensorlite::detail::ps {
 namespace {
 
 constexpr std::int64_t ended_sessions_bytes = 256 << 20;
-constexpr int most_strangers = 64;
-constexpr double seconds_to_greet = 5;
 constexpr std::size_t most_pooled = 1 << 16;
-
-template <class T = Nothing>
-Message ok(const T& body = {}) {
-  return encode(0, Status::ok, body);
-}
-
-/// Takes as long wherever the first difference is.
-bool is_same_secret(const std::string& given, const std::string& own) {
-  std::size_t difference = given.size() ^ own.size();
-  for (std::size_t at = 0; at < own.size(); ++at) {
-    difference |= static_cast<unsigned char>(own[at] ^ (at < given.size() ? given[at] : 0));
-  }
-  return difference == 0;
-}
-
-/// What `answer` returns, or the reply for what it throws.
-template <class Answer>
-Message reply_of(const Answer& answer) {
-  try {
-    return answer();
-  } catch (const Interruption& interruption) {
-    return encode(0, interruption.status, interruption.text);
-  } catch (const std::bad_alloc&) {
-    return encode(0, Status::refused, std::string("a server is out of memory. Use more servers."));
-  } catch (const std::exception& error) {
-    return encode(0, Status::refused, std::string(error.what()));
-  }
-}
 
 }  // namespace
 
@@ -50,28 +20,19 @@ Server::Server(Job job, int threads)
     : job_(std::move(job)), threads_(threads), incarnation_(unique_number()), roster_(job_) {}
 
 void Server::converse(Line& line) {
-  const Clock::time_point start = Clock::now();
+  const auto goes_on = [this] { return !is_stopped_; };
   int worker = -1;
-  Message hello;
-  for (const bool has_room = ++strangers_ <= most_strangers;
-       has_room && !hello && !is_stopped_ && line.fault().empty() &&
-       seconds_since(start) < seconds_to_greet;) {
-    hello = line.receive();
-  }
-  --strangers_;
-  if (hello) {
+  if (const Message hello = line.await(goes_on)) {
     line.send(reply_of([&] {
-      worker = greet(hello);
-      return ok(incarnation_);
+      worker = greet(hello->head);
+      return message(0, &Envelope::set_number, incarnation_);
     }));
   }
   if (worker < 0) {
     return;
   }
-  while (!is_stopped_ && line.fault().empty()) {
-    if (const Message message = line.receive()) {
-      line.send(reply_of([&] { return answer(worker, message); }));
-    }
+  while (const Message request = line.await(goes_on)) {
+    line.send(reply_of([&] { return answer(worker, request); }));
   }
   std::unique_lock lock(mutex_);
   const bool is_lost = roster_.disconnect(worker);
@@ -105,59 +66,46 @@ void Server::wait(const std::function<bool()>& asks_to_stop) {
   stop();
 }
 
-int Server::greet(const Message& message) {
-  Reader reader(message);
-  require(reader.next<std::int64_t>() == static_cast<int>(Kind::hello), "it is no greeting");
-  if (const auto version = reader.next<std::int64_t>(); version != protocol_version) {
-    fail(
-        "the server speaks version {} of the protocol, and the worker version {}. Run one version "
-        "of tensorlite in all processes.",
-        protocol_version, version);
-  }
-  const auto hello = reader.last<Hello>();
-  if (!is_same_secret(hello.token, job_.options.token)) {
-    fail("the server has another token. Give every process of the job the same TENSORLITE_TOKEN.");
-  }
-  if (hello.server != job_.task || hello.servers != std::ssize(job_.servers)) {
+int Server::greet(const Envelope& request) {
+  const Hello& hello = request.hello();
+  require(request.has_hello() && hello.worker() >= 0 && hello.worker() < most_workers,
+          "it names no worker");
+  if (hello.server() != job_.task || hello.servers() != std::ssize(job_.servers)) {
     fail(
         "the worker takes it for server {} of {}, but it is server {} of {}. Give every process "
-        "the "
-        "same list of servers.",
-        hello.server, hello.servers, job_.task, job_.servers.size());
+        "the same list of servers.",
+        hello.server(), hello.servers(), job_.task, job_.servers.size());
   }
-  require(hello.worker >= 0 && hello.worker < most_workers, "it names no worker");
   const std::lock_guard lock(mutex_);
-  roster_.connect(static_cast<int>(hello.worker), hello.incarnation);
-  return static_cast<int>(hello.worker);
+  roster_.connect(hello.worker(), hello.incarnation());
+  return hello.worker();
 }
 
 Message Server::answer(int worker, const Message& message) {
-  Reader reader(message);
-  const auto kind = reader.next<Kind>();
-  const auto id = reader.next<std::uint64_t>();
-  if (kind == Kind::beat) {
+  const Envelope& request = message->head;
+  if (request.has_beat()) {
     std::this_thread::sleep_for(longest_wait);
-    return ok();
+    return draft();
   }
-  require(worker == 0 || (kind != Kind::create && kind != Kind::write && kind != Kind::open),
+  require(worker == 0 || !(request.has_create() || request.has_write() || request.has_open()),
           "only the chief makes a session");
-  if (kind == Kind::create) {
-    create(id, reader.last<Create>());
-    return ok();
+  if (request.has_create()) {
+    create(request.session(), request.create());
+    return draft();
   }
-  if (kind >= Kind::write && kind <= Kind::apply) {
-    return ask_store(worker, kind, id, reader, message);
+  if (request.body_case() >= Envelope::kWrite && request.body_case() <= Envelope::kApply) {
+    return ask_store(worker, message);
   }
   const Clock::time_point deadline = Clock::now() + longest_wait;
   std::unique_lock lock(mutex_);
   changed_.notify_all();  // They look once this has been decided, or is waiting in its turn.
   for (;;) {
     try {
-      Message reply = decide(worker, kind, id, reader, message);
+      Message reply = decide(worker, message);
       changed_.notify_all();
       return reply;
     } catch (const Interruption& interruption) {
-      if (interruption.status == Status::dropped ||
+      if (interruption.status == Envelope::DROPPED ||
           changed_.wait_until(lock, deadline) == std::cv_status::timeout) {
         throw;
       }
@@ -165,37 +113,40 @@ Message Server::answer(int worker, const Message& message) {
   }
 }
 
-Message Server::ask_store(int worker, Kind kind, std::uint64_t id, Reader& reader,
-                          const Message& message) {
+Message Server::ask_store(int worker, const Message& sent) {
+  const Envelope& request = sent->head;
   std::unique_lock lock(mutex_);
-  const auto found = sessions_.find(id);
-  const bool is_being_made = kind == Kind::write && found != sessions_.end() && found->second.store;
+  const auto found = sessions_.find(request.session());
+  const bool is_being_made = request.has_write() && found != sessions_.end() && found->second.store;
   const std::shared_ptr<Store> store =
-      (is_being_made ? found->second : session_for(worker, id)).store;
+      (is_being_made ? found->second : session_for(worker, request.session())).store;
   lock.unlock();
-  switch (kind) {
-    case Kind::read:
-      return store->read(reader.last<Read>());
-    case Kind::read_rows:
-      return store->read_rows(reader.last<ReadRows>());
-    case Kind::read_sum:
-      return store->read_sum(reader.last<ReadSum>());
-    case Kind::push:
-      return ok(store->push(worker, reader.last<Push>(), message));
-    case Kind::write:
-      store->write(reader.last<Write>());
-      return ok();
-    case Kind::freeze:
-      store->freeze(worker, reader.last<Freeze>());
-      return ok();
+  switch (request.body_case()) {
+    case Envelope::kRead:
+      return store->read(request.read());
+    case Envelope::kReadRows:
+      return store->read_rows(request.read_rows(), elements_of<std::int64_t>(sent->blob()));
+    case Envelope::kReadSum:
+      return store->read_sum(request.read_sum());
+    case Envelope::kPush:
+      return message(0, &Envelope::mutable_summed, store->push(worker, sent));
+    case Envelope::kWrite:
+      store->write(request.write(), sent->blob());
+      break;
+    case Envelope::kApply:
+      store->apply(request.apply());
+      break;
     default:
-      store->apply(reader.last<Apply>());
-      return ok();
+      store->freeze(worker, array_of(request.has_thaw() ? request.thaw() : request.freeze()),
+                    request.has_thaw());
   }
+  return draft();
 }
 
-Message Server::decide(int worker, Kind kind, std::uint64_t id, Reader reader,
-                       const Message& message) {
+Message Server::decide(int worker, const Message& sent) {
+  const Envelope& request = sent->head;
+  const std::uint64_t id = request.session();
+  const Draft reply = draft();
   const auto ledger = [&]() -> Ledger& {
     Session& session = session_for(worker, id);
     if (!session.error.empty()) {
@@ -203,38 +154,41 @@ Message Server::decide(int worker, Kind kind, std::uint64_t id, Reader reader,
     }
     return *session.ledger;
   };
-  switch (kind) {
-    case Kind::pool:
-      return ok(pool(worker, reader.last<Pool>()));
-    case Kind::find:
-      return ok(find(worker, id, reader.last<Find>()));
-    case Kind::begin:
-      return ok(ledger().begin(worker, reader.last<Begin>()));
-    case Kind::sum:
-      return session_for(worker, id).ledger->sum(worker, reader.last<Sum>(), message);
-    case Kind::check:
-      return ok(session_for(worker, id).ledger->check(worker, reader.last<Check>()));
-    case Kind::commit:
-      return ok(session_for(worker, id).ledger->commit(worker, reader.last<Commit>()));
-    case Kind::give_up:
-      ledger().give_up(worker, reader.last<GiveUp>());
+  switch (request.body_case()) {
+    case Envelope::kPool:
+      assign(reply->head.mutable_pool()->mutable_values(), pool(worker, request.pool()));
       break;
-    case Kind::let_go:
+    case Envelope::kFind:
+      return message(0, &Envelope::set_number, find(worker, id, request.find()) ? 1 : 0);
+    case Envelope::kBegin:
+      return message(0, &Envelope::mutable_turn, ledger().begin(worker, request.begin()));
+    case Envelope::kSum:
+      return session_for(worker, id).ledger->sum(worker, sent);
+    case Envelope::kCheck:
+      reply->head.set_text(session_for(worker, id).ledger->check(worker, request.check()));
+      break;
+    case Envelope::kCommit:
+      return message(0, &Envelope::mutable_committed,
+                     session_for(worker, id).ledger->commit(worker, request.commit()));
+    case Envelope::kGiveUp:
+      ledger().give_up(worker, request.give_up(), request.text());
+      break;
+    case Envelope::kLetGo:
       ledger().let_go(worker);
       break;
-    case Kind::open:
-      open(id, reader.last<Open>());
+    case Envelope::kOpen:
+      open(id, request.open());
       break;
-    case Kind::close:
-      close(worker, id, reader.last<Close>());
+    case Envelope::kClose:
+      close(worker, id, request.close());
       break;
-    case Kind::release:
+    case Envelope::kRelease:
       if (const auto found = sessions_.find(id); found != sessions_.end()) {
         found->second.readers.erase(worker);
       }
       forget_old_sessions();
       break;
-    case Kind::goodbye:
+    case Envelope::kGoodbye:
       roster_.leave(worker);
       remove(worker);
       for (auto& entry : sessions_) {
@@ -246,7 +200,7 @@ Message Server::decide(int worker, Kind kind, std::uint64_t id, Reader reader,
     default:
       require(false, "it is no request");
   }
-  return ok();
+  return reply;
 }
 
 Server::Session& Server::session_for(int worker, std::uint64_t id) {
@@ -261,14 +215,14 @@ Server::Session& Server::session_for(int worker, std::uint64_t id) {
   }
   if (found == sessions_.end() || !found->second.ledger) {
     roster_.require_reachable(0, "to restore a server");
-    throw Interruption(Status::unknown_session,
+    throw Interruption(Envelope::UNKNOWN_SESSION,
                        found != sessions_.end() ? "the chief to restore a server" : "");
   }
   found->second.readers.insert(worker);
   return found->second;
 }
 
-bool Server::find(int worker, std::uint64_t id, const Find& request) {
+bool Server::find(int worker, std::uint64_t id, std::uint64_t previous) {
   const auto found = sessions_.find(id);
   const bool is_open = found != sessions_.end() && found->second.ledger;
   if (worker == 0 && !(is_open && found->second.error.empty())) {
@@ -278,13 +232,13 @@ bool Server::find(int worker, std::uint64_t id, const Find& request) {
     static_cast<void>(session_for(worker, id));
     return true;
   }
-  if (successors_.contains(request.previous) || (request.previous == 0 && !successors_.empty())) {
+  if (successors_.contains(previous) || (previous == 0 && !successors_.empty())) {
     fail(
         "this worker's trainer is not the chief's: its model, optimizer, seed or mode differs. Run "
         "the same program on all workers, and resume all from the same checkpoint.");
   }
   roster_.require_reachable(0, "to start the training");
-  throw Interruption(Status::waiting, roster_.name(0) + " to start the training");
+  throw Interruption(Envelope::WAITING, roster_.name(0) + " to start the training");
 }
 
 void Server::create(std::uint64_t id, const Create& request) {
@@ -303,22 +257,22 @@ void Server::create(std::uint64_t id, const Create& request) {
 void Server::open(std::uint64_t id, const Open& request) {
   const auto found = sessions_.find(id);
   if (found == sessions_.end() || !found->second.store) {
-    throw Interruption(Status::unknown_session, "");
+    throw Interruption(Envelope::UNKNOWN_SESSION, "");
   }
   if (!found->second.ledger) {
     found->second.ledger.emplace(request, roster_);
     found->second.readers.insert(0);
-    successors_[request.previous] = id;
+    successors_[request.previous()] = id;
   }
 }
 
-void Server::close(int worker, std::uint64_t id, const Close& request) {
+void Server::close(int worker, std::uint64_t id, const std::string& error) {
   if (worker != 0 && !sessions_.contains(id)) {
     return;
   }
   Session& session = sessions_[id];
   if (worker == 0) {
-    session.error = request.error;
+    session.error = error;
     session.ended_as = ++ended_;
   }
   if (session.ledger) {
@@ -330,27 +284,28 @@ void Server::close(int worker, std::uint64_t id, const Close& request) {
 }
 
 std::vector<double> Server::pool(int worker, const Pool& request) {
-  if (!pooled_.contains(request.key)) {
-    pooled_order_.push_back(request.key);
+  if (!pooled_.contains(request.key())) {
+    pooled_order_.push_back(request.key());
     if (pooled_order_.size() > most_pooled) {
       pooled_.erase(pooled_order_.front());
       pooled_order_.pop_front();
     }
   }
-  Pooled& pooled = pooled_[request.key];
-  if (!pooled.result && request.takes_first) {
-    pooled.result = request.values;
+  Pooled& pooled = pooled_[request.key()];
+  const std::vector<double> own(request.values().begin(), request.values().end());
+  if (!pooled.result && request.takes_first()) {
+    pooled.result = own;
   }
   if (pooled.result) {
     return *pooled.result;
   }
-  pooled.terms[worker] = request.values;
-  std::vector<double> total(request.values.size());
+  pooled.terms[worker] = own;
+  std::vector<double> total(own.size());
   for (int other = 0; other < roster_.listed(); ++other) {
     const auto found = pooled.terms.find(other);
     if (found == pooled.terms.end()) {
       roster_.require_reachable(other, "for sum_over_workers");
-      throw Interruption(Status::waiting, roster_.name(other) + " in sum_over_workers");
+      throw Interruption(Envelope::WAITING, roster_.name(other) + " in sum_over_workers");
     }
     if (found->second.size() != total.size()) {
       fail("sum_over_workers: {} gave {} values and {} gave {}. Give all of them as many.",

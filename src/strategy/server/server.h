@@ -3,7 +3,6 @@
 #include <atomic>
 
 #include "strategy/server/ledger.h"
-#include "strategy/server/line.h"
 #include "strategy/server/store.h"
 
 namespace tensorlite::detail::ps {
@@ -33,17 +32,15 @@ class Server {
     std::optional<std::vector<double>> result;
   };
 
-  [[nodiscard]] int greet(const Message& message);
+  [[nodiscard]] int greet(const Envelope& request);
   [[nodiscard]] Message answer(int worker, const Message& message);
-  [[nodiscard]] Message ask_store(int worker, Kind kind, std::uint64_t id, Reader& reader,
-                                  const Message& message);
-  [[nodiscard]] Message decide(int worker, Kind kind, std::uint64_t id, Reader reader,
-                               const Message& message);
+  [[nodiscard]] Message ask_store(int worker, const Message& message);
+  [[nodiscard]] Message decide(int worker, const Message& message);
   [[nodiscard]] Session& session_for(int worker, std::uint64_t id);
-  [[nodiscard]] bool find(int worker, std::uint64_t id, const Find& request);
+  [[nodiscard]] bool find(int worker, std::uint64_t id, std::uint64_t previous);
   void create(std::uint64_t id, const Create& request);
   void open(std::uint64_t id, const Open& request);
-  void close(int worker, std::uint64_t id, const Close& request);
+  void close(int worker, std::uint64_t id, const std::string& error);
   [[nodiscard]] std::vector<double> pool(int worker, const Pool& request);
   void remove(int worker);
   void forget_old_sessions();
@@ -52,7 +49,6 @@ class Server {
   int threads_;
   std::uint64_t incarnation_;
   std::atomic<bool> is_stopped_ = false;
-  std::atomic<int> strangers_ = 0;  // Lines that have yet to show the token.
 
   std::mutex mutex_;  // For all below. A Store has its own.
   std::condition_variable changed_;

@@ -57,8 +57,8 @@ std::optional<Task> ServerTeam::next_for_step(Errand& errand) {
     begin_step(errand);
   }
   if (!errand.is_done && !(is_new && (own < joined_->frontier || joined_->is_over))) {
-    if (const Turn turn = begin(Purpose::step); turn.attempt != 0) {
-      return turn.step == own ? start(turn, *errand.batch, false) : make_up_for(turn);
+    if (const Turn turn = begin(Begin::STEP); turn.attempt() != 0) {
+      return turn.step() == own ? start(turn, *errand.batch, false) : make_up_for(turn);
     }
   }
   if (!errand.is_done) {
@@ -85,59 +85,59 @@ void ServerTeam::note_seen(const Batch& batch) {
   for (const Tensor& tensor : batch) {
     hash = tensor.defined() ? hash_of(tensor, hash) : hash;
   }
-  if (joined_->seen.size() == most_seen) {
-    joined_->seen.pop_front();
-  }
-  joined_->seen.push_back({training_.steps, hash});
+  auto& all = *joined_->news.mutable_seen();
+  all.DeleteSubrange(0, all.size() == most_seen ? 1 : 0);
+  Seen& seen = *all.Add();
+  seen.set_step(training_.steps);
+  seen.set_batch(hash);
 }
 
 /// Workers that share a step compare their rates with their programs, and need none of this.
 void ServerTeam::compare(const Scheduled& chiefs) const {
-  if (chiefs.updates < 0 || client_->is_chief()) {
+  if (chiefs.updates() < 0 || client_->is_chief()) {
     return;
   }
-  if (const double own = optimizer_.schedule_factor(chiefs.updates);
-      std::abs(own - chiefs.factor) > 1e-6 * std::abs(own) + 1e-12) {
+  if (const double own = optimizer_.schedule_factor(chiefs.updates());
+      std::abs(own - chiefs.factor()) > 1e-6 * std::abs(own) + 1e-12) {
     joined_->session->close("");
     fail(
         "Trainer: for update {} this worker's schedule gives {} and the chief's {}. Give all "
         "workers the same schedule and number of steps.",
-        chiefs.updates + 1, own, chiefs.factor);
+        chiefs.updates() + 1, own, chiefs.factor());
   }
 }
 
-Turn ServerTeam::begin(Purpose purpose) {
+Turn ServerTeam::begin(Begin::Purpose purpose) {
   Joined& joined = *joined_;
-  Begin request{{}, purpose,        training_.steps, joined.frontier,
-                {}, joined.applied, joined.dropped,  joined.counts};
-  request.pace = own_seconds_ / static_cast<double>(std::max<std::int64_t>(timed_steps_, 1));
-  request.seen.assign(joined.seen.begin(), joined.seen.end());
-  request.is_first = joined.run.has_value();
-  request.run = joined.run.value_or("");
-  if (purpose == Purpose::step) {
-    request.scheduled = {optimizer_.steps(), optimizer_.schedule_factor(optimizer_.steps())};
+  Begin request = joined.news;
+  request.set_purpose(purpose);
+  request.set_step(training_.steps);
+  request.set_frontier(joined.frontier);
+  request.set_pace(own_seconds_ / static_cast<double>(std::max<std::int64_t>(timed_steps_, 1)));
+  if (purpose == Begin::STEP) {
+    request.mutable_scheduled()->set_updates(optimizer_.steps());
+    request.mutable_scheduled()->set_factor(optimizer_.schedule_factor(optimizer_.steps()));
   }
   for (const auto& entry : joined.held) {
-    request.held.push_back(entry.first);
+    request.add_held(entry.first);
   }
-  Turn turn = client_->ask(0, joined.session->id(), request);
+  Turn turn = joined.session->ask(0, &Envelope::mutable_begin, request)->head.turn();
   if (is_asynchronous_) {
-    compare(turn.scheduled);
+    compare(turn.scheduled());
   }
-  joined.seen.clear();
-  joined.run.reset();
-  joined.applied.clear();
-  joined.dropped.clear();
-  for (const Committed& step : turn.unapplied) {
-    apply(step, turn.scheduled);
+  joined.news.Clear();
+  *joined.news.mutable_counts() = request.counts();
+  for (const Committed& step : turn.unapplied()) {
+    apply(step, &turn.scheduled());
   }
-  joined.frontier = std::max(joined.frontier, turn.frontier);
-  joined.open = turn.open;
-  joined.is_over = turn.is_over;
-  joined.loss = std::isnan(turn.loss) && own_updates_ > 0 ? joined.loss : turn.loss;
-  std::erase_if(joined.held,
-                [&](const auto& entry) { return std::ranges::count(turn.open, entry.first) == 0; });
-  take_counts(turn.counts, turn.attempt);
+  joined.frontier = std::max(joined.frontier, turn.frontier());
+  joined.open = numbers(turn.open());
+  joined.is_over = turn.is_over();
+  joined.loss = std::isnan(turn.loss()) && own_updates_ > 0 ? joined.loss : turn.loss();
+  std::erase_if(joined.held, [&](const auto& entry) {
+    return std::ranges::count(turn.open(), entry.first) == 0;
+  });
+  take_counts(turn.counts(), turn.attempt());
   take_paces(turn);
   if (std::exchange(joined.restarts, client_->restarts()) != joined.restarts) {
     joined.mirror.expire();
@@ -152,35 +152,37 @@ Turn ServerTeam::begin(Purpose purpose) {
 }
 
 void ServerTeam::take_counts(const Counts& counts, std::int64_t attempt) {
-  require(counts.steps.size() == optimizer_.parameters().size(), "a reply has the wrong size");
-  optimizer_.set_counts(counts.updates, counts.steps);
+  require(counts.steps_size() == std::ssize(optimizer_.parameters()), "a reply has the wrong size");
+  optimizer_.set_counts(counts.updates(), numbers(counts.steps()));
   joined_->session->set_progress(joined_->frontier, attempt, counts);
-  joined_->counts = counts;
-  report_.rows_per_replica = counts.rows;
-  report_.replicas = std::ssize(counts.rows);
+  *joined_->news.mutable_counts() = counts;
+  report_.rows_per_replica = numbers(counts.rows());
+  report_.replicas = std::ssize(counts.rows());
 }
 
 void ServerTeam::take_paces(const Turn& turn) {
-  require(turn.paces.size() == turn.members.size(), "a reply has the wrong size");
-  if (turn.members.size() < 2 || std::ranges::count(turn.paces, 0.0) > 0) {
+  require(turn.paces().size() == turn.members().size(), "a reply has the wrong size");
+  if (turn.members().size() < 2 || std::ranges::count(turn.paces(), 0.0) > 0) {
     return;
   }
-  const double fastest = std::ranges::min(turn.paces);
-  report_.seconds_late.assign(turn.members.back() + 1, 0);
-  for (std::size_t index = 0; index < turn.members.size(); ++index) {
-    report_.seconds_late.at(turn.members[index]) = turn.paces[index] - fastest;
+  const double fastest = std::ranges::min(turn.paces());
+  report_.seconds_late.assign(*turn.members().rbegin() + 1, 0);
+  for (int index = 0; index < turn.members().size(); ++index) {
+    report_.seconds_late.at(turn.members()[index]) = turn.paces()[index] - fastest;
   }
 }
 
 bool ServerTeam::recover() {
   const auto give_up = [&,
-                        attempt = round_ ? round_->turn().attempt : 0](const std::string& error) {
+                        attempt = round_ ? round_->turn().attempt() : 0](const std::string& error) {
     round_.reset();
     if (compression_) {
       compression_->feedback.discard();
     }
     if (attempt != 0) {
-      client_->ask(0, joined_->session->id(), GiveUp{{}, attempt, error});
+      const Draft request = message(joined_->session->id(), &Envelope::set_give_up, attempt);
+      request->head.set_text(error);
+      client_->call(0, request);
     }
   };
   std::string error = "The loss threw an exception.";
@@ -188,7 +190,7 @@ bool ServerTeam::recover() {
     throw;
   } catch (const Interruption&) {
     if (round_) {
-      joined_->dropped = {round_->turn().step};
+      assign(joined_->news.mutable_dropped(), Numbers{round_->turn().step()});
       const auto began = std::exchange(step_began_, std::nullopt);  // In case this throws too.
       give_up("");
       step_began_ = began;
@@ -200,7 +202,7 @@ bool ServerTeam::recover() {
   }
   step_began_.reset();
   if (round_) {
-    joined_->held.erase(round_->turn().step);
+    joined_->held.erase(round_->turn().step());
   }
   try {
     give_up(error);
@@ -214,7 +216,7 @@ Task ServerTeam::start(const Turn& turn, const Batch& batch, bool is_probe) {
   Round& round = round_.emplace(training_, *joined_->session, turn, batch,
                                 compression_ && !is_probe ? &*compression_ : nullptr);
   Mirror& mirror = joined_->mirror;
-  if (std::exchange(joined_->members, turn.members) != turn.members) {
+  if (std::exchange(joined_->members, numbers(turn.members())) != joined_->members) {
     mirror.start_afresh();
   }
   if (is_asynchronous_) {
@@ -240,23 +242,24 @@ void ServerTeam::finish(Errand& errand, const Computed& computed) {
 void ServerTeam::finish_step(const Computed& computed) {
   Joined& joined = *joined_;
   const Commit commit = push(computed);
-  const Committed step = client_->ask(0, joined.session->id(), commit);
+  const Committed step =
+      joined.session->ask(0, &Envelope::mutable_commit, commit)->head.committed();
   const Turn turn = round_.value().turn();
   round_.reset();
-  joined.loss = commit.loss;
+  joined.loss = commit.loss();
   if (compression_) {
     compression_->feedback.commit();
   }
-  apply(step, {});
+  apply(step, nullptr);
   joined.carries_gradient = false;
-  joined.frontier = std::max(joined.frontier, turn.step + 1);
-  std::erase(joined.open, turn.step);
-  joined.held.erase(turn.step);
-  take_counts(step.counts, step.attempt);
+  joined.frontier = std::max(joined.frontier, turn.step() + 1);
+  std::erase(joined.open, turn.step());
+  joined.held.erase(turn.step());
+  take_counts(step.counts(), step.attempt());
   loss_layout_ = contiguous_layout(computed.loss.shape(), computed.loss.dtype());
 
   const std::int64_t staleness =
-      std::max<std::int64_t>(step.counts.updates - 1 - turn.counts.updates, 0);
+      std::max<std::int64_t>(step.counts().updates() - 1 - turn.counts().updates(), 0);
   ClusterReport& seen = report_.cluster;
   seen.max_staleness = std::max(seen.max_staleness, staleness);
   seen.mean_staleness +=
@@ -267,12 +270,12 @@ void ServerTeam::finish_step(const Computed& computed) {
   if (is_asynchronous_) {
     joined.mirror.expire();
   } else {
-    Numbers changed = step.reached;
+    Numbers changed = numbers(step.reached());
     for (std::size_t entry = model_entries_; entry < entries_.size(); ++entry) {
       changed.push_back(static_cast<std::int64_t>(entry));
     }
-    joined.mirror.expire(step.is_due ? changed : Numbers());
-    joined.mirror.fetch();
+    joined.mirror.expire(step.is_due() ? changed : Numbers());
+    joined.mirror.fetch(/*under_next_step=*/true);
     joined.is_settled = true;
   }
 }
@@ -283,6 +286,7 @@ Commit ServerTeam::push(const Computed& computed) {
   Accumulator& accumulator = training_.accumulator;
   const Portion portion = accumulator.portion(batch_->rows());
   round.take(computed);
+  joined.mirror.await_fetch();  // The update must not overtake it.
   computing_seconds_ += round.computing_seconds();
   for (const std::int64_t entry : round.is_first() ? joined.mirror.changed() : Numbers()) {
     round.outbox().add_weights(entry, entries_[entry]);
@@ -298,7 +302,7 @@ Commit ServerTeam::push(const Computed& computed) {
   const double squares =
       round.finish(accumulator.is_in_use() ? std::optional(portion) : std::nullopt);
   if (!std::isfinite(squares)) {
-    refuse_gradients(training_, round.turn().step, computed.gradients);
+    refuse_gradients(training_, round.turn().step(), computed.gradients);
   }
   if (portion.is_due) {
     if (optimizer_.is_custom()) {
@@ -306,37 +310,40 @@ Commit ServerTeam::push(const Computed& computed) {
     }
     optimizer_.set_norm(std::sqrt(squares));
   }
-  return {
-      {},
-      {round.turn().attempt, portion.is_due,
-       optimizer_.is_custom() ? 1 : clip_scale(optimizer_.clip_norm(), squares), round.reached()},
-      computed.loss.item(),
-      round.rows()};
+  Commit commit;
+  Committed& step = *commit.mutable_step();
+  step.set_attempt(round.turn().attempt());
+  step.set_is_due(portion.is_due);
+  step.set_scale(optimizer_.is_custom() ? 1 : clip_scale(optimizer_.clip_norm(), squares));
+  assign(step.mutable_reached(), round.reached());
+  commit.set_loss(computed.loss.item());
+  assign(commit.mutable_rows(), round.rows());
+  return commit;
 }
 
 /// The chief's rate holds where it is known, as this worker may yet turn out to be a stray.
-void ServerTeam::apply(const Committed& step, const Scheduled& chiefs) {
-  Apply request{{},
-                step.attempt,
-                step.is_due,
-                step.scale,
-                optimizer_.is_custom() ? 0 : optimizer_.clip_value().value_or(0),
-                {}};
-  if (step.is_due) {
-    const std::int64_t before = step.counts.updates - 1;
-    const double factor =
-        chiefs.updates == before ? chiefs.factor : optimizer_.schedule_factor(before);
-    for (const std::int64_t entry : step.reached) {
-      request.rules.push_back(
-          {entry, optimizer_.rule_at(entry, step.counts.steps.at(entry), factor)});
+void ServerTeam::apply(const Committed& step, const Scheduled* chiefs) {
+  Apply request;
+  request.set_attempt(step.attempt());
+  request.set_is_due(step.is_due());
+  request.set_scale(step.scale());
+  request.set_clip_value(optimizer_.is_custom() ? 0 : optimizer_.clip_value().value_or(0));
+  if (step.is_due()) {
+    const std::int64_t before = step.counts().updates() - 1;
+    const double factor = chiefs != nullptr && chiefs->updates() == before
+                              ? chiefs->factor()
+                              : optimizer_.schedule_factor(before);
+    const Numbers steps = numbers(step.counts().steps());
+    for (const std::int64_t entry : step.reached()) {
+      *request.add_rules() = rule_of(entry, optimizer_.rule_at(entry, steps.at(entry), factor));
     }
   }
-  client_->tell_all(joined_->session->id(), request);
-  joined_->applied.push_back(step.attempt);
+  joined_->session->tell_all(&Envelope::mutable_apply, request);
+  joined_->news.add_applied(step.attempt());
 }
 
 Task ServerTeam::make_up_for(const Turn& turn) {
-  const auto held = joined_->held.find(turn.step);
+  const auto held = joined_->held.find(turn.step());
   require(held != joined_->held.end(), "a reply names no step of this worker's");
   return start(turn, held->second, false);
 }
@@ -374,7 +381,7 @@ Tensor ServerTeam::pass(const Batch& batch) {
 /// A worker that has nobody to share it with computes it alone.
 Task ServerTeam::next_for_probe(const Errand& errand) {
   open();
-  if (const Turn turn = is_asynchronous_ ? Turn() : begin(Purpose::probe); turn.attempt != 0) {
+  if (const Turn turn = is_asynchronous_ ? Turn() : begin(Begin::PROBE); turn.attempt() != 0) {
     return start(turn, *errand.batch, true);
   }
   joined_->mirror.expire();
@@ -383,14 +390,16 @@ Task ServerTeam::next_for_probe(const Errand& errand) {
 
 void ServerTeam::finish_probe(Errand& errand, const Computed& computed) {
   if (round_) {
-    const std::int64_t attempt = round_->turn().attempt;
+    const std::int64_t attempt = round_->turn().attempt();
     round_->take(computed);
     static_cast<void>(round_->finish(std::nullopt));
     errand.gradients.assign(computed.gradients.size(), {});
     for (const std::int64_t entry : round_->reached()) {
       errand.gradients[entry] = joined_->session->read_sum(attempt, entry, entries_[entry].shape());
     }
-    client_->ask(0, joined_->session->id(), Commit{{}, {attempt}});
+    Commit commit;
+    commit.mutable_step()->set_attempt(attempt);
+    joined_->session->ask(0, &Envelope::mutable_commit, commit);
     round_.reset();
   } else {
     errand.gradients = summed(computed.gradients);
@@ -398,10 +407,10 @@ void ServerTeam::finish_probe(Errand& errand, const Computed& computed) {
   errand.is_done = true;
 }
 
-std::optional<Task> ServerTeam::settle(Purpose purpose) {
+std::optional<Task> ServerTeam::settle(Begin::Purpose purpose) {
   Joined& joined = *joined_;
   const std::int64_t frontier = joined.frontier;
-  if (const Turn turn = begin(purpose); turn.attempt != 0) {
+  if (const Turn turn = begin(purpose); turn.attempt() != 0) {
     return make_up_for(turn);
   }
   if (is_asynchronous_ || joined.frontier != frontier) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <deque>
-
 #include "strategy/server/mirror.h"
 #include "strategy/server/round.h"
 
@@ -41,12 +39,9 @@ class ServerTeam final : public Team {
     bool is_over = false;
     double loss = 0;
     Numbers members{};  // Of the last attempt.
-    Numbers applied{};
-    Numbers dropped{};
-    Counts counts{};
-    bool hashes_batch = true;  // The next step's, whatever that costs.
-    std::deque<Seen> seen{};
-    std::optional<std::string> run{};      // Until the ledger has heard it.
+    /// What the next Begin has to tell, and the latest counts.
+    Begin news{};
+    bool hashes_batch = true;              // The next step's, whatever that costs.
     std::map<std::int64_t, Batch> held{};  // Of steps that were open when they were passed.
     bool is_settled = false;               // No newer weights are owed to this worker.
   };
@@ -54,7 +49,7 @@ class ServerTeam final : public Team {
   // In server_team.cpp.
   void note_seen(const Batch& batch);
   void compare(const Scheduled& chiefs) const;
-  [[nodiscard]] Turn begin(Purpose purpose);
+  [[nodiscard]] Turn begin(Begin::Purpose purpose);
   void begin_step(const Errand& errand);
   [[nodiscard]] std::optional<Task> next_for_step(Errand& errand);
   [[nodiscard]] Task next_for_probe(const Errand& errand);
@@ -64,12 +59,12 @@ class ServerTeam final : public Team {
   void finish_probe(Errand& errand, const Computed& computed);
   void finish_step(const Computed& computed);
   [[nodiscard]] Commit push(const Computed& computed);
-  void apply(const Committed& step, const Scheduled& chiefs);
+  void apply(const Committed& step, const Scheduled* chiefs);
   void take_counts(const Counts& counts, std::int64_t attempt);
   void take_paces(const Turn& turn);
   [[nodiscard]] Tensor pass(const Batch& batch);
   /// Returns what has to be computed first, if anything.
-  [[nodiscard]] std::optional<Task> settle(Purpose purpose);
+  [[nodiscard]] std::optional<Task> settle(Begin::Purpose purpose);
 
   // In server_team_state.cpp.
   [[nodiscard]] std::optional<Task> next_for_state(Errand& errand);

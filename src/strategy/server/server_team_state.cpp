@@ -77,39 +77,34 @@ void ServerTeam::open() {
       names_.push_back("optimizer." + optimizer_.key_of(entry, state.first));
     }
   }
-  Create layout{{}, {}, parameters, {1}, optimizer_.initial_second()};
-  for (const Stripe& stripe : make_stripes(entries_, client_->servers())) {
-    layout.entries.push_back({stripe});
-  }
+  Create layout;
+  layout.set_parameters(parameters);
+  layout.set_initial_second(optimizer_.initial_second());
+  layout.add_kept(true);
   for (const char* name : optimizer_.kept_names()) {
-    layout.kept.push_back(name != nullptr ? 1 : 0);
+    layout.add_kept(name != nullptr);
   }
-  const Numbers kept = layout.kept;
-  Open start{{},
-             0,
-             is_asynchronous_,
-             false,
-             std::max(training_.steps, loaded_frontier_),
-             0,
-             {optimizer_.steps()},
-             {}};
-  start.run = client_->run();
+  Open start;
+  start.set_is_asynchronous(is_asynchronous_);
+  start.set_steps(std::max(training_.steps, loaded_frontier_));
+  start.mutable_counts()->set_updates(optimizer_.steps());
+  start.set_run(client_->run());
   Contents contents(entries_.size());
   for (std::int64_t entry = 0; entry < std::ssize(entries_); ++entry) {
     contents[entry][0] = entries_[entry];
     if (entry < parameters) {
-      start.counts.steps.push_back(optimizer_.steps_of(entry));
+      start.mutable_counts()->add_steps(optimizer_.steps_of(entry));
       for (int slot = 1; slot < slot_count && optimizer_.steps_of(entry) > 0; ++slot) {
         contents[entry][slot] = *optimizer_.kept_of(entry)[slot - 1];
       }
       if (training_.accumulator.sums()[entry].values.defined()) {
-        start.reached.push_back(entry);
+        start.add_reached(entry);
       }
     }
   }
 
   const auto session = std::make_shared<Session>(
-      client_, std::move(layout),
+      client_, make_stripes(entries_, client_->servers()), layout,
       derive_key(training_.key ^ settings_, is_asynchronous_ ? 0 : training_.accumulator.length()));
   if (client_->is_chief() && is_loaded_) {
     keep_as_checkpoint(session, contents, training_.steps);
@@ -123,11 +118,11 @@ void ServerTeam::open() {
     client_->job().say(note);
     training_.note(note);
   }
-  joined_->run = start.run;
+  joined_->news.set_run(start.run());
   joined_->loss = std::numeric_limits<double>::quiet_NaN();
   for (std::int64_t entry = 0; entry < parameters; ++entry) {
     for (int slot = 1; slot < slot_count; ++slot) {
-      if (kept[slot] != 0) {
+      if (layout.kept(slot)) {
         *optimizer_.kept_of(entry)[slot - 1] =
             joined_->mirror.remote(entry, static_cast<Slot>(slot));
       }
@@ -152,14 +147,14 @@ std::optional<Task> ServerTeam::next_for_state(Errand& errand) {
   if (holds && !errand.hold) {
     errand.hold.reset(this, [session = joined_->session](void* /*team*/) {
       try {
-        session->client().ask(0, session->id(), LetGo{});
+        session->ask(0, &Envelope::set_let_go, true);
       } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next step meets it.
       }
     });
   }
   if (holds ||
       (!joined_->is_settled && (!closes || joined_->optimizer_loads == optimizer_.loads()))) {
-    if (const std::optional<Task> owed = settle(holds ? Purpose::hold : Purpose::settle)) {
+    if (const std::optional<Task> owed = settle(holds ? Begin::HOLD : Begin::SETTLE)) {
       return owed;
     }
   }
@@ -218,6 +213,7 @@ void ServerTeam::leave_session() {
   Joined joined = std::move(*joined_);
   joined_.reset();
   joined.mirror.detach();
+  joined.mirror.await_fetch();
   joined.session->close("");
 }
 

@@ -5,8 +5,9 @@
 #include <numeric>
 
 #include "core/index_check.h"
-#include "core/random_bits.h"
+#include "core/source.h"
 #include "core/thread_state.h"
+#include "io/hash.h"
 
 namespace tensorlite::detail::ps {
 namespace {
@@ -33,19 +34,20 @@ void copy_reply(Blob from, std::span<std::byte> to) {
 
 }  // namespace
 
-Session::Session(std::shared_ptr<Client> client, Create layout, std::uint64_t fingerprint)
-    : client_(std::move(client)), layout_(std::move(layout)) {
-  const Message described = encode(0, layout_);
-  for (const std::uint64_t word :
-       elements_of<std::uint64_t>(std::as_bytes(std::span(*described)))) {
-    fingerprint = derive_key(fingerprint, word);
+Session::Session(std::shared_ptr<Client> client, std::vector<Stripe> stripes, Create layout,
+                 std::uint64_t fingerprint)
+    : client_(std::move(client)), stripes_(std::move(stripes)), layout_(std::move(layout)) {
+  for (const Stripe& stripe : stripes_) {
+    *layout_.add_entries() = entry_of(stripe);
   }
-  std::tie(id_, previous_) = client_->next_session(fingerprint);
+  const std::string described = layout_.SerializeAsString();
+  std::tie(id_, previous_) =
+      client_->next_session(hash_of(std::as_bytes(std::span(described)), fingerprint));
 }
 
 Session::~Session() {
   try {
-    client_->tell_all(id_, Release{});
+    tell_all(&Envelope::set_release, true);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the server is gone with it.
   }
 }
@@ -53,10 +55,10 @@ Session::~Session() {
 bool Session::open(const Contents& contents, const Open& start) {
   const std::lock_guard making(making_);
   progress_ = start;
-  progress_.previous = previous_;
+  progress_.set_previous(previous_);
   std::vector<int> servers(client_->servers());
   std::iota(servers.rbegin(), servers.rend(), 0);  // Server 0 last, as its word starts the others.
-  const bool is_there = client_->ask(0, id_, Find{{}, previous_});
+  const bool is_there = ask(0, &Envelope::set_find, previous_)->head.number() != 0;
   for (bool is_done = !client_->is_chief(); !is_done;) {
     try {
       if (is_there) {  // The chief has been restarted, and servers may have been too.
@@ -79,7 +81,7 @@ void Session::close(const std::string& error) {
   const std::lock_guard making(making_);
   is_open_ = false;
   set_checkpoint({}, 0);
-  client_->tell_all(id_, Close{{}, error});
+  tell_all(&Envelope::mutable_close, error);
 }
 
 void Session::install(const std::vector<int>& servers, const Contents& contents,
@@ -87,24 +89,29 @@ void Session::install(const std::vector<int>& servers, const Contents& contents,
   Create create = layout_;
   for (std::size_t entry = 0; entry < contents.size(); ++entry) {
     if (const auto source = source_of(contents[entry][0]); source && source->draw() != nullptr) {
-      create.entries[entry].is_drawn = true;
-      create.entries[entry].draw = *source->draw();
+      Entry& drawn = *create.mutable_entries(static_cast<int>(entry));
+      drawn.set_is_drawn(true);
+      drawn.set_is_normal(source->draw()->is_normal);
+      drawn.set_key(source->draw()->key);
+      drawn.set_scale(source->draw()->scale);
+      drawn.set_shift(source->draw()->shift);
     }
   }
   std::vector<Message> requests(client_->servers());
   for (const int server : servers) {
-    requests[server] = request(id_, create);
+    requests[server] = message(id_, &Envelope::mutable_create, create);
   }
   client_->call_all(requests);
   for (std::int64_t entry = 0; entry < std::ssize(contents); ++entry) {
-    for (int slot = create.entries[entry].is_drawn ? 1 : 0; slot < slot_count; ++slot) {
+    for (int slot = create.entries(static_cast<int>(entry)).is_drawn() ? 1 : 0; slot < slot_count;
+         ++slot) {
       if (contents[entry][slot].defined()) {
         write({entry, static_cast<Slot>(slot)}, contents[entry][slot], servers);
       }
     }
   }
   for (const int server : servers) {
-    client_->ask(server, id_, start);
+    ask(server, &Envelope::mutable_open, start);
   }
 }
 
@@ -124,7 +131,9 @@ void Session::write(const Array& array, const Tensor& tensor,
       source->read(first, block);
     }
     const Blob blob = source ? blob_of(block) : Blob(impl(values).address() + first, bytes);
-    client_->call(server, request(id_, Write{{}, {array, first, bytes}, blob}, bytes));
+    const Draft request = draft(id_, blob);
+    *request->head.mutable_write() = segment_of(array, first, bytes);
+    client_->call(server, request);
   });
 }
 
@@ -143,7 +152,7 @@ void Session::read(std::span<const Transfer> transfers) const {
                  if (own.empty() || own.back().bytes + bytes > 3 * block_bytes) {
                    own.emplace_back();
                  }
-                 own.back().request.segments.push_back({transfer.array, first, bytes});
+                 *own.back().request.add_segments() = segment_of(transfer.array, first, bytes);
                  own.back().places.push_back(transfer.to.subspan(first - transfer.first, bytes));
                  own.back().bytes += bytes + std::int64_t{sizeof(Segment)};
                  rounds = std::max(rounds, own.size());
@@ -153,16 +162,16 @@ void Session::read(std::span<const Transfer> transfers) const {
     std::vector<Message> requests;
     requests.reserve(bundles.size());
     for (const std::vector<Bundle>& own : bundles) {
-      requests.push_back(round < own.size() ? request(id_, own[round].request) : nullptr);
+      requests.push_back(
+          round < own.size() ? message(id_, &Envelope::mutable_read, own[round].request) : nullptr);
     }
     const std::vector<Message> replies = client_->call_all(requests);
     for (std::size_t server = 0; server < replies.size(); ++server) {
       if (replies[server]) {
-        const std::vector<Blob> values = body_of<Read>(replies[server]);
-        const auto& places = bundles[server][round].places;
-        require(values.size() == places.size(), "a reply has the wrong size");
-        for (std::size_t index = 0; index < places.size(); ++index) {
-          copy_reply(values[index], places[index]);
+        Blob values = replies[server]->blob();
+        for (const std::span<std::byte> place : bundles[server][round].places) {
+          copy_reply(values.first(std::min(values.size(), place.size())), place);
+          values = values.subspan(place.size());
         }
       }
     }
@@ -189,7 +198,9 @@ void Session::read_rows(std::int64_t entry, std::span<const std::int64_t> rows,
       if (const std::int64_t count = std::min(at_once, std::ssize(wanted[server]) - first);
           count > 0) {
         const Blob some = std::as_bytes(std::span(wanted[server]).subspan(first, count));
-        requests[server] = request(id_, ReadRows{{}, entry, some});
+        const Draft request = draft(id_, some);
+        request->head.set_read_rows(entry);
+        requests[server] = request;
         found[server].resize((first + count) * size);
       }
     }
@@ -199,8 +210,7 @@ void Session::read_rows(std::int64_t entry, std::span<const std::int64_t> rows,
     const std::vector<Message> replies = client_->call_all(requests);
     for (std::size_t server = 0; server < wanted.size(); ++server) {
       if (replies[server]) {
-        copy_reply(body_of<ReadRows>(replies[server]),
-                   std::span(found[server]).subspan(first * size));
+        copy_reply(replies[server]->blob(), std::span(found[server]).subspan(first * size));
       }
     }
   }
@@ -220,14 +230,18 @@ Gradient Session::read_sum(std::int64_t attempt, std::int64_t entry, const Shape
   bool is_dense = shape.size() != 2 || shape[1] != shared.width;
   for (int server = 0; server < client_->servers(); ++server) {
     for (std::int64_t skip = 0; skip < shared.rows_on(server);) {
-      const Message reply = client_->call(server, request(id_, ReadSum{{}, attempt, entry, skip}));
-      const SumRows more = body_of<ReadSum>(reply);
-      const std::span some = elements_of<std::int64_t>(more.rows);
-      require(more.values.size() == some.size() * size, "a reply has the wrong size");
+      ReadSum request;
+      request.set_attempt(attempt);
+      request.set_entry(entry);
+      request.set_skip(skip);
+      const Message reply = ask(server, &Envelope::mutable_read_sum, request);
+      const SumRows& more = reply->head.sum_rows();
+      const auto& some = more.rows();
+      require(std::ssize(reply->tensors) == some.size() * size, "a reply has the wrong size");
       rows.insert(rows.end(), some.begin(), some.end());
-      values.insert(values.end(), more.values.begin(), more.values.end());
-      is_there = is_there || more.is_there;
-      is_dense = is_dense || more.is_dense;
+      values.insert(values.end(), reply->blob().begin(), reply->blob().end());
+      is_there = is_there || more.is_there();
+      is_dense = is_dense || more.is_dense();
       skip = some.empty() ? shared.rows : skip + std::ssize(some);
     }
   }
@@ -254,9 +268,9 @@ void Session::set_checkpoint(Contents contents, std::int64_t steps) {
 
 void Session::set_progress(std::int64_t steps, std::int64_t attempt, const Counts& counts) {
   const std::lock_guard lock(mutex_);
-  progress_.steps = steps;
-  progress_.attempts = std::max(progress_.attempts, attempt);
-  progress_.counts = counts;
+  progress_.set_steps(steps);
+  progress_.set_attempts(std::max(progress_.attempts(), attempt));
+  *progress_.mutable_counts() = counts;
 }
 
 void Session::restore(int server) {
@@ -267,7 +281,7 @@ void Session::restore(int server) {
 }
 
 void Session::restore_from_checkpoint(int server) {
-  if (client_->ask(server, id_, Find{})) {
+  if (ask(server, &Envelope::set_find, 0)->head.number() != 0) {
     return;
   }
   std::unique_lock lock(mutex_);
@@ -275,9 +289,10 @@ void Session::restore_from_checkpoint(int server) {
   const std::int64_t steps = checkpoint_steps_;
   Open start = progress_;
   lock.unlock();
-  start.is_restored = true;
-  start.reached.clear();
-  start.attempts += std::int64_t{1} << 32;  // Beyond any that the chief has not heard of.
+  start.set_is_restored(true);
+  start.clear_reached();
+  start.set_attempts(start.attempts() +
+                     (1LL << 32));  // Beyond any that the chief has not heard of.
   const std::string name = client_->job().server_name(server);
   try {
     if (contents.empty()) {
@@ -287,13 +302,13 @@ void Session::restore_from_checkpoint(int server) {
   } catch (const Error& error) {
     const std::string words = text("{} was restarted and has lost its share of the weights. {}",
                                    name, std::string_view(error.what()));
-    client_->ask(server, id_, Close{{}, words});
+    ask(server, &Envelope::mutable_close, words);
     return;
   }
   const std::string note = text(
       "{} was restarted at step {} and took up the checkpoint of step {}, so its share of the "
       "weights lacks the updates in between.",
-      name, start.steps, steps);
+      name, start.steps(), steps);
   client_->job().say(note);
   lock.lock();
   notes_.push_back(note);

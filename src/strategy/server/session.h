@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 
+#include "optim/gradients.h"
 #include "strategy/server/client.h"
 
 namespace tensorlite::detail::ps {
@@ -22,15 +23,21 @@ class Session final : public Restorable, public std::enable_shared_from_this<Ses
   };
 
   /// `fingerprint` is of whatever else the workers must agree on.
-  Session(std::shared_ptr<Client> client, Create layout, std::uint64_t fingerprint);
+  Session(std::shared_ptr<Client> client, std::vector<Stripe> stripes, Create layout,
+          std::uint64_t fingerprint);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
 
   [[nodiscard]] Client& client() const { return *client_; }
   [[nodiscard]] std::uint64_t id() const { return id_; }
-  [[nodiscard]] const Stripe& stripe(std::int64_t entry) const {
-    return layout_.entries[entry].stripe;
+  [[nodiscard]] const Stripe& stripe(std::int64_t entry) const { return stripes_[entry]; }
+  /// These send a request as `message` makes it: to one server, and to all.
+  Message ask(int server, auto field, const auto& body) const {
+    return client_->call(server, message(id_, field, body));
+  }
+  void tell_all(auto field, const auto& body) const {
+    client_->tell_all(message(id_, field, body));
   }
 
   /// Joins the session. If it is not there yet, the chief makes it of `contents` and `start`, and
@@ -60,6 +67,7 @@ class Session final : public Restorable, public std::enable_shared_from_this<Ses
   void restore_from_checkpoint(int server);
 
   std::shared_ptr<Client> client_;
+  std::vector<Stripe> stripes_;
   Create layout_;
   std::uint64_t id_ = 0;
   std::uint64_t previous_ = 0;

@@ -20,13 +20,12 @@ class Store {
   /// What the weights and the optimizer's state take.
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
 
-  void write(const Write& request);
+  void write(const Segment& segment, Blob values);
   [[nodiscard]] Message read(const Read& request);
-  [[nodiscard]] Message read_rows(const ReadRows& request);
+  [[nodiscard]] Message read_rows(std::int64_t entry, std::span<const std::int64_t> rows);
   [[nodiscard]] Message read_sum(const ReadSum& request);
-  void freeze(int worker, const Freeze& request);
-  /// `message` is what the request's blobs point into.
-  [[nodiscard]] Summed push(int worker, Push request, Message message);
+  void freeze(int worker, const Array& array, bool drops);
+  [[nodiscard]] Summed push(int worker, const Message& message);
   void apply(const Apply& request);
   void drop_snapshots_of(int worker);
 
@@ -36,7 +35,7 @@ class Store {
 
   struct Pushed {
     std::vector<Part> parts;
-    Message message;
+    Message message;  // Which they point into.
   };
   /// A worker's latest attempt.
   struct Staged {
@@ -57,7 +56,7 @@ class Store {
     Bytes values;
   };
 
-  [[nodiscard]] const Stripe& stripe_of(std::int64_t entry) const;
+  [[nodiscard]] const Stripe& stripe_at(std::int64_t entry) const;
   [[nodiscard]] Bytes& values_of(const Array& array);
   [[nodiscard]] std::span<std::byte> find(const Segment& segment);
   void prepare(const Push& request);

@@ -1,7 +1,7 @@
 #include "strategy/server/stripe.h"
 
+#include "core/memory.h"
 #include "core/update.h"
-#include "strategy/server/wire.h"
 
 namespace tensorlite::detail::ps {
 
@@ -33,19 +33,6 @@ std::vector<Stripe> make_stripes(const std::vector<Tensor>& tensors, int servers
     stripes.push_back(stripe);
   }
   return stripes;
-}
-
-void check(const Stripe& stripe, int servers) {
-  constexpr std::int64_t most_bytes = std::int64_t{1} << 48;
-  constexpr DType dtypes[] = {float32, float64, bfloat16, int32, int64, boolean};
-  require(std::ranges::count(dtypes, stripe.dtype) > 0, "it names no dtype");
-  require(stripe.width > 0 && stripe.width <= block_bytes && stripe.rows >= 0 &&
-              stripe.rows <= most_bytes / stripe.row_bytes(),
-          "a tensor's size is out of range");
-  require(stripe.block_rows > 0 && stripe.block_rows <= 2 * block_bytes / stripe.row_bytes() &&
-              stripe.servers == servers && stripe.first_server >= 0 &&
-              stripe.first_server < servers,
-          "a tensor is shared out wrongly");
 }
 
 }  // namespace tensorlite::detail::ps

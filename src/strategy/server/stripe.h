@@ -3,7 +3,6 @@
 #include <tensorlite/core/tensor.h>
 
 #include <algorithm>
-#include <tuple>
 #include <vector>
 
 namespace tensorlite::detail::ps {
@@ -21,10 +20,6 @@ struct Stripe {
   std::int64_t block_rows = 1;
   std::int64_t first_server = 0;
   std::int64_t servers = 1;
-
-  static auto fields(auto& s) {
-    return std::tie(s.dtype, s.rows, s.width, s.block_rows, s.first_server, s.servers);
-  }
 
   [[nodiscard]] std::int64_t row_bytes() const { return width * element_size(dtype); }
   [[nodiscard]] std::int64_t bytes() const { return rows * row_bytes(); }
@@ -48,7 +43,5 @@ struct Stripe {
 
 /// Gives each server about the same number of bytes.
 [[nodiscard]] std::vector<Stripe> make_stripes(const std::vector<Tensor>& tensors, int servers);
-/// Throws Error unless it is one that `make_stripes` could have given.
-void check(const Stripe& stripe, int servers);
 
 }  // namespace tensorlite::detail::ps

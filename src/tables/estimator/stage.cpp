@@ -165,6 +165,27 @@ void Stage::keep_the_rest() {
     }
     kept_[seat] = std::move(last);
   }
+  if (Peers& peers = Peers::of(options_.strategy); peers.may_change()) {
+    take_chiefs_networks(peers);
+  }
+}
+
+void Stage::take_chiefs_networks(Peers& peers) {
+  const auto all_kept = [this] {
+    Checkpoint all;
+    for (std::size_t seat = 0; seat < kept_.size(); ++seat) {
+      for (const auto& entry : kept(seat).state_dict()) {
+        all.tensors.emplace(text("{}.{}", seat, entry.first), entry.second);
+      }
+    }
+    return all;
+  };
+  const StateDict chiefs = peers.from_chief("ending a fit", all_kept).value().tensors;
+  for (std::size_t seat = 0; seat < kept_.size(); ++seat) {
+    kept_[seat]
+        .emplace(recipe_.network_of(recipe_.seats()[seat].setting))
+        .adopt(chiefs, text("{}.", seat), "train");
+  }
 }
 
 StateDict Stage::state(const std::string& prefix) const {

@@ -57,6 +57,8 @@ class Stage {
   void restore(const StateDict& tensors, const std::string& prefix, const std::string& source);
 
  private:
+  /// A worker that has returned did not have the weights of the rounds that it missed.
+  void take_chiefs_networks(Peers& peers);
   /// Of a setting.
   struct Standing {
     std::int64_t round = 0;  // After which its networks were kept.

@@ -4,8 +4,13 @@
 
 // Its checks would call into its compiled part, which is not linked.
 #define HWY_IS_DEBUG_BUILD 0
-#define HWY_DISABLED_TARGETS \
-  (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+#if defined(__x86_64__)
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_EMU128 | HWY_SCALAR))
+#else
+// The baseline alone, whatever this version of Highway calls it. SVE has no fixed width.
+#define HWY_COMPILE_ONLY_STATIC
+#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+#endif
 
 #include <algorithm>
 #include <array>

@@ -4,7 +4,11 @@
 
 #include "backends/cpu/isa.h"
 #include "backends/gpu_identity.h"
-#include "core/fail.h"
+#include "core/source.h"
+#include "core/state_check.h"
+#include "core/thread_state.h"
+#include "io/hash.h"
+#include "strategy/facts.h"
 #include "strategy/packing.h"
 
 namespace tensorlite::detail {
@@ -17,7 +21,7 @@ void check_gpus(Group& group, const Job& job, std::span<const Device> gpus) {
   for (const Device gpu : gpus) {
     pack_field(own, gpu_identity(gpu));
   }
-  const std::vector<std::string> all = group.gather(purpose, own);
+  const std::vector<std::string> all = group.channel().gather({purpose}, own);
   std::map<std::string_view, int> owners;
   for (int worker = 0; worker < group.count(); ++worker) {
     std::string_view rest = all[worker];
@@ -75,17 +79,68 @@ std::string step_facts(const Job& job, const Training& training, const Batch& ba
   return facts;
 }
 
-void check_agreement(Group& group, const Job& job, const Training& training, const Batch& batch,
-                     std::span<const Device> gpus) {
-  if (group.count() == 1) {
+void hand_over(Group& group, Training& training, Feedback& feedback, bool has_passed) {
+  std::string own;
+  if (group.index() == 0) {
+    StateDict accumulated;
+    training.accumulator.save(accumulated);
+    StateDict basis = feedback.own_state();
+    std::erase_if(basis, [](const auto& entry) { return entry.first.ends_with(".residuals"); });
+    for (const StateDict& part :
+         {training.model, training.optimizer.state_dict(), accumulated, basis}) {
+      pack_field(own, pack({part}));
+    }
+  }
+  const std::string chiefs = group.channel().gather({purpose}, own)[0];
+  if (!group.has_returned(group.index())) {
     return;
   }
-  group.require_same(purpose, step_facts(job, training, batch));
+  try {
+    const PlainOps plain;
+    std::string_view rest = chiefs;
+    const auto next = [&] { return unpack_checkpoint(take_field(rest).value()).tensors; };
+    const StateDict model = next();
+    StateCheck check("Trainer", model);
+    for (const auto& [name, value] : training.model) {
+      lazy_assign(value, check.tensor(name, value.shape(), value.dtype()));
+    }
+    training.optimizer.load(next());
+    const StateDict accumulated = next();
+    StateCheck reader("Trainer", accumulated);
+    training.accumulator.load(training.accumulator.read(reader, accumulated, training.steps, {}),
+                              training.steps);
+    if (has_passed) {
+      feedback.load(next(), 0, 1);
+    }
+  } catch (const Error& error) {
+    group.control()->withdraw(error.what());
+  }
+}
+
+void require_alike(Group& group, std::string_view facts) {
+  const std::vector<std::string> all = group.channel().gather({purpose}, facts);
+  for (int place = 1; place < std::ssize(all); ++place) {
+    const int worker = group.members().indices(place);
+    if (all[place] != all[0] && !group.has_returned(worker)) {
+      fail("the workers differ: {}. Start them all with the same program, model, data and seed.",
+           first_difference(all[0], all[place], worker));
+    } else if (all[place] != all[0] && worker == group.index()) {
+      group.control()->withdraw(first_difference(all[0], all[place], worker));
+    }
+  }
+}
+
+void check_agreement(Group& group, const Job& job, const Training& training, const Batch& batch,
+                     std::span<const Device> gpus) {
+  if (group.piece().count == 1) {
+    return;
+  }
+  require_alike(group, step_facts(job, training, batch));
   if (is_gpu(training.device)) {
     check_gpus(group, job, gpus);
   }
   if (is_gpu(training.device) && job.options.compression == "none") {
-    group.require_same(purpose, text("the number of GPUs\t{}\n", gpus.size()));
+    require_alike(group, text("the number of GPUs\t{}\n", gpus.size()));
   }
 }
 

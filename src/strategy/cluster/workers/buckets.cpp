@@ -7,9 +7,10 @@
 
 namespace tensorlite::detail {
 
-void Buckets::plan(std::span<const Item> items, int workers, const std::optional<Cut>& cut) {
+void Buckets::plan(std::span<const Item> items, Piece piece, const std::optional<Cut>& cut) {
+  worker_ = piece.index;
   cut_ = cut;
-  subtrees_ = cut.value_or(Cut::evenly(workers)).subtrees(worker_);
+  subtrees_ = cut.value_or(Cut::evenly(piece.count)).subtrees(worker_);
   places_.clear();
   buckets_.clear();
   has_given_up_ = false;
@@ -31,7 +32,7 @@ void Buckets::plan(std::span<const Item> items, int workers, const std::optional
   std::int64_t bytes = 0;
   for (Bucket& bucket : buckets_) {
     bucket.offset = bytes;
-    lay_out(bucket, workers);
+    lay_out(bucket, piece.count);
     bytes += round_up(std::max<std::int64_t>(std::ssize(subtrees_), 1) * bucket.size *
                           element_size(places_[bucket.first].item.dtype),
                       cache_line);
@@ -54,6 +55,7 @@ void Buckets::lay_out(Bucket& bucket, int workers) {
       bucket.runs.push_back({first, next - first});
     }
   }
+  bucket.size = next;
 }
 
 void Buckets::supply(std::size_t item, std::span<const Part> parts) {
@@ -109,7 +111,15 @@ void Buckets::sum(Channel& channel, const Topic& topic) {
 
 void Buckets::start(Group& group, const Topic& topic) {
   sent_ = group.courier().post([this, &channel = group.background(), topic] {
-    channel.guard([&] { sum(channel, topic); });
+    const std::int64_t before = channel.shared_errors();
+    try {
+      sum(channel, topic);
+    } catch (...) {
+      if (channel.shared_errors() == before) {
+        channel.share_error();
+      }
+      throw;
+    }
   });
 }
 

@@ -20,7 +20,7 @@ class Buckets {
     std::int64_t size = 0;
     DType dtype = float32;
     bool is_rounded = false;  // It travels as bfloat16, with the parameter's feedback.
-    /// By worker: the elements whose sums it gets. Empty: each gets all.
+    /// By worker: the elements whose sums it gets, which may overlap. Empty: each gets all.
     std::span<const RowRange> slices{};
   };
 
@@ -30,14 +30,14 @@ class Buckets {
   /// bucket, and so neither hold up another nor cost round trips of their own.
   [[nodiscard]] static bool is_small(std::int64_t size) { return size < 1 << 14; }
 
-  Buckets(int worker, Feedback& feedback) : worker_(worker), feedback_(feedback) {}
+  explicit Buckets(Feedback& feedback) : feedback_(feedback) {}
   Buckets(const Buckets&) = delete;
   Buckets& operator=(const Buckets&) = delete;
   ~Buckets() { join(); }
 
   /// Starts afresh. The items should come in the order in which they will be computed. Without a
   /// `cut`, each worker's parts of an item travel as one.
-  void plan(std::span<const Item> items, int workers, const std::optional<Cut>& cut);
+  void plan(std::span<const Item> items, Piece piece, const std::optional<Cut>& cut);
   [[nodiscard]] std::size_t count() const { return buckets_.size(); }
   /// Any thread may call it, and only the first call for an item counts. The parts are only read,
   /// and have to stay until they are summed.
@@ -81,7 +81,7 @@ class Buckets {
   void fill(const Bucket& bucket);
   void sum_rounded(const Bucket& bucket, Channel& channel, const Topic& topic);
 
-  int worker_;
+  int worker_ = 0;
   Feedback& feedback_;
   std::optional<Cut> cut_;
   std::vector<RowRange> subtrees_;

@@ -36,17 +36,16 @@ std::string message_of_current_exception() {
   }
 }
 
-Channel::Channel(const Job& job, Mesh* mesh, int lane)
-    : job_(job),
-      mesh_(mesh),
-      lane_(lane),
-      index_(job.task),
-      count_(static_cast<int>(job.workers.size())),
-      most_enclosed_(
-          round_up(std::max(enclosed_bytes / std::max(count_ - 1, 1), longest_error), cache_line)),
-      letters_(count_ * (std::int64_t{sizeof(Header)} + most_enclosed_)),
-      transfers_(count_),
-      traffic_{0, 0, std::vector<double>(count_)} {}
+void Channel::seat(Mesh* mesh, const std::vector<int>& members) {
+  mesh_ = mesh;
+  members_ = members;
+  index_ = static_cast<int>(std::ranges::find(members, job_.task) - members.begin());
+  count_ = static_cast<int>(members.size());
+  most_enclosed_ =
+      round_up(std::max(enclosed_bytes / std::max(count_ - 1, 1), longest_error), cache_line);
+  letters_.reserve(count_ * (std::int64_t{sizeof(Header)} + most_enclosed_));
+  transfers_.assign(count_, {});
+}
 
 std::byte* Channel::letter(int worker) const {
   return letters_.data() + worker * (sizeof(Header) + most_enclosed_);
@@ -99,11 +98,7 @@ std::vector<std::string> Channel::meet(Status status, const Topic& topic,
                                        std::span<const std::byte> payload) {
   for (;;) {
     swap_letters(status, topic, payload);
-    if (const int failed = first_with(Status::failed); failed >= 0) {
-      ++shared_errors_;
-      fail("multi-worker: {} failed: {}", job_.worker_name(failed),
-           as_text({enclosure(failed), static_cast<std::size_t>(header(failed).size)}));
-    }
+    check_failures();
     const int asker = first_with(Status::asking);
     if (asker < 0) {
       check_topics();
@@ -115,37 +110,37 @@ std::vector<std::string> Channel::meet(Status status, const Topic& topic,
       wants[worker] =
           header(worker).status == Status::asking && header(worker).fingerprint == question;
     }
-    const std::string answer = answer_(question);
-    swap_letters(Status::ready, {}, std::as_bytes(std::span(answer)));
-    if (first_with(Status::failed) < 0) {
-      std::vector<std::string> answers = deliver(answer, wants);
-      if (wants[index_]) {
-        return answers;
-      }
-    } else {
-      ++shared_errors_;
-      fail("multi-worker: {} could not give its state.",
-           job_.worker_name(first_with(Status::failed)));
+    const std::string own = answer(question);
+    swap_letters(Status::ready, {}, std::as_bytes(std::span(own)));
+    check_failures();
+    if (std::vector<std::string> answers = deliver(own, wants); wants[index_]) {
+      return answers;
     }
+  }
+}
+
+void Channel::check_failures() {
+  if (const int failed = first_with(Status::failed); failed >= 0) {
+    fail_together(
+        text("multi-worker: {} failed: {}", name(failed),
+             as_text({enclosure(failed), static_cast<std::size_t>(header(failed).size)})));
   }
 }
 
 void Channel::check_topics() {
   for (int worker = 1; worker < count_; ++worker) {
     if (header(worker).doing() != header(0).doing()) {
-      ++shared_errors_;
-      fail(
+      fail_together(text(
           "multi-worker: {} is {}, but {} is {}. Every worker must take the same steps, and make "
           "the same calls between them.",
-          job_.worker_name(0), header(0).doing(), job_.worker_name(worker), header(worker).doing());
+          name(0), header(0).doing(), name(worker), header(worker).doing()));
     }
     if (header(worker).fingerprint != header(0).fingerprint) {
-      ++shared_errors_;
-      fail(
+      fail_together(text(
           "multi-worker: {} and {} differ {}: their ops, their learning rates, or the shapes of "
           "their batches or values are not the same. Use the same loss, schedule and batch in "
           "every worker.",
-          job_.worker_name(0), job_.worker_name(worker), header(0).doing());
+          name(0), name(worker), header(0).doing()));
     }
   }
 }
@@ -181,25 +176,15 @@ std::vector<std::string> Channel::ask(std::uint64_t question) {
   return meet(Status::asking, {"saving a trainer", question}, {});
 }
 
-void Channel::guard(const std::function<void()>& work) {
-  const std::int64_t before = shared_errors_;
-  try {
-    work();
-  } catch (...) {
-    share_error(before);
-    throw;
-  }
+void Channel::fail_together(const std::string& message) {
+  ++shared_errors_;
+  on_error(message);
+  throw Error(message);
 }
 
-void Channel::share_error(std::int64_t shared_before) {
-  if (shared_errors_ == shared_before) {
-    ++shared_errors_;
-    const std::string message = message_of_current_exception().substr(0, longest_error);
-    try {
-      swap_letters(Status::failed, {}, std::as_bytes(std::span(message)));
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the job has ended, as all know.
-    }
-  }
+void Channel::share_error() {
+  const std::string message = message_of_current_exception().substr(0, longest_error);
+  meet(Status::failed, {}, std::as_bytes(std::span(message)));
 }
 
 std::span<const Part> Channel::collect(const Topic& topic, const Cut& cut, std::byte* values,

@@ -37,8 +37,10 @@ struct Traffic {
 /// are.
 class Channel {
  public:
-  /// `mesh` is null for a job of one worker.
-  Channel(const Job& job, Mesh* mesh, int lane);
+  Channel(const Job& job, int lane)
+      : job_(job), lane_(lane), traffic_{0, 0, std::vector<double>(job.workers.size())} {}
+  /// From now on, "worker" means a place among `members`. `mesh` is null for only one.
+  void seat(Mesh* mesh, const std::vector<int>& members);
 
   [[nodiscard]] std::vector<std::string> gather(const Topic& topic, std::string_view bytes);
   /// As in Exchange.
@@ -59,18 +61,19 @@ class Channel {
   /// Adds in float32, and sends only bfloat16. Overwrites `rounded`.
   [[nodiscard]] Lost sum(const Topic& topic, std::span<BFloat16> rounded, std::span<float> sums);
 
-  /// As in Peers.
-  void guard(const std::function<void()>& work);
-  /// The same in two halves: before the work, and while its exception is being handled.
+  /// The errors that all have had together. `on_error` is told of each.
   [[nodiscard]] std::int64_t shared_errors() const { return shared_errors_; }
-  void share_error(std::int64_t shared_before);
+  std::function<void(const std::string&)> on_error = [](const std::string& /*message*/) {};
+  /// Counts one, and throws it.
+  [[noreturn]] void fail_together(const std::string& message);
+  /// Gives the others the exception that is being handled, at their next meeting, and throws as
+  /// they do.
+  void share_error();
 
   /// Every worker's answer to `question`. The others need not call this: they answer at their next
-  /// meeting, whatever it is for, by the function given to `answer_with`.
+  /// meeting, whatever it is for, by `answer`.
   [[nodiscard]] std::vector<std::string> ask(std::uint64_t question);
-  void answer_with(std::function<std::string(std::uint64_t question)> answer) {
-    answer_ = std::move(answer);
-  }
+  std::function<std::string(std::uint64_t question)> answer;
 
   [[nodiscard]] const Traffic& traffic() const { return traffic_; }
 
@@ -78,6 +81,7 @@ class Channel {
   enum class Status : std::uint64_t { ready, failed, asking };
   struct Header;
 
+  [[nodiscard]] std::string name(int worker) const { return job_.worker_name(members_[worker]); }
   [[nodiscard]] std::byte* letter(int worker) const;
   [[nodiscard]] const Header& header(int worker) const;
   [[nodiscard]] std::byte* enclosure(int worker) const;
@@ -86,6 +90,7 @@ class Channel {
   std::vector<std::string> meet(Status status, const Topic& topic,
                                 std::span<const std::byte> payload);
   [[nodiscard]] int first_with(Status status) const;
+  void check_failures();
   void check_topics();
   [[nodiscard]] std::vector<std::string> deliver(std::string_view own,
                                                  const std::vector<bool>& wants);
@@ -100,18 +105,18 @@ class Channel {
   [[nodiscard]] std::vector<RowRange> runs_for(std::int64_t count, std::int64_t size) const;
 
   const Job& job_;
-  Mesh* mesh_;
   int lane_;
-  int index_;
-  int count_;
-  std::int64_t most_enclosed_;
+  Mesh* mesh_ = nullptr;
+  std::vector<int> members_;
+  int index_ = 0;
+  int count_ = 1;
+  std::int64_t most_enclosed_ = 0;
   Block letters_;  // By worker: a Header, and then its payload if that is small.
   Block scratch_;
   std::vector<Transfer> transfers_;
   std::vector<Part> parts_;
   std::vector<float> widened_;
   std::vector<float> lost_;
-  std::function<std::string(std::uint64_t)> answer_;
   std::int64_t shared_errors_ = 0;
   Traffic traffic_;
 };

@@ -27,11 +27,10 @@ GradientSum::GradientSum(const Job& job, const Training& training, Feedback& fee
       slices_(slices),
       rounds_(job.options.compression == "bfloat16"),
       factors_(job.options.compression == "powersgd"),
-      worker_(job.task),
-      workers_(static_cast<int>(job.workers.size())),
-      buckets_(worker_, feedback) {}
+      buckets_(feedback) {}
 
-void GradientSum::plan(const ProgramInfo& program, bool in_slices) {
+void GradientSum::plan(const ProgramInfo& program, Piece piece, bool in_slices) {
+  piece_ = piece;
   const std::vector<Tensor>& parameters = training_.optimizer.parameters();
   is_overlapping_ = false;
   order_.clear();
@@ -42,7 +41,7 @@ void GradientSum::plan(const ProgramInfo& program, bool in_slices) {
     }
     // The only worker of a job still compresses, as it was asked to.
     const bool is_part =
-        program.compiled.is_incomplete[result] || (workers_ == 1 && (rounds_ || factors_));
+        program.compiled.is_incomplete[result] || (piece_.count == 1 && (rounds_ || factors_));
     slices_.settle(parameter, is_part);
     if (is_part) {
       order_.push_back(parameter);
@@ -72,11 +71,11 @@ void GradientSum::plan(const ProgramInfo& program, bool in_slices) {
     }
   }
   follows_tree_ = program.compiled.cut().has_value();
-  buckets_.plan(items_, workers_, program.compiled.cut());
+  buckets_.plan(items_, piece, program.compiled.cut());
 }
 
 bool GradientSum::may_overlap() const {
-  return buckets_.count() > 1 && !is_gpu(training_.device) && workers_ > 1;
+  return buckets_.count() > 1 && !is_gpu(training_.device) && piece_.count > 1;
 }
 
 void GradientSum::start(Group& group, const Topic& topic) {
@@ -107,7 +106,8 @@ Computed GradientSum::finish(Computed computed, Channel& channel, const Topic& t
   for (std::size_t item = 0; item < items_.size(); ++item) {
     const std::span<const RowRange> slices = items_[item].slices;
     Gradient& gradient = gradients_[items_[item].parameter];
-    const Shape shape = slices.empty() ? gradient.values.shape() : Shape{slices[worker_].count};
+    const Shape shape =
+        slices.empty() ? gradient.values.shape() : Shape{slices[piece_.index].count};
     gradient.values = on_gpu ? copy_like(gradient.values, buckets_.sum_of(item))
                              : make_tensor(contiguous_layout(shape, items_[item].dtype),
                                            Storage::borrowed(buckets_.sum_of(item)));

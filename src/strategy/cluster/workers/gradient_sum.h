@@ -14,7 +14,7 @@ class GradientSum {
   GradientSum(const Job& job, const Training& training, Feedback& feedback, Slices& slices);
 
   /// For the step's last program. With `in_slices`, each worker gets only what it updates.
-  void plan(const ProgramInfo& program, bool in_slices);
+  void plan(const ProgramInfo& program, Piece piece, bool in_slices);
   /// Whether it pays to send some gradients while others are still being computed.
   [[nodiscard]] bool may_overlap() const;
   /// Starts doing so. Every worker has to, and then calls `finish`, or else `give_up` and `settle`.
@@ -41,8 +41,7 @@ class GradientSum {
   Slices& slices_;
   bool rounds_;
   bool factors_;
-  int worker_;
-  int workers_;
+  Piece piece_;
   Buckets buckets_;
   bool is_overlapping_ = false;
   bool follows_tree_ = false;

@@ -2,19 +2,14 @@
 
 #include <gloo/rendezvous/context.h>
 #include <gloo/rendezvous/store.h>
-#include <gloo/transport/tcp/address.h>
 #include <gloo/transport/tcp/device.h>
 #include <gloo/transport/unbound_buffer.h>
-#include <netinet/in.h>
-#include <poll.h>
 #include <pthread.h>
 
 #include <array>
 #include <csignal>
-#include <filesystem>
 
-#include "core/clock.h"
-#include "core/fail.h"
+#include "strategy/control/quiet_thread.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -23,8 +18,9 @@ using std::chrono::milliseconds;
 
 /// The heartbeat decides when a peer is lost, so a slow one is waited for without end.
 constexpr milliseconds forever = std::chrono::hours(24 * 365 * 10);
-constexpr int attempts = 4;
-constexpr int greeting_slot = 0;
+constexpr int attempts = 3;
+constexpr int greeting_lane = 2;
+constexpr int beat_lane = 3;
 
 /// Keeps the SIGPIPE of a write to a dead peer from this thread, without a handler.
 class NoSigpipe {
@@ -49,104 +45,41 @@ class NoSigpipe {
   sigset_t before_{};
 };
 
-using GlooAddress = gloo::transport::tcp::Address;
-
-/// Gloo does not show its sockets, so one is found by its ends. A listening one has no other end.
-/// Negative if there is none, or no /proc.
-int find_socket(std::string_view own_end, std::string_view other_end) {
-  std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", absent)) {
-    const int number = std::stoi(entry.path().filename());
-    const auto end_by = [number](auto get_name) {
-      sockaddr_storage name{};
-      socklen_t size = sizeof name;
-      const bool has_one = get_name(number, reinterpret_cast<sockaddr*>(&name), &size) == 0 &&
-                           (name.ss_family == AF_INET || name.ss_family == AF_INET6);
-      return has_one ? GlooAddress(name).str() : std::string();
-    };
-    if (end_by(getsockname) == own_end && end_by(getpeername) == other_end) {
-      return number;
-    }
-  }
-  return -1;
-}
-
-/// Of two ends, Gloo has the higher one connect: by host, then by the port's bytes as they lie.
-bool is_connecting_end(const GlooAddress& own, const GlooAddress& other) {
-  const auto key = [](const sockaddr_storage& end) {
-    const auto* const four = reinterpret_cast<const sockaddr_in*>(&end);
-    const auto* const six = reinterpret_cast<const sockaddr_in6*>(&end);
-    const auto bytes = [](const auto& host) {
-      return std::string(reinterpret_cast<const char*>(&host), sizeof host);
-    };
-    return end.ss_family == AF_INET ? std::pair(bytes(four->sin_addr), four->sin_port)
-                                    : std::pair(bytes(six->sin6_addr), six->sin6_port);
-  };
-  return key(own.getSockaddr()) > key(other.getSockaddr());
-}
-
-/// The connecting end listens too until it connects. What it has read from a stray by then, Gloo
-/// takes for the start of the peer's first message, and it ends the process over the rest.
-void require_unvisited(const GlooAddress& own) {
-  pollfd listener{find_socket(own.str(), ""), POLLIN, 0};
-  const bool is_visited = listener.fd < 0
-                              ? std::filesystem::exists("/proc/self/fd")
-                              : poll(&listener, 1, 0) != 0 || find_socket(own.str(), "") < 0;
-  if (is_visited) {
-    fail("something else connected to it first");
-  }
-}
-
-/// The hub's store, with the keys of one attempt. A worker's number is the key of its addresses,
-/// one for each other worker, and Gloo gets them just before it connects.
+/// The hub's store, with the keys of one attempt.
 class Store final : public gloo::rendezvous::Store {
  public:
-  Store(Control& control, int attempt, double seconds)
-      : control_(control), prefix_(text("{}/", attempt)), seconds_(seconds) {}
+  Store(Control& control, std::string prefix) : control_(control), prefix_(std::move(prefix)) {}
 
   void set(const std::string& key, const std::vector<char>& data) override {
-    if (key == std::to_string(control_.job().task)) {
-      addresses_ = data;
-    }
     control_.set(prefix_ + key, {data.begin(), data.end()});
   }
   std::vector<char> get(const std::string& key) override {
-    const std::optional<std::string> value = control_.get(prefix_ + key, seconds_);
+    const auto value = control_.get(prefix_ + key, control_.job().options.peer_timeout_seconds);
     if (!value) {
-      fail("worker {} did not give its address", key.substr(key.find('_') + 1));
+      fail("another did not give its address");
     }
-    std::vector<char> data(value->begin(), value->end());
-    if (!addresses_.empty() && data.size() == addresses_.size() && key[0] >= '0' && key[0] <= '9') {
-      const int own = control_.job().task;
-      const int other = std::stoi(key);
-      const GlooAddress own_end = address_in(addresses_, own, other);
-      if (is_connecting_end(own_end, address_in(data, other, own))) {
-        require_unvisited(own_end);
-      }
-    }
-    return data;
+    return {value->begin(), value->end()};
   }
   void wait(const std::vector<std::string>& keys) override {
-    for (const std::string& key : keys) {
-      get(key);
-    }
+    std::ranges::for_each(keys, [this](const std::string& key) { get(key); });
   }
   void wait(const std::vector<std::string>& keys, const milliseconds& /*timeout*/) override {
     wait(keys);
   }
 
  private:
-  [[nodiscard]] GlooAddress address_in(const std::vector<char>& all, int owner, int peer) const {
-    const std::int64_t size = std::ssize(all) / (std::ssize(control_.job().workers) - 1);
-    const auto first = all.begin() + size * (peer > owner ? peer - 1 : peer);
-    return GlooAddress(std::vector(first, first + size));
-  }
-
   Control& control_;
-  std::vector<char> addresses_;
   std::string prefix_;
-  double seconds_;
 };
+
+/// Gloo takes its store by reference until 2025, and by pointer since.
+void connect_all(auto& context, const std::shared_ptr<Store>& store, auto& device) {
+  if constexpr (requires { context.connectFullMesh(store, device); }) {
+    context.connectFullMesh(store, device);
+  } else {
+    context.connectFullMesh(*store, device);
+  }
+}
 
 /// Gloo's I/O thread inherits its creator's signal mask and policy. Under the default policy it
 /// preempts the thread that holds its lock, which costs a time slice for each message.
@@ -157,7 +90,8 @@ std::shared_ptr<gloo::transport::Device> make_device(const std::string& host) {
     const sched_param priority{};
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &priority);
     try {
-      gloo::transport::tcp::attr attributes{host.c_str()};
+      gloo::transport::tcp::attr attributes;
+      attributes.hostname = host;
       attributes.ai_socktype = attributes.ai_protocol = attributes.ai_addrlen = 0;
       attributes.ai_addr = {};
       device = gloo::transport::tcp::CreateDevice(attributes);
@@ -166,47 +100,30 @@ std::shared_ptr<gloo::transport::Device> make_device(const std::string& host) {
     }
   }).join();
   if (!device) {
-    fail("multi-worker: cannot use this host's address {}: {}", host, error);
+    fail("cannot use this host's address {}: {}", host, error);
   }
   return device;
 }
 
-struct Greeting {
-  int worker = -1;
-  std::array<char, 124> end{};  // The sender's end of the connection. Its last byte stays 0.
-};
-
-/// Gloo takes the first connection to each of its ports for the peer, so that has to be checked.
-/// Returns the connections' sockets, by worker.
-std::map<int, int> greet(gloo::Context& context, milliseconds patience) {
-  std::vector<Greeting> said(context.size, {context.rank});
-  std::vector<Greeting> heard(context.size);
-  std::vector<std::unique_ptr<gloo::transport::UnboundBuffer>> buffers;
-  for (int worker = 0; worker < context.size; ++worker) {
-    if (worker != context.rank) {
-      auto& end = said[worker].end;
-      context.getPair(worker)->address().str().copy(end.data(), end.size() - 1);
-      buffers.push_back(context.createUnboundBuffer(&heard[worker], sizeof(Greeting)));
-      buffers.back()->recv(worker, greeting_slot);
-      buffers.push_back(context.createUnboundBuffer(&said[worker], sizeof(Greeting)));
-      buffers.back()->send(worker, greeting_slot);
+/// Gloo may take a stranger's connection for a peer's, so that has to be checked.
+void greet(gloo::Context& context, milliseconds patience) {
+  int own = context.rank;
+  std::vector<int> heard(context.size, -1);
+  std::vector<std::unique_ptr<gloo::transport::UnboundBuffer>> buffers(2 * context.size);
+  for (int other = 0; other < context.size; ++other) {
+    if (other != own) {
+      (buffers[2 * other] = context.createUnboundBuffer(&heard[other], sizeof own))
+          ->recv(other, greeting_lane);
+      (buffers[2 * other + 1] = context.createUnboundBuffer(&own, sizeof own))
+          ->send(other, greeting_lane);
     }
   }
-  for (std::size_t index = 0; index < buffers.size(); index += 2) {
-    buffers[index]->waitRecv(patience);
-    buffers[index + 1]->waitSend(patience);
-  }
-  std::map<int, int> sockets;
-  for (int worker = 0; worker < context.size; ++worker) {
-    if (worker == context.rank) {
-      continue;
+  for (int other = 0; other < context.size; ++other) {
+    if (other != own && !(buffers[2 * other]->waitRecv(patience) &&
+                          buffers[2 * other + 1]->waitSend(patience) && heard[other] == other)) {
+      fail("something else answered for another worker");
     }
-    if (heard[worker].worker != worker || heard[worker].end.back() != 0) {
-      fail("something else answered for worker {}", worker);
-    }
-    sockets[worker] = find_socket(said[worker].end.data(), heard[worker].end.data());
   }
-  return sockets;
 }
 
 }  // namespace
@@ -214,10 +131,10 @@ std::map<int, int> greet(gloo::Context& context, milliseconds patience) {
 /// The buffers of one swap, whose waits `interrupt` can end.
 class Mesh::Posted {
  public:
-  Posted(Mesh& mesh, std::span<const Transfer> transfers) : mesh_(mesh) {
+  Posted(Mesh& mesh, gloo::Context& context, std::span<const Transfer> transfers) : mesh_(mesh) {
     const auto wrap = [&](std::span<const std::byte> bytes) {
       buffers_.push_back(bytes.empty() ? nullptr
-                                       : mesh.context_->createUnboundBuffer(
+                                       : context.createUnboundBuffer(
                                              const_cast<std::byte*>(bytes.data()), bytes.size()));
     };
     for (const Transfer& transfer : transfers) {
@@ -248,56 +165,91 @@ class Mesh::Posted {
   std::vector<std::unique_ptr<Buffer>> buffers_;
 };
 
-Mesh::Mesh(Control& control) : control_(control) {
-  connect();
-  control_.on_end([this] { interrupt(); });
-  control_.watch(sockets_);
-  if (std::ranges::any_of(sockets_, [](const auto& entry) { return entry.second < 0; })) {
-    control_.say("cannot find its connections in /proc, so only the link to the chief is watched");
+Mesh::Mesh(Control& control, const wire::Members& members)
+    : control_(control),
+      members_(members.indices().begin(), members.indices().end()),
+      place_(static_cast<int>(std::ranges::find(members_, control.job().task) - members_.begin())) {
+  connect(text("{}/", members.generation()));
+  control_.on_change([this] { interrupt(); });
+  if (contexts_[1] && place_ > 0) {
+    beating_ = start_quiet_thread([this] { beat(); });
   }
 }
 
 Mesh::~Mesh() {
-  control_.on_end({});
-  control_.watch({});
+  control_.on_change({});
+  is_closing_ = true;
+  interrupt();
+  closed_.notify_all();
+  if (beating_.joinable()) {
+    beating_.join();
+  }
   const NoSigpipe no_sigpipe;
-  context_.reset();
+  contexts_ = {};
 }
 
-void Mesh::connect() {
+std::string Mesh::vote(const std::string& key, const std::string& value) {
+  control_.set(text("{}/{}", key, control_.job().task), value);
+  std::string first;
+  for (const int worker : members_) {
+    control_.note_wait(Control::in_sum, worker);
+    const std::string theirs = control_.get(text("{}/{}", key, worker), 1e8).value();
+    first = first.empty() ? theirs : first;
+  }
+  control_.note_wait(Control::in_sum, -1);
+  return first;
+}
+
+void Mesh::connect(const std::string& prefix) {
   const NoSigpipe no_sigpipe;
   const Job& job = control_.job();
-  const auto count = static_cast<int>(job.workers.size());
-  std::shared_ptr<gloo::transport::Device> device = make_device(control_.own_host());
-  std::string obstacle;
+  const auto count = static_cast<int>(members_.size());
+  // Gloo's ports open only once all are ready, as they cannot tell a stranger from a worker.
+  std::string obstacle = vote(prefix + "ready", "");
   for (int attempt = 0; attempt < attempts; ++attempt) {
-    // Gloo waits five times as long as this for a connection.
-    const milliseconds patience(400 << attempt);
-    const auto context = std::make_shared<gloo::rendezvous::Context>(job.task, count);
-    std::string outcome;
+    const milliseconds patience(1000 << attempt);  // Gloo waits five times as long to connect.
+    decltype(contexts_) made;
     try {
-      Store store(control_, attempt, job.options.peer_timeout_seconds);
-      context->setTimeout(patience);
-      context->connectFullMesh(store, device);
-      sockets_ = greet(*context, 5 * patience);
+      std::shared_ptr<gloo::transport::Device> device = make_device(control_.own_host());
+      for (int index = 0; index < (count > 2 ? 2 : 1); ++index) {
+        const auto context = std::make_shared<gloo::rendezvous::Context>(place_, count);
+        context->setTimeout(patience);
+        connect_all(*context,
+                    std::make_shared<Store>(control_, text("{}{}/{}/", prefix, attempt, index)),
+                    device);
+        greet(*context, 5 * patience);
+        made[index] = context;
+      }
+      obstacle.clear();
     } catch (const std::exception& error) {
-      outcome = text("{} could not connect: {}", job.worker_name(job.task),
-                     std::string_view(error.what()));
+      made = {};
+      control_.check();
+      obstacle = text("{} could not connect: {}", job.worker_name(job.task),
+                      std::string_view(error.what()));
     }
-    control_.set(text("{}/outcome/{}", attempt, job.task), outcome);
-    obstacle.clear();
-    for (int worker = 0; worker < count; ++worker) {
-      const std::string theirs =
-          control_.get(text("{}/outcome/{}", attempt, worker), job.options.start_timeout_seconds)
-              .value_or(job.worker_name(worker) + " did not finish connecting");
-      obstacle = obstacle.empty() ? theirs : obstacle;
-    }
-    if (obstacle.empty()) {
-      context_ = context;
+    if (obstacle = vote(text("{}{}/outcome", prefix, attempt), obstacle); obstacle.empty()) {
+      contexts_ = made;
       return;
     }
   }
-  fail("multi-worker: {}. Workers need all their ports open to each other.", obstacle);
+  control_.fail_after(members_.back(),
+                      obstacle + ". Workers need all their ports open to each other");
+}
+
+/// The hub watches the links to the chief. Both ends of any other that is cut are the first to miss
+/// a beat, since those who wait for them have had one more.
+void Mesh::beat() {
+  const std::chrono::duration<double> period(control_.job().options.peer_timeout_seconds / 10);
+  std::vector<std::byte> bytes(members_.size());
+  std::vector<Transfer> transfers(members_.size());
+  for (int other = 1; other < std::ssize(members_); ++other) {
+    transfers[other] = other == place_ ? Transfer() : Transfer{{&bytes[0], 1}, {&bytes[other], 1}};
+  }
+  std::vector<double> waited(control_.job().workers.size());
+  for (std::string symptom; carry(beat_lane, transfers, waited, symptom) < 0;) {
+    std::unique_lock lock(mutex_);
+    closed_.wait_for(lock, period, [this] { return is_closing_.load(); });
+  }
 }
 
 void Mesh::interrupt() {
@@ -308,57 +260,58 @@ void Mesh::interrupt() {
   }
 }
 
-void Mesh::swap(int lane, std::span<const Transfer> transfers, std::span<double> waited) {
+int Mesh::carry(int lane, std::span<const Transfer> transfers, std::span<double> waited,
+                std::string& symptom) {
   const NoSigpipe no_sigpipe;
-  const int count = context_->size;
-  const std::uint64_t slot = greeting_slot + 1 + lane;
-  const bool tells = lane == 0 && !is_leaving_;
-  int worker = 0;
-  std::string symptom = "the wait was ended";
+  const auto count = static_cast<int>(members_.size());
+  const auto note_wait = [&](int worker) {
+    if (lane != 1) {
+      control_.note_wait(lane == 0 ? Control::in_sum : Control::for_beat, worker);
+    }
+  };
+  int other = 0;
   try {
-    const Posted posted(*this, transfers);
-    control_.check();  // After posting, so that an ending is either seen here or interrupts.
+    const Posted posted(*this, *contexts_[lane == beat_lane ? 1 : 0], transfers);
+    control_.check();  // After posting, so that a change is either seen here or interrupts.
     // Each starts with its neighbour, so that they do not all send to the same worker first.
     for (int offset = 1; offset < count; ++offset) {
-      worker = (context_->rank + offset) % count;
-      if (Buffer* const buffer = posted.in(worker)) {
-        buffer->recv(worker, slot);
+      other = (place_ + offset) % count;
+      if (Buffer* const buffer = posted.in(other)) {
+        buffer->recv(other, lane);
       }
-      if (Buffer* const buffer = posted.out(worker)) {
-        buffer->send(worker, slot);
+      if (Buffer* const buffer = posted.out(other)) {
+        buffer->send(other, lane);
       }
     }
-    for (worker = 0; worker < count; ++worker) {
+    for (other = 0; other < count && !is_closing_; ++other) {
       const Clock::time_point start = Clock::now();
-      if (tells) {
-        control_.note_wait(worker);
-      }
-      if ((posted.in(worker) != nullptr && !posted.in(worker)->waitRecv(forever)) ||
-          (posted.out(worker) != nullptr && !posted.out(worker)->waitSend(forever))) {
+      note_wait(members_[other]);
+      if ((posted.in(other) != nullptr && !posted.in(other)->waitRecv(forever)) ||
+          (posted.out(other) != nullptr && !posted.out(other)->waitSend(forever))) {
         break;
       }
-      waited[worker] += seconds_since(start);
+      waited[members_[other]] += seconds_since(start);
     }
   } catch (const std::exception& error) {
     symptom = error.what();
   }
-  if (tells) {
-    control_.note_wait(-1);
-  }
-  if (worker == count) {
-    return;
-  }
-  const Job& job = control_.job();
-  symptom = text("the connection from {} to {} broke: {}", job.worker_name(job.task),
-                 job.worker_name(worker), symptom);
-  if (is_leaving_) {
-    fail("multi-worker: {}.", symptom);
-  }
-  try {
-    control_.fail_after(symptom);
-  } catch (const Error&) {
-    context_->closeConnections();  // Or Gloo's thread would spin on what nobody is to read.
-    throw;
+  note_wait(-1);
+  return other < count ? other : -1;
+}
+
+void Mesh::swap(int lane, std::span<const Transfer> transfers, std::span<double> waited) {
+  std::string symptom;
+  if (const int other = carry(lane, transfers, waited, symptom); other >= 0) {
+    const Job& job = control_.job();
+    try {
+      control_.fail_after(members_[other],
+                          text("the connection from {} to {} broke: {}", job.worker_name(job.task),
+                               job.worker_name(members_[other]), symptom));
+    } catch (...) {
+      const NoSigpipe no_sigpipe;
+      contexts_[0]->closeConnections();  // Or Gloo's thread would spin on what nobody is to read.
+      throw;
+    }
   }
 }
 

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "strategy/cluster/workers/control.h"
+#include "strategy/control/control.h"
 
 namespace gloo {
 class Context;
@@ -24,39 +24,45 @@ struct Transfer {
   std::span<std::byte> in;  // What comes may be shorter. Both are empty if nothing is to come.
 };
 
-/// Gloo's connections between every two workers.
+/// Gloo's connections between every two of one generation's members.
 ///
 /// Only its sends and receives are used. Its collectives cannot be woken when a peer is lost, end
 /// the process if sizes differ, and add in an order that depends on the buckets.
 class Mesh {
  public:
-  explicit Mesh(Control& control);
+  Mesh(Control& control, const wire::Members& members);
   Mesh(const Mesh&) = delete;
   Mesh& operator=(const Mesh&) = delete;
   ~Mesh();
 
-  /// Carries out the transfers, which are by worker, adding to `waited` how long each kept it.
-  /// Threads may do so at once on different lanes; long waits on lane 0 are told to the user.
-  /// Throws Error, naming the culprit, if the job ends.
+  /// Carries out the transfers, which are by member, adding to `waited`, by worker, how long each
+  /// kept it. Threads may do so at once on lanes 0 and 1; long waits on lane 0 are told to the
+  /// user. Throws as Control::check does.
   void swap(int lane, std::span<const Transfer> transfers, std::span<double> waited);
-  /// The descriptors of Gloo's connections, by the other worker.
-  [[nodiscard]] const std::map<int, int>& sockets() const { return sockets_; }
-  /// From now on nothing is told, and no culprit is looked for.
-  void begin_leaving() { is_leaving_ = true; }
 
  private:
   using Buffer = gloo::transport::UnboundBuffer;
   class Posted;
 
-  void connect();
+  void connect(const std::string& prefix);
+  /// The first of the members' values that is not empty, once all have given theirs.
+  [[nodiscard]] std::string vote(const std::string& key, const std::string& value);
+  /// As `swap`, but it returns the member whose connection has failed, and how, or else -1.
+  [[nodiscard]] int carry(int lane, std::span<const Transfer> transfers, std::span<double> waited,
+                          std::string& symptom);
+  void beat();
   void interrupt();
 
   Control& control_;
-  std::shared_ptr<gloo::Context> context_;
-  std::map<int, int> sockets_;
-  std::atomic<bool> is_leaving_ = false;
+  std::vector<int> members_;
+  int place_;
+  /// The second is for heartbeats, which must not wait behind a large transfer.
+  std::array<std::shared_ptr<gloo::Context>, 2> contexts_;
+  std::atomic<bool> is_closing_ = false;
   std::mutex mutex_;
+  std::condition_variable closed_;
   std::vector<Buffer*> posted_;
+  std::thread beating_;
 };
 
 }  // namespace tensorlite::detail

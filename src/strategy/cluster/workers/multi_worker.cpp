@@ -3,6 +3,7 @@
 #include "strategy/cluster/cluster_strategy.h"
 #include "strategy/cluster/workers/agreement.h"
 #include "strategy/cluster/workers/worker_team.h"
+#include "strategy/packing.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -34,8 +35,20 @@ class MultiWorker final : public ClusterStrategy {
   }
 
   void sum_over_workers(std::span<double> values) const override {
-    group().channel().sum({"summing values"}, nullptr, reinterpret_cast<std::byte*>(values.data()),
-                          std::ssize(values), float64);
+    Group& all = group();
+    const std::span<std::byte> bytes = std::as_writable_bytes(values);
+    const std::string sums = all.transact("summing values", [&] {
+      if (all.piece().count < all.count()) {
+        fail(
+            "sum_over_workers: it needs every worker, and the job has lost one. Use "
+            "Peers::share_rows.");
+      }
+      std::string own(as_text(bytes));
+      all.channel().sum({"summing values"}, nullptr, reinterpret_cast<std::byte*>(own.data()),
+                        std::ssize(values), float64);
+      return own;
+    });
+    sums.copy(reinterpret_cast<char*>(bytes.data()), bytes.size());
   }
 
  private:

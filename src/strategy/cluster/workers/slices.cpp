@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
-#include "core/clock.h"
 #include "core/source.h"
+#include "core/thread_state.h"
 #include "strategy/cluster/workers/buckets.h"
+#include "strategy/packing.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -19,8 +20,35 @@ bool can_be_sliced(const Tensor& parameter) {
          (parameter.dim() < 2 || pieces.width * parameter.size(0) == parameter.numel());
 }
 
+/// A piece of an array goes by this, and then its first element.
 std::string name_of(std::size_t parameter, std::size_t array) {
-  return text("{}.{}", parameter, array);
+  return text("{}.{}.", parameter, array);
+}
+
+/// From the pieces that the workers have, which may overlap. Undefined if there are none.
+Tensor assembled(const std::vector<StateDict>& workers, const std::string& name,
+                 std::int64_t size) {
+  std::multimap<std::int64_t, Tensor> pieces;
+  for (const StateDict& worker : workers) {
+    if (const auto found = worker.lower_bound(name);
+        found != worker.end() && found->first.starts_with(name)) {
+      pieces.emplace(std::stoll(found->first.substr(name.size())), found->second.flatten());
+    }
+  }
+  std::vector<Tensor> parts;
+  std::int64_t end = 0;
+  for (const auto& [first, piece] : pieces) {
+    if (first <= end && first + piece.numel() > end) {
+      parts.push_back(piece.slice(0, end - first, piece.numel()));
+      end = first + piece.numel();
+    }
+  }
+  if (!pieces.empty() && end < size) {
+    fail(
+        "multi-worker: both workers that kept a slice of the state are lost. Start the job again, "
+        "from its checkpoint if it has one.");
+  }
+  return parts.empty() ? Tensor() : cat(parts);
 }
 
 }  // namespace
@@ -32,17 +60,38 @@ struct Slices::Parcel {
   std::shared_future<void> arrived;
 };
 
-Slices::Slices(const Job& job, Training& training)
-    : worker_(job.task),
-      workers_(static_cast<int>(job.workers.size())),
-      training_(training),
-      by_parameter_(training.optimizer.parameters().size()) {
+void Slices::deal(const Group& group) {
+  piece_ = group.piece();
+  generation_ = group.members().generation();
+  by_parameter_.assign(training_.optimizer.parameters().size(), {});
   std::int64_t elements = 0;
-  for (const Tensor& parameter : training.optimizer.parameters()) {
+  for (const Tensor& parameter : training_.optimizer.parameters()) {
     elements += can_be_sliced(parameter) ? parameter.numel() : 0;
   }
-  is_on_ = workers_ > 1 && elements >= least_elements && !is_gpu(training.device) &&
-           job.options.compression == "none" && !training.optimizer.is_custom();
+  is_on_ = piece_.count > 1 && elements >= least_elements && !is_gpu(training_.device) &&
+           job_.options.compression == "none" && !training_.optimizer.is_custom();
+  hold(true);
+}
+
+void Slices::hold(bool whole) {
+  OptimizerState& optimizer = training_.optimizer;
+  held_->arrays.assign(by_parameter_.size(), {});
+  held_->firsts.assign(by_parameter_.size(), 0);
+  for (std::size_t index = 0; index < by_parameter_.size(); ++index) {
+    if (const auto& slice = optimizer.slice_of(index);
+        optimizer.steps_of(index) > 0 && (slice || (whole && job_.is_elastic()))) {
+      std::ranges::transform(optimizer.kept_of(index), held_->arrays[index].begin(),
+                             [](const Tensor* array) { return *array; });
+      held_->firsts[index] = slice ? slice->first : 0;
+    }
+  }
+}
+
+RowRange Slices::own(std::size_t parameter, int worker) const {
+  const std::span<const RowRange> all = of(parameter);
+  return worker + 1 < piece_.count
+             ? RowRange{all[worker].first, all[worker + 1].first - all[worker].first}
+             : all[worker];
 }
 
 void Slices::settle(std::size_t parameter, bool comes_in_parts) {
@@ -53,43 +102,45 @@ void Slices::settle(std::size_t parameter, bool comes_in_parts) {
     const Pieces pieces(weights.shape(), weights.dtype());
     const std::int64_t piece = pieces.width * pieces.rows;
     const auto edge = [&](int worker) {
-      return std::min(ceil_div(weights.numel(), piece) * worker / workers_ * piece,
+      return std::min(ceil_div(weights.numel(), piece) * worker / piece_.count * piece,
                       weights.numel());
     };
-    for (int worker = 0; is_on_ && comes_in_parts && can_be_sliced(weights) && worker < workers_;
-         ++worker) {
-      slices->push_back({edge(worker), edge(worker + 1) - edge(worker)});
+    for (int worker = 0;
+         is_on_ && comes_in_parts && can_be_sliced(weights) && worker < piece_.count; ++worker) {
+      slices->push_back({edge(worker), edge(worker + (job_.is_elastic() ? 2 : 1)) - edge(worker)});
     }
   }
 }
 
 bool Slices::update(std::span<const Gradient> gradients, int threads, Group& group,
-                    const Topic& topic, ClusterReport& traffic, double& waited) {
+                    ClusterReport& traffic, const std::function<double(ExactSum)>& add_up) {
   OptimizerState& optimizer = training_.optimizer;
-  if (!is_on_) {
-    return optimizer.update(gradients, threads);
-  }
   std::vector<std::size_t> sliced;
   for (std::size_t index = 0; index < gradients.size(); ++index) {
-    const Gradient& gradient = gradients[index];
-    if (gradient.values.defined() && !of(index).empty()) {
+    if (gradients[index].values.defined() && !of(index).empty()) {
       sliced.push_back(index);
-      if (!optimizer.slice_of(index)) {
-        optimizer.keep_slice(index, of(index)[worker_]);
+      if (const RowRange kept = of(index)[piece_.index]; !optimizer.slice_of(index)) {
+        optimizer.keep_slice(index, kept, kept.count - own(index, piece_.index).count);
       }
     }
   }
-  *held_ = optimizer.slices();
-  ExactSum squares = optimizer.measure(gradients, threads, worker_ == 0);
-
-  const Clock::time_point start = Clock::now();
-  group.channel().sum(topic, nullptr, reinterpret_cast<std::byte*>(squares.digits.data()),
-                      std::ssize(squares.digits), int64);
-  waited += seconds_since(start);
-  if (!optimizer.apply(gradients, squares)) {
+  hold(false);
+  if (!optimizer.apply(gradients,
+                       add_up(optimizer.measure(gradients, threads, piece_.index == 0)))) {
     return false;
   }
-  *held_ = optimizer.slices();
+  hold(false);
+  if (group.may_change()) {
+    return group
+        .transact(sharing,
+                  [&] {
+                    group.members().generation() == generation_
+                        ? send_weights(sliced, group, traffic)
+                        : mend_weights(sliced, group);
+                    return group.channel().gather({sharing}, "")[0];
+                  })
+        .empty();
+  }
   try {
     send_weights(sliced, group, traffic);
   } catch (const std::exception& error) {  // The others are waiting where no meeting reaches.
@@ -97,6 +148,27 @@ bool Slices::update(std::span<const Gradient> gradients, int threads, Group& gro
     throw;
   }
   return true;
+}
+
+/// After a loss, every worker that is left offers all that it has updated.
+void Slices::mend_weights(std::span<const std::size_t> parameters, Group& group) {
+  const PlainOps plain;
+  const std::vector<Tensor>& weights = training_.optimizer.parameters();
+  Checkpoint updated;
+  for (const std::size_t index : parameters) {
+    const RowRange kept = of(index)[piece_.index];
+    updated.tensors[name_of(index, 0) + std::to_string(kept.first)] =
+        weights[index].detach().flatten().slice(0, kept.first, kept.end());
+  }
+  std::vector<StateDict> workers;
+  for (const std::string& bytes : group.channel().gather({sharing}, pack(updated))) {
+    workers.push_back(unpack_checkpoint(bytes).tensors);
+  }
+  for (const std::size_t index : parameters) {
+    const Tensor whole = assembled(workers, name_of(index, 0), weights[index].numel());
+    std::copy_n(impl(whole).address(), layout_of(whole).bytes(),
+                address_to_write(impl(weights[index])));
+  }
 }
 
 /// The parameters' order is about that in which the forward pass needs them.
@@ -132,10 +204,10 @@ void Slices::send(std::span<const std::size_t> parameters, std::shared_ptr<Parce
   parcel->runs.clear();
   std::vector<std::vector<Run>> runs(parameters.size());  // By parameter, and then by worker.
   std::int64_t bytes = 0;
-  for (int worker = 0; worker < workers_; ++worker) {
+  for (int worker = 0; worker < piece_.count; ++worker) {
     const std::int64_t first = bytes;
     for (std::size_t at = 0; at < parameters.size(); ++at) {
-      const RowRange slice = of(parameters[at])[worker];
+      const RowRange slice = own(parameters[at], worker);
       const std::int64_t size = element_size(weights[parameters[at]].dtype());
       runs[at].push_back({bytes, slice.first * size, slice.count * size});
       bytes += slice.count * size;
@@ -144,17 +216,17 @@ void Slices::send(std::span<const std::size_t> parameters, std::shared_ptr<Parce
   }
   parcel->memory.reserve(bytes);
   for (std::size_t at = 0; at < parameters.size(); ++at) {
-    const Run own = runs[at][worker_];
-    std::copy_n(impl(weights[parameters[at]]).address() + own.in_weights, own.bytes,
-                parcel->memory.data() + own.in_parcel);
-    runs[at].erase(runs[at].begin() + worker_);
+    const Run mine = runs[at][piece_.index];
+    std::copy_n(impl(weights[parameters[at]]).address() + mine.in_weights, mine.bytes,
+                parcel->memory.data() + mine.in_parcel);
+    runs[at].erase(runs[at].begin() + piece_.index);
   }
-  traffic.bytes_sent += parcel->runs[worker_].count * (workers_ - 1);
-  traffic.bytes_received += bytes - parcel->runs[worker_].count;
+  traffic.bytes_sent += parcel->runs[piece_.index].count * (piece_.count - 1);
+  traffic.bytes_received += bytes - parcel->runs[piece_.index].count;
   // The errand lets go of the parcel as it ends, since the parcel's future keeps the errand.
   parcel->arrived = group.courier().post([&channel = group.background(), kept = parcel]() mutable {
-    const std::shared_ptr<Parcel> own = std::move(kept);
-    channel.share(own->memory.data(), own->runs, 1);
+    const std::shared_ptr<Parcel> sent = std::move(kept);
+    channel.share(sent->memory.data(), sent->runs, 1);
   });
 
   for (std::size_t at = 0; at < parameters.size(); ++at) {
@@ -172,7 +244,7 @@ void Slices::send(std::span<const std::size_t> parameters, std::shared_ptr<Parce
       }
     };
     Storage& storage = *impl(parameter).storage;
-    if (fills_storage(parameter) && !storage.is_watched()) {
+    if (fills_storage(parameter) && !storage.is_watched() && !group.may_change()) {
       storage.await(std::move(complete));
     } else {
       complete(impl(parameter).address());
@@ -180,12 +252,13 @@ void Slices::send(std::span<const std::size_t> parameters, std::shared_ptr<Parce
   }
 }
 
-StateDict Slices::named(const OptimizerState::Arrays& held, bool only_averages) {
+StateDict Slices::Held::named(bool only_averages) const {
   StateDict state;
-  for (std::size_t parameter = 0; parameter < held.size(); ++parameter) {
-    for (std::size_t array = only_averages ? 2 : 0; array < held[parameter].size(); ++array) {
-      if (held[parameter][array].defined()) {
-        state[name_of(parameter, array)] = held[parameter][array];
+  for (std::size_t parameter = 0; parameter < arrays.size(); ++parameter) {
+    for (std::size_t array = only_averages ? 2 : 0; array < arrays[parameter].size(); ++array) {
+      if (arrays[parameter][array].defined()) {
+        state[name_of(parameter, array) + std::to_string(firsts[parameter])] =
+            arrays[parameter][array];
       }
     }
   }
@@ -193,17 +266,11 @@ StateDict Slices::named(const OptimizerState::Arrays& held, bool only_averages) 
 }
 
 OptimizerState::Arrays Slices::joined(const std::vector<StateDict>& workers,
-                                      std::size_t parameters) {
-  OptimizerState::Arrays arrays(parameters);
-  for (std::size_t parameter = 0; parameter < parameters; ++parameter) {
-    for (std::size_t array = 0; array < arrays[parameter].size(); ++array) {
-      std::vector<Tensor> slices;
-      for (const StateDict& worker : workers) {
-        if (const auto found = worker.find(name_of(parameter, array)); found != worker.end()) {
-          slices.push_back(found->second);
-        }
-      }
-      arrays[parameter][array] = slices.empty() ? Tensor() : cat(slices);
+                                      const std::vector<Tensor>& parameters) {
+  OptimizerState::Arrays arrays(parameters.size());
+  for (std::size_t index = 0; index < arrays.size(); ++index) {
+    for (std::size_t array = 0; array < arrays[index].size(); ++array) {
+      arrays[index][array] = assembled(workers, name_of(index, array), parameters[index].numel());
     }
   }
   return arrays;

@@ -1,11 +1,13 @@
 #include "strategy/cluster/workers/worker_team.h"
 
+#include <tensorlite/core/creation.h>
+
 #include <bit>
 #include <cstring>
+#include <set>
 #include <unordered_map>
 
-#include "core/clock.h"
-#include "core/fail.h"
+#include "core/random_bits.h"
 #include "core/thread_state.h"
 #include "strategy/cluster/workers/agreement.h"
 #include "strategy/cluster/workers/gradient_sum.h"
@@ -47,6 +49,9 @@ class WorkerTeam final : public Team, private StepExchange {
     if (gpus_.empty() && is_gpu(training.device)) {
       gpus_.push_back(training.device);
     }
+    if (job.is_elastic() && !gpus_.empty()) {
+      fail("multi-worker: only a job on CPUs can go on without a worker. Leave out min_workers.");
+    }
     if (compresses_) {
       training.note(job.options.compression == "bfloat16"
                         ? "Gradients travel as bfloat16, with error feedback, as asked."
@@ -64,12 +69,13 @@ class WorkerTeam final : public Team, private StepExchange {
     is_step_ = errand.purpose == Errand::Purpose::step;
     exchange_seconds_ = 0;
     const Timed timed(exchange_seconds_);
-    if (!group_) {
-      group_ = Group::join(job_, job_.workers.size() > 1 ? step_facts(job_, training_, batch) : "");
+    join(batch);
+    purpose_ = text("at step {}", training_.steps + 1);
+    if (const std::optional<std::string> taken = group_->pass(purpose_, is_step_)) {
+      return pass(errand, *taken);
     }
     shared_errors_ = group_->channel().shared_errors();
     count_traffic(-1);
-    purpose_ = text("at step {}", training_.steps + 1);
     agree(batch);
     if (is_step_) {
       compare_paces(errand.seconds_in_steps);
@@ -77,14 +83,15 @@ class WorkerTeam final : public Team, private StepExchange {
     rate_bits_ =
         std::bit_cast<std::uint32_t>(static_cast<float>(training_.optimizer.learning_rate()));
     feedback_->discard();
-    return Task{&batch,
-                training_.steps,
-                {group_->index(), group_->count()},
-                this,
-                is_step_ && !needs_sums()};
+    return Task{&batch, training_.steps, group_->piece(), this, is_step_ && !needs_sums()};
   }
 
   void finish(Errand& errand, const Computed& own) override {
+    if (!shared_errors_) {  // A probe of a worker that is catching up.
+      errand.gradients = summed(own.gradients);
+      errand.is_done = true;
+      return;
+    }
     Computed computed = own;
     if (needs_sums()) {
       const Timed timed(exchange_seconds_);
@@ -92,6 +99,7 @@ class WorkerTeam final : public Team, private StepExchange {
       computed = sum_.finish(computed, group_->channel(), topic());
     }
     if (!is_step_) {
+      commit(computed.loss, nullptr);
       errand.gradients = summed(computed.gradients);
     } else if (!computed.is_updated) {
       update(computed, errand.batch->rows());
@@ -109,7 +117,7 @@ class WorkerTeam final : public Team, private StepExchange {
     }
   }
 
-  /// Makes the step fail in all workers.
+  /// Makes the step fail in all workers, unless it is to be taken again with other members.
   bool recover() override {
     const std::optional<std::int64_t> before = std::exchange(shared_errors_, std::nullopt);
     if (!before) {
@@ -119,10 +127,17 @@ class WorkerTeam final : public Team, private StepExchange {
       group_->abandon(message_of_current_exception());
     }
     sum_.give_up();  // Before the others are told, as they may be waiting for a bucket.
-    group_->channel().share_error(*before);
+    bool is_retaken = false;
+    try {
+      throw;
+    } catch (const Regroup&) {
+      is_retaken = true;
+    } catch (...) {
+      group_->share_error(*before);
+    }
     sum_.settle();
     count_traffic(1);
-    return false;
+    return is_retaken;
   }
 
   void save(StateDict& state) override {
@@ -139,7 +154,7 @@ class WorkerTeam final : public Team, private StepExchange {
   }
 
   void load(const StateDict& state) override {
-    has_agreed_ = false;
+    agreed_.reset();
     if (compresses_) {
       feedback_->load(state, job_.task, static_cast<int>(job_.workers.size()));
       loaded_.emplace();
@@ -167,37 +182,103 @@ class WorkerTeam final : public Team, private StepExchange {
   [[nodiscard]] bool needs_sums() const { return !on_gpu() || compresses_; }
   [[nodiscard]] Topic topic() const { return {purpose_, derive_key(fingerprint_, rate_bits_)}; }
 
-  void agree(const Batch& batch) {
-    if (has_agreed_) {
+  void join(const Batch& batch) {
+    if (group_) {
       return;
     }
-    check_agreement(*group_, job_, training_, batch, gpus_);
-    has_agreed_ = true;
-    if (entry_ != 0) {
-      return;
-    }
-    const auto holding = std::make_shared<const Group::Holding>(
-        [feedback = feedback_, held = slices_.held()](int part) {
-          return part == feedback_part ? feedback->own_state()
-                                       : Slices::named(*held, part == average_slices);
-        });
+    group_ = Group::join(job_, job_.workers.size() > 1 ? step_facts(job_, training_, batch) : "");
+    const auto holding = std::make_shared<const Group::Holding>([feedback = feedback_,
+                                                                 held = slices_.held()](int part) {
+      return part == feedback_part ? feedback->own_state() : held->named(part == average_slices);
+    });
     entry_ = group_->enter(holding);
     // The optimizer may outlive the trainer, and keeps the holding for as long as it lives.
     training_.optimizer.fetch_with(
         [group = group_, entry = entry_, holding,
-         count = training_.optimizer.parameters().size()](bool only_averages) {
+         parameters = training_.optimizer.parameters()](bool only_averages) {
           return Slices::joined(group->collect(entry, only_averages ? average_slices : all_slices),
-                                count);
+                                parameters);
         });
   }
 
+  /// For a step that the job took before this worker returned.
+  std::optional<Task> pass(Errand& errand, const std::string& result) {
+    if (!is_step_) {
+      return Task{errand.batch, training_.steps};
+    }
+    wire::Taken taken;
+    taken.ParseFromString(result);
+    if (taken.is_sliced()) {
+      static_cast<void>(group_->transact(Slices::sharing, {}));
+    }
+    const PlainOps plain;
+    errand.loss = full({}, taken.loss(), static_cast<DType>(taken.dtype()));
+    while (errand.loss.dim() < taken.axes()) {
+      errand.loss = errand.loss.unsqueeze(0);
+    }
+    errand.is_done = has_passed_ = true;
+    ++steps_;
+    return {};
+  }
+
+  /// At the first step, after a load, and whenever the members have changed.
+  void agree(const Batch& batch) {
+    if (agreed_ && agreed_->generation() == group_->members().generation()) {
+      return;
+    }
+    training_.optimizer.fetch_slices();
+    if (!group_->members().returned().empty()) {
+      hand_over(*group_, training_, *feedback_, has_passed_);
+      has_passed_ = false;
+    }
+    check_agreement(*group_, job_, training_, batch, gpus_);
+    slices_.deal(*group_);
+    known_rows_.clear();
+    compared_.clear();
+    agreed_ = group_->members();
+    if (const std::string& cause = group_->members().cause(); !cause.empty()) {
+      training_.note(text("Before step {}: {}. The job went on with {} of its {} workers.",
+                          training_.steps + 1, cause, group_->piece().count, group_->count()));
+    }
+  }
+
+  /// From here on, the step is taken by all workers or by none. It adds up any `squares`.
+  double commit(const Tensor& loss, const ExactSum* squares) {
+    const Timed timed(exchange_seconds_);
+    const auto add_up = [&] {
+      ExactSum total = squares != nullptr ? *squares : ExactSum();
+      group_->channel().sum(topic(), nullptr, reinterpret_cast<std::byte*>(total.digits.data()),
+                            std::ssize(total.digits), int64);
+      return total.value();
+    };
+    if (!group_->may_change()) {
+      return squares != nullptr ? add_up() : 0;
+    }
+    wire::Taken taken;
+    taken.set_loss(loss.item());
+    taken.set_dtype(static_cast<int>(loss.dtype()));
+    taken.set_axes(static_cast<int>(loss.dim()));
+    taken.ParseFromString(group_->commit(purpose_, [&] {
+      taken.set_squares(add_up());
+      taken.set_is_sliced(squares != nullptr && std::isfinite(taken.squares()));
+      return taken.SerializeAsString();
+    }));
+    return taken.squares();
+  }
+
   void update(const Computed& computed, std::int64_t rows) {
+    const bool in_slices = slices_.is_on() && training_.accumulator.portion(rows).is_due;
+    if (!in_slices) {
+      commit(computed.loss, nullptr);
+    }
     const double waited_before = exchange_seconds_;
     double seconds = 0;
     const auto update_from = [&](std::span<const Gradient> gradients) {
       const Timed timed(seconds);
-      return slices_.update(gradients, computed.threads, *group_, topic(), report_.cluster,
-                            exchange_seconds_);
+      return in_slices
+                 ? slices_.update(gradients, computed.threads, *group_, report_.cluster,
+                                  [&](const ExactSum& own) { return commit(computed.loss, &own); })
+                 : training_.optimizer.update(gradients, computed.threads);
     };
     if (!training_.accumulator.take(computed.gradients, rows, update_from)) {
       refuse_gradients(training_, training_.steps, computed.gradients);
@@ -209,7 +290,8 @@ class WorkerTeam final : public Team, private StepExchange {
   /// for in a sum does not show that, as a slow link looks the same.
   void compare_paces(double seconds_in_steps) {
     constexpr std::uint64_t interval = 256;
-    if (steps_ < 4 || group_->count() < 2 ||
+    if (steps_ < 4 || group_->count() < 2 || group_->piece().count < group_->count() ||
+        !group_->members().returned().empty() ||
         (steps_ % interval != 0 && !std::has_single_bit(steps_))) {
       return;
     }
@@ -231,9 +313,15 @@ class WorkerTeam final : public Team, private StepExchange {
   void before_program(const ProgramInfo& program) override {
     const Timed timed(exchange_seconds_);
     fingerprint_ = program.fingerprint;
+    // It has this trainer's state from the chief, but not that of another model, such as a teacher.
+    if (!group_->members().returned().empty() && compared_.insert(fingerprint_).second) {
+      require_alike(*group_,
+                    text("the fingerprint of what the loss reads besides its batch\t{:016x}\n",
+                         program.hash_inputs()));
+    }
     const bool is_new = program.is_last && !known_rows_.contains(fingerprint_);
     if (program.is_last) {
-      sum_.plan(program, is_step_ && !training_.accumulator.is_in_use());
+      sum_.plan(program, group_->piece(), is_step_ && !training_.accumulator.is_in_use());
     }
     const bool overlaps = program.is_last && sum_.may_overlap();
     // A GPU and the background channel cannot be called back, so all have to be sure to go on.
@@ -260,7 +348,11 @@ class WorkerTeam final : public Team, private StepExchange {
     exchange_seconds_ += seconds_awaiting;
   }
 
-  void check_peers() override { group_->check(); }
+  void check_peers() override {
+    if (const Control* const control = group_->control()) {
+      control->check();
+    }
+  }
 
   void result_is_ready(std::size_t index, std::span<const Part> parts) override {
     sum_.result_is_ready(index, parts);
@@ -282,7 +374,7 @@ class WorkerTeam final : public Team, private StepExchange {
     const RowCounts& rows = known_rows_.at(fingerprint_);
     report_.replicas = 0;
     for (std::size_t worker = 0; worker < rows.size(); ++worker) {
-      std::vector<std::int64_t>& total = rows_[worker];
+      std::vector<std::int64_t>& total = rows_[agreed_.value().indices(static_cast<int>(worker))];
       total.resize(std::max(total.size(), rows[worker].size()));
       std::transform(rows[worker].begin(), rows[worker].end(), total.begin(), total.begin(),
                      std::plus());
@@ -308,8 +400,10 @@ class WorkerTeam final : public Team, private StepExchange {
   Training& training_;
   bool compresses_;
   std::shared_ptr<Group> group_;  // From the first step on.
-  bool has_agreed_ = false;
-  std::uint64_t steps_ = 0;  // Taken by this team.
+  std::optional<wire::Members> agreed_;
+  bool has_passed_ = false;
+  std::set<std::uint64_t> compared_;  // The programs whose inputs a returned worker has shown.
+  std::uint64_t steps_ = 0;           // Taken by this team.
   double first_exchange_seconds_ = 0;
 
   std::shared_ptr<Feedback> feedback_;

@@ -1,4 +1,4 @@
-// Lines as gRPC streams of raw bytes. No other file includes gRPC.
+// Lines as gRPC streams. No other file includes gRPC.
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/async_generic_service.h>
@@ -7,20 +7,23 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <grpcpp/support/proto_buffer_reader.h>
 
 #include <atomic>
 #include <list>
+#include <protozero/buffer_string.hpp>
+#include <protozero/varint.hpp>
 #include <thread>
 
 #include "io/files.h"
-#include "strategy/server/line.h"
-#include "strategy/server/listening_address.h"
+#include "strategy/control/line.h"
+#include "strategy/control/quiet_thread.h"
 
-namespace tensorlite::detail::ps {
+namespace tensorlite::detail {
 namespace {
 
-constexpr const char* method = "/tensorlite.ParameterServer/Converse";
-constexpr std::size_t most_lines = 4 * most_workers;
+constexpr const char* method = "/tensorlite.wire.Control/Converse";
+constexpr std::size_t most_lines = 1 << 14;
 
 int milliseconds(double seconds) { return static_cast<int>(std::clamp(seconds, 0.01, 1e6) * 1000); }
 auto from_now(std::chrono::milliseconds span) { return std::chrono::system_clock::now() + span; }
@@ -29,7 +32,7 @@ auto from_now(std::chrono::milliseconds span) { return std::chrono::system_clock
 std::vector<std::pair<const char*, int>> settings_of(const Job& job) {
   const double timeout = job.options.peer_timeout_seconds;
   return {{GRPC_ARG_KEEPALIVE_TIME_MS, milliseconds(0.2 * timeout)},
-          {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, milliseconds(0.8 * timeout)},
+          {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, milliseconds(0.6 * timeout)},
           {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},
           {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
           {GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0},
@@ -50,18 +53,26 @@ std::string pem_file(const std::string& path) {
   return contents;
 }
 
+/// The head, the key and length of the field `tensors`, and those where they lie.
+grpc::ByteBuffer serialised(Message message) {
+  std::string head = message->head.SerializeAsString();
+  protozero::add_varint_to_buffer(&head, Envelope::kTensorsFieldNumber << 3 | 2);
+  protozero::add_varint_to_buffer(&head, message->tensors.size());
+  auto* const owner = new Message(std::move(message));  // gRPC may outlast the line.
+  const std::array slices{grpc::Slice(head),
+                          grpc::Slice(
+                              const_cast<char*>((*owner)->tensors.data()), (*owner)->tensors.size(),
+                              [](void* each) { delete static_cast<Message*>(each); }, owner)};
+  return {slices.data(), slices.size()};
+}
+
 /// What both ends do. A line has a queue of its own, which only its thread waits on.
 template <class Stream>
 class StreamLine : public Line {
  public:
   void send(Message message) override {
     if (finish(writing_) && fault_.empty()) {
-      // gRPC may need the bytes for longer than this line lasts.
-      auto* const owner = new Message(std::move(message));
-      const grpc::Slice slice(
-          const_cast<char*>((*owner)->data()), (*owner)->size(),
-          [](void* each) { delete static_cast<Message*>(each); }, owner);
-      stream().Write(grpc::ByteBuffer(&slice, 1), start(writing_));
+      stream().Write(serialised(std::move(message)), start(writing_));
       start_reading();
     }
   }
@@ -71,17 +82,19 @@ class StreamLine : public Line {
     const auto deadline = from_now(longest_wait);
     while (reading_ && step(deadline)) {
     }
-    std::vector<grpc::Slice> slices;
-    if (reading_ || !incoming_.Valid() || !incoming_.Dump(&slices).ok()) {
+    if (reading_ || !incoming_.Valid()) {
       return nullptr;
     }
-    std::string bytes;
-    bytes.reserve(incoming_.Length());
-    for (const grpc::Slice& slice : slices) {
-      bytes.append(reinterpret_cast<const char*>(slice.begin()), slice.size());
+    grpc::ByteBuffer bytes;
+    bytes.Swap(&incoming_);
+    grpc::ProtoBufferReader reader(&bytes);
+    const Draft parcel = draft();
+    if (!parcel->head.ParseFromZeroCopyStream(&reader)) {
+      fault_ = "a message is malformed";
+      return nullptr;
     }
-    incoming_.Clear();
-    return std::make_shared<const std::string>(std::move(bytes));
+    parcel->tensors.swap(*parcel->head.mutable_tensors());
+    return parcel;
   }
 
   [[nodiscard]] std::string fault() const override { return fault_; }
@@ -139,14 +152,14 @@ class StreamLine : public Line {
   grpc::ByteBuffer incoming_;
 };
 
-class WorkerLine final : public StreamLine<grpc::GenericClientAsyncReaderWriter> {
+class CallingLine final : public StreamLine<grpc::GenericClientAsyncReaderWriter> {
  public:
-  explicit WorkerLine(std::shared_ptr<grpc::Channel> channel) : stub_(std::move(channel)) {
+  explicit CallingLine(std::shared_ptr<grpc::Channel> channel) : stub_(std::move(channel)) {
     context_.set_initial_metadata_corked(true);  // The call starts with its first message.
     stream_ = stub_.PrepareCall(&context_, method, &queue_);
     stream_->StartCall(nullptr);
   }
-  ~WorkerLine() override {
+  ~CallingLine() override {
     context_.TryCancel();
     end();
     drain();
@@ -180,9 +193,9 @@ class WorkerLine final : public StreamLine<grpc::GenericClientAsyncReaderWriter>
   bool has_ended_ = false;
 };
 
-class ServerLine final : public StreamLine<grpc::GenericServerAsyncReaderWriter> {
+class CalledLine final : public StreamLine<grpc::GenericServerAsyncReaderWriter> {
  public:
-  ~ServerLine() override {
+  ~CalledLine() override {
     if (is_accepted_) {
       finish(writing_, std::chrono::seconds(1));  // The last reply, which may be a refusal.
       if (fault_.empty() && !writing_) {
@@ -215,18 +228,17 @@ std::shared_ptr<grpc::ServerCredentials> server_credentials(const StrategyOption
     return grpc::InsecureServerCredentials();
   }
   if (options.tls_certificate.empty() || options.tls_key.empty()) {
-    fail("serve: for TLS a server needs both tls_certificate and tls_key. Give them.");
+    fail("for TLS, a process that listens needs both tls_certificate and tls_key. Give them.");
   }
   grpc::SslServerCredentialsOptions tls;
   tls.pem_key_cert_pairs.push_back({pem_file(options.tls_key), pem_file(options.tls_certificate)});
   return grpc::SslServerCredentials(tls);
 }
 
-class GrpcListener final : public Listener {
+class Listener {
  public:
-  GrpcListener(const Job& job, std::function<void(Line&)> converse)
+  Listener(const Job& job, const std::string& address, std::function<void(Line&)> converse)
       : converse_(std::move(converse)) {
-    const std::string address = listening_address(job);
     grpc::ServerBuilder builder;
     for (const auto& setting : settings_of(job)) {
       builder.AddChannelArgument(setting.first, setting.second);
@@ -237,13 +249,13 @@ class GrpcListener final : public Listener {
     server_ = builder.BuildAndStart();
     if (!server_) {
       close_calls();
-      fail("serve: cannot listen on {}. Check that the port is free{}.", address,
+      fail("cannot listen on {}. Check that the port is free{}.", address,
            job.options.tls_key.empty() ? "" : ", and that the key is the certificate's");
     }
-    acceptor_ = std::thread([this] { accept(); });
+    acceptor_ = start_quiet_thread([this] { accept(); });
   }
 
-  ~GrpcListener() override {
+  ~Listener() {
     server_->Shutdown(from_now(longest_wait));
     acceptor_.join();
     close_calls();
@@ -257,8 +269,8 @@ class GrpcListener final : public Listener {
 
   void accept() {
     std::list<Conversation> conversations;
-    for (auto line = std::make_unique<ServerLine>(); line->accept(service_, *calls_);
-         line = std::make_unique<ServerLine>()) {
+    for (auto line = std::make_unique<CalledLine>(); line->accept(service_, *calls_);
+         line = std::make_unique<CalledLine>()) {
       conversations.remove_if([](const Conversation& each) { return each.is_over.load(); });
       if (!line->is_ours() || conversations.size() == most_lines) {
         continue;
@@ -270,7 +282,7 @@ class GrpcListener final : public Listener {
           own.reset();
           conversation.is_over = true;
         });
-      } catch (const std::system_error&) {  // No thread to be had: the worker dials again.
+      } catch (const std::system_error&) {  // No thread to be had: the caller dials again.
         conversations.pop_back();
       }
     }
@@ -292,28 +304,28 @@ class GrpcListener final : public Listener {
 
 }  // namespace
 
-Dialer make_dialer(const Job& job) {
+std::unique_ptr<Line> open_line(const Job& job, const std::string& target, const Address& address) {
   const StrategyOptions& options = job.options;
   if (options.tls_authority.empty() && !(options.tls_certificate + options.tls_key).empty()) {
     fail(
-        "Strategy: for TLS a worker needs tls_authority, by which it checks the servers. Give it.");
+        "for TLS, a process needs tls_authority, by which it checks those that it calls. Give it.");
   }
-  const std::shared_ptr<grpc::ChannelCredentials> credentials =
+  grpc::ChannelArguments arguments;
+  for (const auto& setting : settings_of(job)) {
+    arguments.SetInt(setting.first, setting.second);
+  }
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, to_string(address));  // For the certificate.
+  return std::make_unique<CallingLine>(grpc::CreateCustomChannel(
+      target,
       options.tls_authority.empty()
           ? grpc::InsecureChannelCredentials()
-          : grpc::SslCredentials({pem_file(options.tls_authority), "", ""});
-  return [job, credentials](int server) {
-    grpc::ChannelArguments arguments;
-    for (const auto& setting : settings_of(job)) {
-      arguments.SetInt(setting.first, setting.second);
-    }
-    return std::make_unique<WorkerLine>(grpc::CreateCustomChannel(
-        "dns:///" + to_string(job.servers[server]), credentials, arguments));
-  };
+          : grpc::SslCredentials({pem_file(options.tls_authority), "", ""}),
+      arguments));
 }
 
-std::unique_ptr<Listener> listen(const Job& job, std::function<void(Line&)> converse) {
-  return std::make_unique<GrpcListener>(job, std::move(converse));
+std::shared_ptr<void> listen_to_all(const Job& job, const Address& numeric,
+                                    std::function<void(Line&)> converse) {
+  return std::make_shared<Listener>(job, to_string(numeric), std::move(converse));
 }
 
-}  // namespace tensorlite::detail::ps
+}  // namespace tensorlite::detail

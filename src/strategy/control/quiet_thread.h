@@ -5,6 +5,7 @@
 #include <system_error>
 #include <thread>
 
+#include "core/cores.h"
 #include "core/fail.h"
 
 namespace tensorlite::detail {
@@ -16,7 +17,10 @@ namespace tensorlite::detail {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   try {
-    std::thread thread(std::move(body));
+    std::thread thread([body = std::move(body)] {
+      leave_openmp_place();
+      body();
+    });
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return thread;
   } catch (const std::system_error& error) {
