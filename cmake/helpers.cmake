@@ -44,6 +44,11 @@ function(tensorlite_add_library name)
     # Its threads may outlive a dlclose, so their code has to stay mapped.
     target_link_options(${target} PRIVATE LINKER:-z,nodelete)
   endif()
+  if(TENSORLITE_PRECOMPILE_HEADERS)  # Quicker from cold, but ccache cannot share such objects.
+    target_precompile_headers(${target} PRIVATE <algorithm> <array> <atomic> <chrono> <cmath>
+      <filesystem> <functional> <map> <memory> <mutex> <numeric> <optional> <span> <string>
+      <thread> <unordered_map> <variant> <vector>)
+  endif()
   tensorlite_warnings(${target})
   tensorlite_use_headers(${target} fmt/core.h libfmt-dev)
 endfunction()

@@ -61,6 +61,24 @@ TEST_F(Export, FollowsTheRowsAndTheLengthIntoConstants) {
   EXPECT_THROW(loaded(zeros({2, 9, 3})), Error);
 }
 
+TEST_F(Export, RefusesAModelThatChangesOnlyAtDistantSizes) {
+  const Tensor x = ones({32, 32});
+  const auto head = [](std::int64_t axis, std::int64_t end, std::int64_t step) {
+    return [=](const Tensor& v) { return sum(v.slice(axis, 0, end, step), axis); };
+  };
+  for (const std::int64_t end : {4, 16, 100}) {
+    EXPECT_ERROR(again(head(0, end, 1), x), "cannot follow");
+  }
+  EXPECT_ERROR(again(head(1, 8, 1), x, {.any_length = true}), "cannot follow");
+  EXPECT_ERROR(again(head(1, 32, 8), x, {.any_length = true}), "cannot follow");
+  EXPECT_ERROR(again(
+                   [](const Tensor& v) {
+                     return v.reshape({-1, 64});
+                   },
+                   x),
+               "reshape", "any_rows");
+}
+
 TEST_F(Export, KeepsTheStatesOfARecurrentLayer) {
   const nn::GRU layer(3, 4, {.bidirectional = true});
   const auto call = [&](const Tensor& x) { return layer(x).state.hidden; };

@@ -106,6 +106,18 @@ TEST_F(Import, TrainsWeightsAndNeitherConstantsNorStatistics) {
   EXPECT_ERROR(copy(ones({2, 3})), "Mul 'a'", "[2, 3]");
 }
 
+TEST_F(Import, TakesANameThatOnlyResemblesAGeneratedOneForAParameter) {
+  const OnnxModel model =
+      load(weight("time_constant", {2}, {1, 2}) + weight("val_bias", {2}, {1, 2}) +
+           step("Mul", {"x", "time_constant"}, "a") + step("Add", {"a", "val_bias"}, "y"));
+  EXPECT_THAT(model.named_parameters(), ElementsAre(Key("time_constant"), Key("val_bias")));
+}
+
+TEST_F(Import, ListsWhatItLacksWithinALoop) {
+  EXPECT_ERROR(load(step("Loop", {"x"}, "y", attribute("body", field(6, step("Det", {"x"}, "z"))))),
+               "Loop", "Det");
+}
+
 TEST_F(Import, KeepsArithmeticOnShapesOutOfTheStep) {
   const std::string half = field(5, integer(2, 7) + integer(7, 2));
   const OnnxModel model =

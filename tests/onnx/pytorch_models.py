@@ -75,7 +75,7 @@ def gpt2():
 
 
 def llama():
-    config = hf.LlamaConfig(vocab_size=WORDS, num_key_value_heads=1, **TINY)
+    config = hf.LlamaConfig(vocab_size=WORDS, num_key_value_heads=1, pad_token_id=2, **TINY)
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     return on_tokens(from_hub(hf.AutoModelForCausalLM, name, config, use_cache=False), words())
 
@@ -99,6 +99,40 @@ def resnet18():
     tiny = {} if REAL else {"channels": (4, 4, 8, 8), "layers": (1, 1, 1, 1)}
     model = timm.create_model("resnet18.a1_in1k", pretrained=REAL, zero_init_last=False, **tiny)
     return model, (torch.randn(ROWS, 3, 64, 64),), classes()
+
+
+class Stopped(torch.nn.Module):
+    """ONNX itself can express neither of these stops to the gradient."""
+
+    def __init__(self):
+        super().__init__()
+        self.table = torch.nn.Embedding(4, CLASSES, padding_idx=-2)
+
+    def forward(self, ids):
+        rows = self.table(ids)
+        return rows + (torch.tanh(rows) - rows).detach()
+
+
+def stopped():
+    return Stopped(), (torch.randint(4, (ROWS, LENGTH)),), torch.randint(CLASSES, (ROWS, LENGTH))
+
+
+class Resized(torch.nn.Module):
+    """Scales that give no whole size, or none in float32, and a BatchNorm with no statistics."""
+
+    def __init__(self):
+        super().__init__()
+        self.norm = torch.nn.BatchNorm2d(2, track_running_stats=False)
+        self.head = torch.nn.Linear(2 * 4 * 10, CLASSES)
+
+    def forward(self, x):
+        resize = torch.nn.functional.interpolate
+        x = resize(self.norm(x), scale_factor=0.7)
+        return self.head(resize(x, scale_factor=1.5, mode="bilinear", align_corners=True).flatten(1))
+
+
+def resized():
+    return Resized(), (torch.randn(ROWS, 2, 5, 10),), classes()
 
 
 def expect(what, found, wanted, tolerance):
@@ -161,7 +195,7 @@ def check(make, folder):
 
 warnings.simplefilter("ignore")
 named = [word for word in sys.argv[2:] if word != "--real"]
-for maker in (bert, gpt2, resnet18, llama, t5, vit):
+for maker in (bert, gpt2, resnet18, llama, t5, vit, stopped, resized):
     if maker.__name__ in named or not named:
         print(maker.__name__, flush=True)
         with tempfile.TemporaryDirectory() as scratch:

@@ -66,10 +66,7 @@ void check_attribute(const Step& step, const Attribute& attribute, std::string_v
 
 void check(const Plan& plan, const Step& step, Lacks& lacks) {
   if (step.op == nullptr) {
-    const bool draws = step.type.starts_with("Random") || step.type == "Bernoulli";
-    lacks.insert(
-        text("the operator {}{}", step.type,
-             draws ? " (which could not follow the mode: turn stochastic depth off)" : ""));
+    lacks.insert(lack_of_operator(step.type));
     return;
   }
   if (step.operator_set < step.op->since || step.operator_set > newest_operator_set) {
@@ -125,6 +122,14 @@ void refuse(const Lacks& lacks) {
 }
 
 }  // namespace
+
+std::string lack_of_operator(std::string_view type) {
+  const bool draws = type.starts_with("Random") || type == "Bernoulli";
+  return text("the operator {}{}", type,
+              draws ? " (which could not follow the mode: turn off stochastic depth and Dropout2d)"
+              : type == "Loop" ? " (for an EmbeddingBag, use an Embedding and a mean)"
+                               : "");
+}
 
 const Attribute* Step::attribute(std::string_view wanted) const {
   const auto found = std::ranges::find(attributes, wanted, &Attribute::name);

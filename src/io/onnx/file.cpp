@@ -1,6 +1,7 @@
 #include "io/onnx/file.h"
 
 #include <array>
+#include <charconv>
 
 #include "io/files.h"
 #include "io/limits.h"
@@ -104,6 +105,25 @@ Role read_role(std::string_view declaration) {
   return is_saved ? role : Role::constant;
 }
 
+/// ONNX has no way to stop a gradient, but PyTorch notes the call that each node came from, as in
+/// "call_function[target=torch.ops.aten.embedding.default](args = (%table, %ids, 0), kwargs = {})".
+void read_pytorch_call(std::string_view call, FileNode& node) {
+  const auto add = [&](const char* name, std::int64_t value) {
+    node.attributes.push_back(std::make_shared<Attribute>(Attribute{name, {value}}));
+  };
+  if (node.type == "Identity" && call.find("=torch.ops.aten.detach") != std::string_view::npos) {
+    add("detach", 1);
+  } else if (node.type == "Gather" &&
+             call.find("=torch.ops.aten.embedding.") != std::string_view::npos) {
+    call.remove_prefix(call.find(' ', call.rfind('%')) + 1);  // Up to the third argument.
+    std::int64_t padding = -1;
+    std::from_chars(call.data(), call.data() + call.size(), padding);
+    if (padding >= 0) {
+      add("padding_idx", padding);
+    }
+  }
+}
+
 Declared read_declared(std::string_view message) {
   Declared declared{std::string(text_field(message, value_field::name)), 0, {}, read_role(message)};
   const std::string_view tensor =
@@ -122,6 +142,7 @@ class Parser {
   explicit Parser(const std::filesystem::path& path) : tensors_(path, file_) {}
 
   File read_model(std::string_view message) && {
+    is_pytorchs_ = text_field(message, model_field::producer) == "pytorch";
     for (pbf_reader field(message); field.next();) {
       if (field.tag() == model_field::graph) {
         file_.graph = read_graph(bytes_of(field), 0);
@@ -186,6 +207,10 @@ class Parser {
         qualified(text_field(message, node_field::domain), text_field(message, node_field::type),
                   text_field(message, node_field::overload));
     node.name = text_field(message, node_field::name);
+    if (is_pytorchs_ && node.type == "Resize") {
+      // It aligns the corners of the result, where ONNX takes those of a size that is not whole.
+      node.attributes.push_back(std::make_shared<Attribute>(Attribute{"whole_sizes", {1}}));
+    }
     for (pbf_reader field(message); field.next();) {
       if (field.tag() == node_field::input || field.tag() == node_field::output) {
         std::vector<std::string>& names =
@@ -193,6 +218,11 @@ class Parser {
         names.emplace_back(counted(field));
       } else if (field.tag() == node_field::attribute) {
         node.attributes.push_back(read_attribute(counted(field), depth));
+      } else if (field.tag() == node_field::metadata) {
+        if (const std::string_view entry = bytes_of(field);
+            text_field(entry, entry_field::key) == "pkg.torch.onnx.fx_node") {
+          read_pytorch_call(text_field(entry, entry_field::value), node);
+        }
       } else {
         field.skip();
       }
@@ -266,6 +296,7 @@ class Parser {
   File file_;
   StoredTensors tensors_;
   PartCount count_;
+  bool is_pytorchs_ = false;
 };
 
 }  // namespace

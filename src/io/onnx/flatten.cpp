@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "io/limits.h"
+#include "io/onnx/operators/operator.h"
 #include "io/onnx/plan.h"
 #include "io/utf8.h"
 
@@ -85,6 +86,27 @@ class Flattener {
     }
   }
 
+  /// Counts a name by its length, as a function's are looked up again at every call.
+  const std::string& counted(const std::string& name) {
+    count_.add(std::ssize(name) / 256);
+    return name;
+  }
+
+  /// For the body of a Loop or a Scan, so that one refusal lists all that has to go.
+  void note_lacks_within(const AttributePtr& attribute) {
+    for (std::size_t at = 0; attribute->graph && at < attribute->graph->nodes.size(); ++at) {
+      const FileNode& node = attribute->graph->nodes[at];
+      count_.add(1 + std::ssize(node.attributes));
+      if (find_operator(counted(node.type)) == nullptr && node.type != "Constant" &&
+          !file_.functions.contains(node.type)) {
+        plan_.lacks.insert(lack_of_operator(escaped(node.type, 200)));
+      }
+      for (const AttributePtr& inner : node.attributes) {
+        note_lacks_within(inner);
+      }
+    }
+  }
+
   int add_slot(Slot slot) {
     count_.add();
     plan_.slots.push_back(std::move(slot));
@@ -98,7 +120,7 @@ class Flattener {
   std::vector<int> add_graph(const FileGraph& graph, Scope& scope) {
     require_shallow(scope.depth);
     for (const Initializer& each : graph.initializers) {
-      scope.define(each.name, add_stored(each.name, each.values, each.role));
+      scope.define(counted(each.name), add_stored(each.name, each.values, each.role));
     }
     for (const FileNode& node : graph.nodes) {
       add_node(node, scope);
@@ -106,7 +128,7 @@ class Flattener {
     std::vector<int> outputs;
     for (const Declared& output : graph.outputs) {
       count_.add();
-      outputs.push_back(scope.find(output.name));
+      outputs.push_back(scope.find(counted(output.name)));
     }
     return outputs;
   }
@@ -120,7 +142,7 @@ class Flattener {
               scope.operator_set,      scope.branch};
     for (const std::string& input : node.inputs) {
       count_.add();
-      step.inputs.push_back(scope.find(input));
+      step.inputs.push_back(scope.find(counted(input)));
     }
     for (const AttributePtr& attribute : node.attributes) {
       count_.add();
@@ -136,10 +158,10 @@ class Flattener {
   void add_argument(Step& step, const Attribute& wanted, const std::vector<AttributePtr>& given) {
     for (const AttributePtr& argument : given) {
       count_.add();
-      if (argument->name == wanted.reference) {
+      if (argument->name == counted(wanted.reference)) {
         count_.add(std::ssize(argument->integers) + std::ssize(argument->reals));
         const auto own = std::make_shared<Attribute>(*argument);
-        own->name = wanted.name;
+        own->name = counted(wanted.name);
         step.attributes.push_back(own);
         return;
       }
@@ -162,7 +184,7 @@ class Flattener {
     Scope scope{nullptr, function.operator_set, caller.branch, caller.depth + 1, &call.attributes};
     for (std::size_t index = 0; index < function.body.inputs.size(); ++index) {
       count_.add();
-      scope.define(function.body.inputs[index].name, call.input(index));
+      scope.define(counted(function.body.inputs[index].name), call.input(index));
     }
     return add_graph(function.body, scope);
   }
@@ -198,7 +220,8 @@ class Flattener {
 
   std::vector<int> outputs_of(const FileNode& node, const Scope& scope) {
     Step step = resolved(node, scope);
-    if (const auto function = file_.functions.find(node.type); function != file_.functions.end()) {
+    if (const auto function = file_.functions.find(counted(node.type));
+        function != file_.functions.end()) {
       return add_call(function->second, std::move(step), scope);
     }
     if (step.type == "If") {
@@ -219,13 +242,16 @@ class Flattener {
       }
       return {add_stored(escaped(node.outputs[0], 200), values.clone(), Role::unknown)};
     }
+    for (const AttributePtr& attribute : step.attributes) {
+      note_lacks_within(attribute);
+    }
     return add_step(std::move(step), node);
   }
 
   void add_node(const FileNode& node, Scope& scope) {
     const std::vector<int> outputs = outputs_of(node, scope);
     for (std::size_t index = 0; index < std::min(outputs.size(), node.outputs.size()); ++index) {
-      scope.define(node.outputs[index], outputs[index]);
+      scope.define(counted(node.outputs[index]), outputs[index]);
     }
   }
 

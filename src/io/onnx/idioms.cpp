@@ -15,7 +15,8 @@ class Idioms {
   explicit Idioms(const Plan& plan) : plan_(plan) {}
 
   [[nodiscard]] std::optional<Step> in_place_of(const Step& step) const {
-    for (const auto idiom : {&Idioms::linear, &Idioms::gelu, &Idioms::swap, &Idioms::attention}) {
+    for (const auto idiom :
+         {&Idioms::linear, &Idioms::gelu, &Idioms::swap, &Idioms::attention, &Idioms::untracked}) {
       for (const std::size_t side : {0, 1}) {
         if (std::optional<Step> found = (this->*idiom)(step, side)) {
           return found;
@@ -164,6 +165,19 @@ class Idioms {
                {query->input(0), query->input(1), key->input(0), key->input(1), step.input(1),
                 hides ? choice->input(0) : bias, hides ? choice->input(2) : absent,
                 dropout != nullptr ? dropout->input(1) : absent});
+  }
+
+  /// A BatchNorm that keeps no statistics is given the batch's own, in either mode.
+  [[nodiscard]] std::optional<Step> untracked(const Step& step, std::size_t /*side*/) const {
+    const Step* const flat = made_by("Squeeze", step.input(3));
+    const Step* const mean = plan_.maker_of(flat != nullptr ? flat->input(0) : step.input(3));
+    if (step.type != "BatchNormalization" || mean == nullptr || mean->type != "ReduceMean" ||
+        mean->input(0) != step.input(0)) {
+      return {};
+    }
+    Step marked = step;
+    marked.attributes.push_back(std::make_shared<Attribute>(Attribute{"untracked", {1}}));
+    return marked;
   }
 
   const Plan& plan_;

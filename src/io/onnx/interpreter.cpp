@@ -86,6 +86,9 @@ class Interpreter::Run {
       }
     } catch (const Error& error) {
       fail("OnnxModel: in the {} '{}': {}", step.type, step.name, std::string_view(error.what()));
+    } catch (const std::bad_alloc&) {
+      fail("OnnxModel: there is not enough memory for the {} '{}'. Check its sizes in the file.",
+           step.type, step.name);
     }
   }
 

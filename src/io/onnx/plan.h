@@ -83,6 +83,9 @@ struct Plan {
   }
 };
 
+/// What a refusal says of an operator that tensorlite lacks.
+[[nodiscard]] std::string lack_of_operator(std::string_view type);
+
 /// Writes out the calls of functions and the branches, and resolves the names. Throws Error for a
 /// graph with a cycle.
 [[nodiscard]] Plan flatten(const File& file);

@@ -18,7 +18,7 @@ constexpr std::int64_t shortest_example = 6;
 [[noreturn]] void fail_for_sizes(std::string_view what) {
   fail(
       "export_onnx: {} with the number of rows or the length in a way that ONNX cannot follow. "
-      "Export it for the example's sizes, with any_length or any_rows off.",
+      "Export it for the example's sizes, with any_length or any_rows off, and with no random op.",
       what);
 }
 
@@ -40,7 +40,8 @@ Recording record(const Exported& exported, std::int64_t rows, std::int64_t lengt
   Recorder recorder([] {
     fail(
         "export_onnx: the model reads a value on the host (with item(), nonzero, a HostOp or a "
-        "change in place), which a file cannot do. Write that part with ops such as where.");
+        "change in place), which a file cannot do. Write that part with ops such as where, or keep "
+        "the weights alone, with save_safetensors.");
   });
   const PlainOps plain;
   Program program;
@@ -78,6 +79,10 @@ bool are_alike(const Node& a, const Node& b) {
          a.attributes.size() == b.attributes.size() && a.layout.rank() == b.layout.rank();
 }
 
+bool have_same_ops(const Recording& a, const Recording& b) {
+  return std::ranges::equal(a.graph, b.graph, are_alike) && a.outputs == b.outputs;
+}
+
 bool are_same(const Tensor& a, const Tensor& b) {
   return a.shape() == b.shape() && all((a == b) | (isnan(a) & isnan(b))).item<bool>();
 }
@@ -113,27 +118,51 @@ Recordings::Recordings(const Exported& exported,
         "any will be, and at least {}.",
         shortest_example);
   }
-  // Two of each give the formulas, and the last one tests them. None is as long as the example,
-  // since a slice of all of a table's positions is no op.
-  const std::int64_t step = exported.any_length ? 1 : 0;
-  const bool has_rows = has_inputs && exported.has_rows(0);
-  const std::pair<std::int64_t, std::int64_t> trials[] = {
-      {7, 1}, {11, 1}, {7, 2}, {11, 2}, {13, 4}};
-  for (const auto& trial : trials) {
-    const std::int64_t rows = has_rows ? trial.first : 0;
-    const std::int64_t own = length - step * trial.second;
-    if (std::ranges::none_of(
-            all_, [&](const Recording& r) { return r.rows == rows && r.length == own; })) {
-      all_.push_back(record(exported, rows, own, is_kept));
+  const std::int64_t own_rows =
+      has_inputs && exported.has_rows(0) ? exported.examples[0].size(0) : 0;
+  const auto add = [&](std::int64_t rows, std::int64_t shorter, bool is_needed) {
+    rows = has_inputs && exported.has_rows(0) ? rows : 0;
+    shorter = exported.any_length ? shorter : 0;
+    if (std::ranges::any_of(
+            all_, [&](const Recording& r) { return r.rows == rows && r.length == shorter; })) {
+      return;
     }
-    if (!std::ranges::equal(first().graph, all_.back().graph, are_alike) ||
-        first().outputs != all_.back().outputs) {
+    try {
+      all_.push_back(record(exported, rows, shorter, is_kept));
+    } catch (const Error& error) {
+      const std::string_view cause = error.what();
+      if (is_needed && (rows + shorter == 0 || cause.starts_with("export_onnx"))) {
+        throw;
+      }
+      if (is_needed) {
+        fail(
+            "export_onnx: to write a file for any sizes, it tried the model on others than the "
+            "example's, and got: {} If it takes only the example's, turn any_rows and any_length "
+            "off.",
+            cause);
+      }
+    }
+    if (!have_same_ops(first(), all_.back())) {
       fail_for_sizes("the model's ops change");
     }
+  };
+  // Two of each give the formulas. None is as long as the example, since a slice of all of a
+  // table's positions is no op.
+  for (const std::int64_t shorter : {length - 1, length - 2}) {
+    add(7, shorter, true);
+    add(11, shorter, true);
   }
-  longest_ = step > 0 ? record(exported, first().rows, length, is_kept) : first();
+  // The rest test them, at sizes near and far that the model takes.
+  add(13, length - 4, true);
+  add(std::max<std::int64_t>(own_rows, 2), length / 2 + 1, false);
+  add(2, 2, false);
+  add(own_rows + 257, length / 8 + 2, false);
+  longest_ = exported.any_length ? record(exported, first().rows, length, is_kept) : first();
   if (longest_.sources.size() != first().sources.size()) {
     fail_for_sizes("the model's ops change");
+  }
+  if (exported.any_length && have_same_ops(first(), longest_)) {
+    all_.push_back(longest_);
   }
 }
 

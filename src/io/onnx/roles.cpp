@@ -17,9 +17,10 @@ struct Uses {
 
 /// As "val_12", "onnx::Add_7", "/layer/Constant_output_0" and "305".
 bool is_generated(std::string_view name) {
-  return name.starts_with("val_") || name.starts_with("onnx::") || name.starts_with('/') ||
-         name.find("onstant") != std::string_view::npos || name.starts_with("const") ||
-         name.find_first_not_of("0123456789") == std::string_view::npos;
+  const std::string_view stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
+  return stem.empty() || name.starts_with("onnx::") || name.starts_with('/') ||
+         (stem != name && (stem == "val_" || stem.starts_with("const") ||
+                           stem.find("onstant") != std::string_view::npos));
 }
 
 Role role_of(const Slot& slot, Uses uses) {

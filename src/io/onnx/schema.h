@@ -32,7 +32,7 @@ inline constexpr Field name = 1, input = 4, output = 5, node = 7, operator_set =
 }
 namespace node_field {
 inline constexpr Field input = 1, output = 2, name = 3, type = 4, attribute = 5, domain = 7,
-                       overload = 8;
+                       overload = 8, metadata = 9;
 }
 namespace attribute_field {
 inline constexpr Field name = 1, real = 2, integer = 3, text = 4, tensor = 5, graph = 6, reals = 7,

@@ -39,6 +39,7 @@ Slidings slidings(const Step& step, const Tensor& x, const Tensor& weight) {
         entry(step, "strides", axis, count, 1), entry(step, "dilations", axis, count, 1),
         entry(step, "pads", axis, 2 * count, 0), entry(step, "pads", count + axis, 2 * count, 0)};
     require(s.stride > 0, "stride");
+    require(entry(step, "kernel_shape", axis, count, s.taps) == s.taps, "kernel_shape");
     if (keeps_size(step)) {
       const std::int64_t size = x.size(2 + axis);
       share_padding(
@@ -58,6 +59,12 @@ std::string lacks_volumes(const Plan& plan, const Step& step) {
     axes = std::max(axes, plan.inputs[weight].shape.value_or(Shape()).size());
   }
   return axes > 4 ? "along three or more axes" : "";
+}
+
+std::string lacks_rounding(const Plan& /*plan*/, const Step& step) {
+  return step.integer("ceil_mode", 0) != 0 && step.word("auto_pad", "") == "VALID"
+             ? "with ceil_mode and auto_pad = VALID, on which runtimes disagree"
+             : "";
 }
 
 Tensor convolve(In c) {
@@ -135,8 +142,9 @@ Tensor space_to_depth(In c) {
 }
 
 /// Where output `at` of `count` lies among `length` inputs.
-double place_of(std::string_view mode, double at, double count, double length, double scale) {
-  const double exact_count = scale * length;
+double place_of(const Step& step, double at, double count, double length, double scale) {
+  const std::string_view mode = step.word("coordinate_transformation_mode", "");
+  const double exact_count = step.attribute("whole_sizes") != nullptr ? count : scale * length;
   const double centred = (at + 0.5) / scale - 0.5;
   if (mode == "align_corners") {
     return exact_count == 1 ? 0 : at * (length - 1) / (exact_count - 1);
@@ -166,8 +174,7 @@ Tensor resize_axis(const Step& step, const Tensor& x, std::int64_t axis, double 
   std::vector<double> places(static_cast<std::size_t>(count));
   for (std::size_t at = 0; at < places.size(); ++at) {
     const double place =
-        place_of(step.word("coordinate_transformation_mode", ""), static_cast<double>(at), count,
-                 static_cast<double>(x.size(axis)), scale);
+        place_of(step, static_cast<double>(at), count, static_cast<double>(x.size(axis)), scale);
     places[at] = mode == "nearest" ? nearest(step.word("nearest_mode", ""), place) : place;
   }
   if (mode == "nearest") {
@@ -199,8 +206,9 @@ Tensor resize(In c) {
   for (std::size_t index = axes.size(); index-- > 0;) {
     const std::int64_t axis = axis_among(x.dim(), axes[index]);
     const double exact = scales[index] * static_cast<double>(x.size(axis));
-    if (scales[index] != 1) {
-      x = resize_axis(c.step, x, axis, std::floor(counts.empty() ? exact : exact + 0.5),
+    if (scales[index] != 1) {  // A scale is a float32, in which 0.7 of 10 is 7.
+      x = resize_axis(c.step, x, axis,
+                      std::floor(counts.empty() ? static_cast<float>(exact) : exact + 0.5),
                       scales[index]);
     }
   }
@@ -212,22 +220,22 @@ Tensor resize(In c) {
 
 constexpr Operator table[] = {
     {"AveragePool", "x", TENSORLITE_SLIDING "ceil_mode count_include_pad",
-     [](In c) { return pool(c, c[0], Kind::mean); }},
+     [](In c) { return pool(c, c[0], Kind::mean); }, 1, lacks_rounding},
     {"Conv", "xww", TENSORLITE_SLIDING "group", convolve, 1, lacks_volumes},
     {"ConvTranspose", "xww", TENSORLITE_SLIDING "group output_padding output_shape", convolve_back,
      1, lacks_volumes},
     {"DepthToSpace", "x", "blocksize mode=DCR|CRD", depth_to_space},
     {"GlobalAveragePool", "x", "", [](In c) { return mean(c[0], axes_from(2, c[0].dim()), true); }},
     {"GlobalMaxPool", "x", "", [](In c) { return amax(c[0], axes_from(2, c[0].dim()), true); }},
-    {"LpPool", "x", TENSORLITE_SLIDING "ceil_mode p", norm_pool, 1, nullptr, 2},
+    {"LpPool", "x", TENSORLITE_SLIDING "ceil_mode p", norm_pool, 1, lacks_rounding, 2},
     {"LRN", "x", "alpha beta bias size", local_response},
     {"MaxPool", "x", TENSORLITE_SLIDING "ceil_mode storage_order",
-     [](In c) { return pool(c, c[0], Kind::largest); }},
+     [](In c) { return pool(c, c[0], Kind::largest); }, 1, lacks_rounding},
     {"Resize", "xsss",
      "antialias axes cubic_coeff_a exclude_outside extrapolation_value mode=nearest|linear|cubic "
      "coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|"
      "align_corners|asymmetric keep_aspect_ratio_policy=stretch|not_larger|not_smaller "
-     "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil",
+     "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil whole_sizes",
      resize, 1, nullptr, 11},
     {"SpaceToDepth", "x", "blocksize", space_to_depth},
 };

@@ -35,7 +35,11 @@ Tensor take(In c) {
   }
   const Tensor index = index_along(c, axis);
   if (axis == 0 && x.dim() == 2) {
-    return embedding(index, x);
+    const Tensor rows = embedding(index, x);
+    const std::int64_t padding = c.step.integer("padding_idx", -1);
+    return padding >= 0 && rows.requires_grad()
+               ? where((index == padding).unsqueeze(-1), rows.detach(), rows)
+               : rows;
   }
   return index_select(x, axis, index.flatten())
       .reshape(sizes(x, 0, axis) + index.shape() + sizes(x, axis + 1, x.dim()));
@@ -126,7 +130,7 @@ Tensor one_hot_values(In c) {
 
 constexpr Operator table[] = {
     {"Compress", "xx", "axis", compress},
-    {"Gather", "wx", "axis", take},
+    {"Gather", "wx", "axis padding_idx", take},
     {"GatherElements", "xx", "axis",
      [](In c) {
        const std::int64_t axis = c.step.integer("axis", 0);

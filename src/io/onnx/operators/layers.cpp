@@ -43,7 +43,7 @@ Tensor batch_normalization(In c) {
   require(x.dim() >= 2, "input");
   c.give(1, mean);
   c.give(2, variance);
-  if (!c.is_training()) {
+  if (!c.is_training() || c.step.attribute("untracked") != nullptr) {
     return scaled_by_variance(x - along_channels(mean, x.dim()), variance, c[1], c[2], epsilon);
   }
   if (!c.is_buffer(3) || !c.is_buffer(4)) {
@@ -128,8 +128,8 @@ Tensor class_loss(In c) {
 constexpr std::string_view of_losses = "ignore_index reduction=none|sum|mean";
 
 constexpr Operator table[] = {
-    {"BatchNormalization", "xwwrr", "epsilon momentum spatial=1 training_mode", batch_normalization,
-     3, lacks_statistics, 7, true},
+    {"BatchNormalization", "xwwrr", "epsilon momentum spatial=1 training_mode untracked",
+     batch_normalization, 3, lacks_statistics, 7, true},
     {"Dropout", "xss", "ratio seed", drop, 2, lacks_mode, 7, true},
     {"Einsum", "w*", "equation", [](In c) { return einsum(c.step.word("equation", ""), c.all()); }},
     {"Gemm", "www", "alpha beta transA transB", gemm},

@@ -220,9 +220,9 @@ constexpr Operator table[] = {
     {"Expand", "xs", "", expand},
     {"EyeLike", "t", "dtype=1|6|7|9|10|11|16 k", eye_like},
     {"Flatten", "p", "axis", flatten},
-    {"Identity", "p", "",
+    {"Identity", "p", "detach",
      [](In c) {
-       c.give(0, c.datum(0));
+       c.give(0, c.step.integer("detach", 0) != 0 ? Datum{c[0].detach(), {}} : c.datum(0));
        return Tensor();
      }},
     {"If", "x*", "then_branch else_branch", merge, Operator::any_number},
