@@ -182,7 +182,7 @@ class Node {
     if (own_.size() != shares_.size()) {
       throw Error("launch: this node began with other --workers or --ps. Give it the same again.");
     }
-    if (options_.min_workers > (servers > 0 ? 0 : workers_)) {
+    if (options_.node_rank == 0 && options_.min_workers > (servers > 0 ? 0 : workers_)) {
       throw UsageError(
           servers > 0
               ? "a job with servers goes on without a worker anyway. Leave out --min-workers."
@@ -202,7 +202,7 @@ class Node {
       case Kind::exited:
         return policy_->on_exit(word.subject, word.value);
       case Kind::stopped:
-        return policy_->on_stop(word.subject);
+        return policy_->on_stop(word.subject, word.value == 1);
       case Kind::interrupted:
         return policy_->on_signal(word.value);
       default:
@@ -212,7 +212,7 @@ class Node {
 
   void obey(const Word& word) {
     if (word.subject == 0 && (word.kind == Kind::exited || word.kind == Kind::start)) {
-      next_look_ = word.kind == Kind::exited ? after(1) : Clock::time_point::max();
+      has_chief_ended_ = word.kind == Kind::exited;
     }
     is_result_closed_ = is_result_closed_ || word.kind == Kind::close_result;
     if (word.kind == Kind::end) {
@@ -274,16 +274,25 @@ class Node {
     }
     if (Clock::now() > next_look_) {
       next_look_ = after(1);
-      for (const auto& [process, child] : children_) {
-        if (has_stopped_member(child.pid())) {
-          tell({Kind::stopped, process});
-        }
+      look_for_stragglers();
+    }
+  }
+
+  void look_for_stragglers() {
+    std::string notes(1 << 16, '\0');
+    notes.resize(std::max<ssize_t>(read(notes_.get(), notes.data(), notes.size()), 0));
+    for (const auto& [process, child] : children_) {
+      const bool is_unmet =
+          has_chief_ended_ && notes.find("unmet " + to_string(process) + '.') != std::string::npos;
+      if (is_unmet || ((has_chief_ended_ || process == 0) && has_stopped_member(child.pid()))) {
+        tell({Kind::stopped, process, is_unmet ? 1 : 0});
       }
     }
   }
 
   const LaunchOptions& options_;
-  Descriptor notes_{memfd_create("tensorlite notes", MFD_CLOEXEC)};  // For is_restarted_with.
+  Descriptor notes_{
+      memfd_create("tensorlite notes", MFD_CLOEXEC)};  // For is_restarted_with and Job::note_unmet.
   Environment environment_;
   Guard& guard_;
   std::vector<Share> shares_;  // These three are of this node's processes.
@@ -300,7 +309,8 @@ class Node {
   std::optional<Policy> policy_;
   std::optional<int> status_;
   bool is_result_closed_ = false;
-  Clock::time_point next_look_ = Clock::time_point::max();  // For processes that are stopped.
+  bool has_chief_ended_ = false;
+  Clock::time_point next_look_ = after(1);
 };
 
 void check(const LaunchOptions& options) {

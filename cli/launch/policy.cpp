@@ -87,6 +87,7 @@ void Policy::on_failure(int process, int status) {
     // An error may be one that all are about to end with, or that would only come again.
     Process& state = processes_[process];
     state.errors = was_killed(status) ? 0 : state.errors + 1;
+    given_up_until_ = was_killed(status) ? given_up_until_ : after(3);
     state.start_at = may_restart && state.errors < 3 ? after(was_killed(status) ? 0 : 2) : never;
   } else if (is_survivable && may_restart) {
     use_restart(process_name(process, workers_));
@@ -130,11 +131,17 @@ void Policy::fail_all() {
   dismiss_all();
 }
 
-void Policy::on_stop(int process) {
-  if (has_chief_succeeded_ && !processes_[0].is_running && !is_paused_ &&
-      processes_[process].dismiss_at == never) {
-    say(process_name(process, workers_) + " is stopped, and the chief has finished.");
+void Policy::on_stop(int process, bool is_unmet) {
+  if (is_paused_ || processes_[process].dismiss_at != never) {
+    return;
+  }
+  if (has_chief_succeeded_ && !processes_[0].is_running) {
+    say(process_name(process, workers_) + (is_unmet ? " has come too late" : " is stopped") +
+        ", and the chief has finished.");
     dismiss(process, 0);
+  } else if (process == 0 && Clock::now() < std::exchange(given_up_until_, {})) {
+    say("worker 0 is stopped, and the others have given up on it.");
+    send(0, SIGKILL);
   }
 }
 

@@ -21,8 +21,8 @@ class Policy {
 
   /// `status` is the exit status, or minus the signal that ended it.
   void on_exit(int process, int status);
-  /// It stands still, though the chief has ended.
-  void on_stop(int process);
+  /// It is suspended or, if `is_unmet`, still looks for the job. This comes about once a second.
+  void on_stop(int process, bool is_unmet);
   /// From the user, on any node.
   void on_signal(int signal);
   /// The launcher of these processes is gone, and they with it; or another has taken its place.
@@ -71,7 +71,8 @@ class Policy {
   std::function<void(const Word&)> order_;
   std::vector<Process> processes_;
   int restarts_ = 0;
-  bool starts_all_ = true;  // As soon as nothing runs.
+  Clock::time_point given_up_until_{};  // Soon after a worker has ended with an error.
+  bool starts_all_ = true;              // As soon as nothing runs.
   bool is_stopping_ = false;
   bool is_paused_ = false;
   bool is_chief_done_ = false;

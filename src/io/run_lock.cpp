@@ -26,8 +26,10 @@ RunLock::RunLock(std::filesystem::path file, const std::filesystem::path& place)
     }
     if (flock(file_.get(), LOCK_EX | LOCK_NB) != 0) {
       if (errno == EWOULDBLOCK) {
-        fail("{}: another run is saving there. Wait for it to end, or choose another path.",
-             place.string());
+        fail(
+            "{}: another run is saving there. Wait for it to end, or choose another path. If "
+            "mpirun, srun or torchrun started both, give the strategy multi-worker.",
+            place.string());
       }
       return;
     }

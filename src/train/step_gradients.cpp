@@ -81,7 +81,7 @@ void StepRunner::inspect(const Tensor& loss, bool has_parameter,
 }
 
 StepRunner::Entry& StepRunner::entry_with_backward(const Tensor& loss) {
-  const std::size_t loss_inputs = recorder_.inputs().size();
+  loss_inputs_ = recorder_.inputs().size();
   std::vector<std::int64_t>* key = nullptr;
   if (recorder_.tape_is_implied()) {
     key = &programs_->start_key(loss_alone);
@@ -100,7 +100,7 @@ StepRunner::Entry& StepRunner::entry_with_backward(const Tensor& loss) {
   facts_->backward_seconds += seconds_since(start);
   // If the backward pass follows from the loss alone, it need not be recorded again.
   const std::span<const Recorder::Input> added =
-      recorder_.tape_is_implied() ? recorder_.inputs().subspan(loss_inputs) : recorder_.inputs();
+      recorder_.tape_is_implied() ? recorder_.inputs().subspan(loss_inputs_) : recorder_.inputs();
   const bool follows =
       recorder_.tape_is_implied() && std::ranges::all_of(added, [](const Recorder::Input& input) {
         return input.storage->is_literal;
@@ -120,7 +120,7 @@ StepRunner::Entry& StepRunner::entry_with_backward(const Tensor& loss) {
   entry.goals = std::move(found.goals);
   entry.gradients = std::move(found.gradients);
   if (follows) {
-    entry.recorded_inputs = loss_inputs;
+    entry.recorded_inputs = loss_inputs_;
     for (const Recorder::Input& input : added) {
       entry.constants.push_back(input.tensor);
     }

@@ -219,10 +219,10 @@ void StepRunner::note_limits(const Compiled& compiled) {
   }
 }
 
-std::uint64_t StepRunner::hash_inputs() const {
+std::uint64_t StepRunner::hash_inputs(std::size_t count) const {
   const PlainOps plain;
   std::uint64_t hash = 0;
-  for (const Recorder::Input& input : recorder_.inputs()) {
+  for (const Recorder::Input& input : recorder_.inputs().first(count)) {
     const auto holds_it = [&](const Tensor& own) {
       return impl(own).storage.get() == input.storage.get();
     };
@@ -245,7 +245,9 @@ void StepRunner::execute(Entry& entry, const Tensor* loss) {
     task_.exchange->before_program(
         {variant.fingerprint, loss != nullptr, entry.gradients, entry.graph, entry.goals.results,
          compiled, compiled.is_tuned() ? std::span(&own, 1) : std::span(way.rows_per_replica),
-         [this] { return hash_inputs(); }});
+         [this, loss] {
+           return hash_inputs(loss != nullptr ? loss_inputs_ : recorder_.inputs().size());
+         }});
   }
   Bindings bindings = programs_->bindings();
   bindings.exchange = task_.exchange;

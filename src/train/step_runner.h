@@ -43,7 +43,7 @@ class StepRunner {
   /// With `loss`, it is the step's last program.
   void execute(Entry& entry, const Tensor* loss);
   void note_limits(const Compiled& compiled);
-  [[nodiscard]] std::uint64_t hash_inputs() const;
+  [[nodiscard]] std::uint64_t hash_inputs(std::size_t count) const;
 
   // In step_gradients.cpp.
   [[nodiscard]] std::vector<Gradient> backward(const Tensor& loss);
@@ -64,6 +64,7 @@ class StepRunner {
 
   // Of the run in progress, or the last.
   Task task_;
+  std::size_t loss_inputs_ = 0;   // The backward pass adds more, in the steps that record it.
   const Batch* batch_ = nullptr;  // The task's, or the numbers of its rows in the table.
   bool is_step_ = false;
   StepFacts* facts_ = nullptr;

@@ -62,6 +62,9 @@ int main(int argc, char** argv) try {
         std::raise(signal);
       }
     }
+    if (trainer->steps() == steps - 1) {
+      std::cerr << "took the last step\n";
+    }
     return plain(net, {batch[0], kind == "taught" ? teacher(batch[0]).detach() : batch[1]});
   };
   trainer.emplace(network(kind == "small" ? 16 : 600), loss,

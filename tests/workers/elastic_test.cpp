@@ -9,6 +9,7 @@
 namespace tensorlite::test {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
@@ -39,13 +40,29 @@ TEST_F(Elastic, GoesOnFromItsLastStepDownToOneWorker) {
 TEST_F(Elastic, TakesInAWorkerThatReturns) {
   for (const char* kind : {"small", "sliced", "accumulated"}) {
     EXPECT_THAT(expect_unbroken("--workers 3 --min-workers 2 --max-restarts 1", kind, "1:9:9"),
-                HasSubstr("has caught up"));
+                AllOf(HasSubstr("[worker 1] took the last step"), HasSubstr("has caught up")));
   }
 }
 
 TEST_F(Elastic, GoesOnWithoutAStoppedWorkerAndEnds) {
   EXPECT_THAT(expect_unbroken("--workers 3 --min-workers 2", "sliced", "2:5:19"),
               HasSubstr("stopped or cut off"));
+}
+
+TEST_F(Elastic, StartsAgainWithoutAStoppedChief) {
+  const Outcome outcome = launch("--workers 2 --min-workers 1 --max-restarts 2", "small 0:5:19");
+  EXPECT_THAT(outcome.err, HasSubstr("the others have given up on it"));
+  EXPECT_EQ(outcome.out, alone("small"));
+}
+
+TEST_F(Elastic, EndsThoughAWorkerStartsAfterTheChiefHasFinished) {
+  folder.write("houses.csv", csv_text(houses(100)));
+  script("[ $me = worker1 ] && await done\n" + program_path("tensorlite") +
+         " train houses.csv --target price --steps 5 --peer-timeout 0.5 && echo >done");
+  for (const std::string job : {"--ps 1", "--min-workers 1"}) {
+    const Outcome outcome = run("launch --workers 2 " + job + " -- sh job", "rm -f done");
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+  }
 }
 
 TEST_F(Elastic, RefusesAReturnedWorkerWhoseTeacherMissedItsTraining) {
@@ -56,15 +73,15 @@ TEST_F(Elastic, RefusesAReturnedWorkerWhoseTeacherMissedItsTraining) {
 TEST_F(Elastic, WithCompressionLosesOnlyTheResiduals) {
   const Outcome outcome = launch("--workers 3 --min-workers 2 --max-restarts 1", "powersgd 2:9:9");
   EXPECT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_THAT(outcome.err, HasSubstr("has caught up"));
+  EXPECT_THAT(outcome.err, HasSubstr("[worker 2] took the last step"));
   EXPECT_LT(std::stod(outcome.out), 1.3 * std::stod(launch("--workers 3", "powersgd").out));
 }
 
 TEST_F(Elastic, StartsAgainAfterLosingBothCopiesOfASlice) {
   const Outcome outcome =
       launch("--workers 4 --min-workers 2 --max-restarts 3", "sliced 1:58:9 2:58:9");
-  EXPECT_THAT(outcome.err, ::testing::AllOf(HasSubstr("both workers that kept"),
-                                            HasSubstr("restarting the job")));
+  EXPECT_THAT(outcome.err,
+              AllOf(HasSubstr("both workers that kept"), HasSubstr("restarting the job")));
   EXPECT_EQ(outcome.out, alone("sliced"));
 }
 
@@ -80,7 +97,7 @@ TEST_F(Elastic, TheDefaultEstimatorSavesTheSameModel) {
   kill(std::stoi(await("worker1")), SIGKILL);
   const Outcome outcome = job.wait();
   EXPECT_THAT(outcome.err,
-              ::testing::AllOf(HasSubstr("with 2 of its 3"), Not(HasSubstr("restarting the job"))));
+              AllOf(HasSubstr("with 2 of its 3"), Not(HasSubstr("restarting the job"))));
   EXPECT_TRUE(read_file(folder / "model/model.safetensors") ==
               read_file(folder / "alone/model.safetensors"))
       << outcome.err;

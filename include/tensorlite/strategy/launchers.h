@@ -9,11 +9,11 @@ namespace tensorlite::detail {
 /// What one launcher tells all. Processes are numbered over the job, the workers first.
 struct Word {
   enum class Kind : std::uint8_t {
-    seat,    ///< The node `subject` has a process at the address `text`, a worker if `value` is 1.
-    seated,  ///< That was the node's last. `text` tells this launcher from an earlier one.
-    lost,    ///< The node's launcher is gone.
-    exited,  ///< The process `subject` has ended with the status `value`, or minus its signal.
-    stopped,
+    seat,     ///< The node `subject` has a process at the address `text`, a worker if `value` is 1.
+    seated,   ///< That was the node's last. `text` tells this launcher from an earlier one.
+    lost,     ///< The node's launcher is gone.
+    exited,   ///< The process `subject` has ended with the status `value`, or minus its signal.
+    stopped,  ///< It is suspended or, if `value` is 1, has not found the job.
     interrupted,  ///< The user has sent the signal `value`.
     // The rest are node 0's orders.
     start,  ///< For the time that follows `value` restarts, with `left` more allowed.

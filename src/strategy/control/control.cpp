@@ -70,6 +70,7 @@ void Control::join(const wire::Join& own, const std::function<void()>& meanwhile
              status == Envelope::DROPPED ? " Give each its own number." : "");
       }
     }
+    job_.note_unmet();
     const double waited = seconds_since(start_);
     if (waited > mention) {
       say(text("waiting for {} to start: {}", chief, obstacle));

@@ -46,7 +46,8 @@ bool is_same_proof(const Parcel& given, const Parcel& right) {
 }
 
 /// Whether the caller has the token. It is told if not.
-bool is_welcome(Line& line, const std::string& token) {
+bool is_welcome(Line& line, const Job& job) {
+  const std::string& token = job.options.token;
   const auto is_early = [start = Clock::now()] { return seconds_since(start) < 5; };
   const auto answer = [&](const std::function<Message(const Parcel&)>& reply) {
     const Message request = line.await(is_early);
@@ -66,6 +67,7 @@ bool is_welcome(Line& line, const std::string& token) {
   });
   return theirs && answer([&](const Parcel& request) {
            if (!is_same_proof(request, *proof(token, *theirs, *own, '>'))) {
+             job.say("refused a process that has another token.");
              fail("it has another token. Give every process of the job the same TENSORLITE_TOKEN");
            }
            return proof(token, *own, *theirs, '<');
@@ -102,12 +104,11 @@ Message Line::await(const std::function<bool()>& goes_on) {
 
 std::shared_ptr<void> listen(const Job& job, const Address& numeric,
                              std::function<void(Line&)> converse) {
-  return listen_to_all(job, numeric,
-                       [token = job.options.token, converse = std::move(converse)](Line& line) {
-                         if (is_welcome(line, token)) {
-                           converse(line);
-                         }
-                       });
+  return listen_to_all(job, numeric, [job, converse = std::move(converse)](Line& line) {
+    if (is_welcome(line, job)) {
+      converse(line);
+    }
+  });
 }
 
 std::unique_ptr<Line> dial(const Job& job, const Address& address, const std::string& name,
@@ -125,8 +126,8 @@ std::unique_ptr<Line> dial(const Job& job, const Address& address, const std::st
     if (obstacle.find("handshake failed") != std::string::npos ||
         obstacle.find("peer certificate") != std::string::npos) {
       fail(
-          "TLS with {} failed: {}. Give it a certificate for that name or address, from the "
-          "authority that the others are given.",
+          "TLS with {} failed: {}. Start it with TLS too, and a certificate for that name or "
+          "address from the authority that the others are given.",
           name, obstacle);
     }
     return reply;

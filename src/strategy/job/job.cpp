@@ -114,6 +114,12 @@ bool Job::has_worker_beyond(const std::string& host) const {
   });
 }
 
+void Job::note_unmet() const {
+  if (const std::optional<std::string> notes = variable("TENSORLITE_NOTES")) {
+    std::ofstream(*notes, std::ios::app) << text("unmet {}.", task) << '\0';
+  }
+}
+
 void Job::say(const std::string& message) const {
   try {
     if (options.on_message) {

@@ -50,6 +50,8 @@ struct Job {
   [[nodiscard]] bool has_worker_beyond(const std::string& host) const;
   /// Passes `message` to `options.on_message`, if there is one. What that throws is dropped.
   void say(const std::string& message) const;
+  /// Tells any launcher that this worker has not found its job, which may be over by now.
+  void note_unmet() const;
 };
 
 enum class JobKind : std::uint8_t { any, multi_worker, parameter_server };

@@ -136,6 +136,9 @@ Message Client::reach(int server, const Message& message) {
     std::unique_lock lock(mutex_);
     const bool was_reached = peers_[server].incarnation != 0;
     lock.unlock();
+    if (!was_reached) {
+      job_.note_unmet();
+    }
     const double limit =
         was_reached ? job_.options.peer_timeout_seconds : job_.options.start_timeout_seconds;
     if (seconds_since(*lost_at) > limit || !goes_on_()) {
