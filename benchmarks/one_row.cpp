@@ -13,7 +13,9 @@ int main(int argc, char** argv) try {
     std::cerr << "Usage: one_row MODEL_DIR CSV\n";
     return 2;
   }
-  const tl::DNNRegressor model = tl::DNNRegressor::load(argv[1]);
+  const tl::Estimator model = tl::saved_task(argv[1]) == tl::Task::regression
+                                  ? tl::Estimator(tl::DNNRegressor::load(argv[1]))
+                                  : tl::DNNClassifier::load(argv[1]);
   const tl::Table table = tl::read_csv(argv[2], model.csv_for_predict());
   tl::RowPredictor predictor(model);
   std::vector<std::vector<tl::Cell>> rows(table.rows());
