@@ -104,7 +104,7 @@ std::byte* values_on(Gpu& gpu, Storage& storage) {
     return copy.block.data();
   }
   if (!storage.is_away()) {
-    upload(gpu, copy.block.data(), storage.data(), storage.bytes());
+    gpu.upload(copy.block.data(), storage.data(), storage.bytes());
   } else if (storage.bytes() > 0) {
     const DeviceBlock& source = copies.any_current().block;
     const Gpu& other = *source.gpu();
@@ -146,13 +146,6 @@ void download(Gpu& gpu, std::byte* to, const std::byte* from, std::int64_t bytes
     gpu.use();
     TENSORLITE_CUDA(cudaMemcpyAsync, to, from, bytes, cudaMemcpyDeviceToHost, gpu.stream);
     gpu.wait();
-  }
-}
-
-void upload(Gpu& gpu, std::byte* to, const void* from, std::int64_t bytes) {
-  if (bytes > 0) {
-    gpu.use();
-    TENSORLITE_CUDA(cudaMemcpyAsync, to, from, bytes, cudaMemcpyHostToDevice, gpu.stream);
   }
 }
 

@@ -35,7 +35,5 @@ void mark_written(Storage& storage, std::span<Gpu* const> gpus, const std::share
 
 /// Waits for the stream, and copies to the host.
 void download(Gpu& gpu, std::byte* to, const std::byte* from, std::int64_t bytes);
-/// Queues a copy of what the host has at `from` now.
-void upload(Gpu& gpu, std::byte* to, const void* from, std::int64_t bytes);
 
 }  // namespace tensorlite::detail::cuda

@@ -131,7 +131,7 @@ Gpu::Gpu(int number) : index(number) {
   multiprocessors = attribute(cudaDevAttrMultiProcessorCount);
   compute_capability = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
                        attribute(cudaDevAttrComputeCapabilityMinor);
-  for (cudaStream_t* each : {&stream, &copy_stream, &side_stream}) {
+  for (cudaStream_t* each : {&stream, &copy_stream, &side_stream, &alarm_stream}) {
     TENSORLITE_CUDA(cudaStreamCreateWithFlags, each, cudaStreamNonBlocking);
   }
   TENSORLITE_CUDA(cudaEventCreateWithFlags, &event_, cudaEventDisableTiming);
@@ -165,6 +165,26 @@ void Gpu::order(cudaStream_t earlier, cudaStream_t later) const {
   use();
   TENSORLITE_CUDA(cudaEventRecord, event_, earlier);
   TENSORLITE_CUDA(cudaStreamWaitEvent, later, event_, 0);
+}
+
+void Gpu::upload(std::byte* to, const void* from, std::int64_t bytes) const {
+  constexpr std::int64_t most_without_blocking = 64 << 10;
+  if (bytes == 0) {
+    return;
+  }
+  if (bytes > most_without_blocking && !watchers.empty()) {
+    wait();  // The copy may wait for the stream, and nothing could end that.
+  }
+  use();
+  // Only ordinary memory is read during the call. The application may have pinned its own.
+  cudaPointerAttributes attributes{};
+  TENSORLITE_CUDA(cudaPointerGetAttributes, &attributes, from);
+  std::vector<std::byte> staged;
+  if (attributes.type != cudaMemoryTypeUnregistered) {
+    staged.assign(static_cast<const std::byte*>(from), static_cast<const std::byte*>(from) + bytes);
+    from = staged.data();
+  }
+  TENSORLITE_CUDA(cudaMemcpyAsync, to, from, bytes, cudaMemcpyHostToDevice, stream);
 }
 
 double seconds_waited_for_gpus() { return seconds_waited; }
@@ -289,11 +309,7 @@ DeviceBlock::~DeviceBlock() {
 
 DeviceBlock DeviceBlock::copy_of(Gpu& gpu, const void* values, std::int64_t bytes) {
   DeviceBlock block(gpu, bytes);
-  if (bytes > 0) {
-    gpu.use();
-    TENSORLITE_CUDA(cudaMemcpyAsync, block.data(), values, bytes, cudaMemcpyHostToDevice,
-                    gpu.stream);
-  }
+  gpu.upload(block.data(), values, bytes);
   return block;
 }
 

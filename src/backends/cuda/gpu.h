@@ -55,6 +55,9 @@ class Gpu {
   void add_limit(std::int64_t bytes) { limits_.push_back(bytes); }
   void remove_limit(std::int64_t bytes);
 
+  /// Queues a copy from the host, whose values are read before it returns.
+  void upload(std::byte* to, const void* from, std::int64_t bytes) const;
+
   /// Waits for `stream`, or for an event of this GPU.
   void wait() const;
   void wait_for(cudaEvent_t event) const;
@@ -67,9 +70,10 @@ class Gpu {
   int multiprocessors = 0;
   int compute_capability = 0;  // As in 90.
   cudaStream_t stream = nullptr;
-  cudaStream_t copy_stream = nullptr;  // Brings batches while `stream` computes.
-  cudaStream_t side_stream = nullptr;  // Sums gradients while `stream` computes.
-  /// Set while the stream may wait for other processes. Waits call it often, and it may throw.
+  cudaStream_t copy_stream = nullptr;   // Brings batches while `stream` computes.
+  cudaStream_t side_stream = nullptr;   // Sums gradients while `stream` computes.
+  cudaStream_t alarm_stream = nullptr;  // Never waits for another, so it runs while they are stuck.
+  /// Set while the stream may wait for other GPUs. Waits call it often, and it may throw.
   std::vector<std::pair<const void*, std::function<void()>>> watchers;
 
  private:

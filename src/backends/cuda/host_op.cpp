@@ -25,7 +25,7 @@ void run_on_host(Gpu& gpu, Monitor& monitor, const OpCall& call, std::span<std::
   const Ref<Storage> result = Storage::pending(call.output.bytes());
   backend_for({}).run({}, {Op::host, attributes, layouts, call.output}, storages,
                       std::array{result.get()}, host);
-  upload(gpu, output, result->data(), result->bytes());
+  gpu.upload(output, result->data(), result->bytes());
 }
 
 }  // namespace tensorlite::detail::cuda

@@ -119,8 +119,8 @@ void Monitor::hold_back() noexcept {
     const Gpu& gpu = *each.status.gpu();
     try {
       gpu.use();
-      TENSORLITE_CUDA(cudaMemsetAsync, each.status.data(), 2, 1, gpu.copy_stream);
-      TENSORLITE_CUDA(cudaStreamSynchronize, gpu.copy_stream);
+      TENSORLITE_CUDA(cudaMemsetAsync, each.status.data(), 2, 1, gpu.alarm_stream);
+      TENSORLITE_CUDA(cudaStreamSynchronize, gpu.alarm_stream);
     } catch (...) {  // NOLINT(bugprone-empty-catch): that GPU runs nothing more.
     }
   }

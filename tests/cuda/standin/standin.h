@@ -24,6 +24,8 @@ struct Counters {
   std::int64_t bytes_between_devices = 0;
   std::int64_t event_waits = 0;
   std::int64_t collectives = 0;
+  std::int64_t aborted_ranks = 0;
+  std::int64_t destroyed_ranks = 0;
 };
 [[nodiscard]] Counters counters();
 [[nodiscard]] Counters operator-(Counters after, const Counters& before);
@@ -57,6 +59,14 @@ struct Mutation {
 };
 /// Runs the queued work first.
 void set_mutation(Mutation mutation);
+
+/// What has gone wrong with a device. Either way it takes no part in any collective.
+enum class Failure : std::uint8_t {
+  none,
+  link,  // Only its communicators' status tells.
+  gpu,   // Only asking about its streams and events tells.
+};
+void set_failure(int device, Failure failure);
 
 /// With false, cuBLASLt's heuristic finds nothing.
 void set_cublas_lt_finds_algorithms(bool finds);

@@ -37,7 +37,8 @@ void expect_graph_launches_alone(const standin::Counters& counts, int gpus) {
   EXPECT_EQ(counts.graph_launches, steps * gpus);
   EXPECT_EQ(counts.kernel_launches, 0);
   EXPECT_EQ(counts.allocations, 0);
-  EXPECT_EQ(counts.synchronisations, 0);
+  // With several, the host stays within a few steps of them, so that it can notice one that fails.
+  EXPECT_EQ(counts.synchronisations, gpus > 1 ? steps / 8 : 0);
   EXPECT_EQ(counts.bytes_to_host, 0);
   EXPECT_EQ(counts.bytes_to_device, 0);
 }

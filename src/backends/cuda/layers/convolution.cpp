@@ -54,15 +54,16 @@ class CudnnConvolution final : public Kernel {
       }
     }
     const cudnnDataType_t type = is_double_ ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
-    const auto describe = [type](auto& descriptor, const Shape& s) {
-      TENSORLITE_CUDNN(cudnnSetTensor4dDescriptor, descriptor.get(), CUDNN_TENSOR_NHWC, type, s[0],
-                       s[3], s[1], s[2]);
+    const cudnnTensorFormat_t format = is_double_ ? CUDNN_TENSOR_NCHW : CUDNN_TENSOR_NHWC;
+    const auto describe = [&](auto& descriptor, const Shape& s) {
+      TENSORLITE_CUDNN(cudnnSetTensor4dDescriptor, descriptor.get(), format, type, s[0], s[3], s[1],
+                       s[2]);
     };
     describe(x_, shapes.x.shape);
     describe(y_, shapes.y.shape);
     const Shape& weight = shapes.weight.shape;
-    TENSORLITE_CUDNN(cudnnSetFilter4dDescriptor, weight_.get(), type, CUDNN_TENSOR_NHWC, weight[0],
-                     weight[3], weight[1], weight[2]);
+    TENSORLITE_CUDNN(cudnnSetFilter4dDescriptor, weight_.get(), type, format, weight[0], weight[3],
+                     weight[1], weight[2]);
     const Axis& down = shapes.images.down;
     const Axis& across = shapes.images.across;
     TENSORLITE_CUDNN(cudnnSetConvolution2dDescriptor, window_.get(), down.padding, across.padding,
@@ -200,10 +201,28 @@ void finish(const KernelSpec& spec, Sequence& sequence) {
   }
 }
 
+/// cuDNN has float64 convolutions only for operands whose channels come first.
+KernelPtr with_channels_first(KernelSpec spec) {
+  spec.inputs.resize(2);
+  KernelSpec wanted = spec;
+  for (Layout* layout : {wanted.inputs.data(), &wanted.inputs[1], &wanted.output}) {
+    const Shape s = layout->shape;
+    *layout = contiguous_layout(s, float64);
+    if (layout != &wanted.output || spec.op != Op::conv_weight_back) {
+      layout->strides = {s[1] * s[2] * s[3], s[2], 1, s[1] * s[2]};
+    }
+  }
+  return make_staged(spec, wanted, [](const KernelSpec& staged) -> KernelPtr {
+    return std::make_unique<CudnnConvolution>(staged);
+  });
+}
+
 KernelPtr on_cudnn(const KernelSpec& spec) {
   auto sequence = std::make_unique<Sequence>();
   const Places operands{prepare(spec, 0, *sequence), prepare(spec, 1, *sequence)};
-  sequence->add(std::make_unique<CudnnConvolution>(spec), operands);
+  sequence->add(spec.output.dtype == float64 ? with_channels_first(spec)
+                                             : std::make_unique<CudnnConvolution>(spec),
+                operands);
   finish(spec, *sequence);
   return sequence;
 }

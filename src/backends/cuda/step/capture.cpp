@@ -293,7 +293,7 @@ void Capture::all_sum(const Sum& sum) {
       download(*site_->gpus[0], values.data(), to[0], layout.bytes());
       bindings.exchange->sum(nullptr, values.data(), layout.numel(), layout.dtype);
       for (const Lane& lane : site_->lanes) {
-        upload(*lane.gpu, to[lane.replicas[0]], values.data(), layout.bytes());
+        lane.gpu->upload(to[lane.replicas[0]], values.data(), layout.bytes());
       }
     });
   }

@@ -10,6 +10,7 @@
 
 #include "backends/cuda/check.h"
 #include "backends/cuda/library.h"
+#include "core/clock.h"
 #include "core/fail.h"
 
 #define TENSORLITE_NCCL(name) TENSORLITE_LOADED(nccl, name)
@@ -24,11 +25,15 @@ void check_nccl(ncclResult_t status, const char* call) {
   }
 }
 
+std::map<std::vector<Gpu*>, std::shared_ptr<Collective>>& connected() {
+  static auto* const all = new std::map<std::vector<Gpu*>, std::shared_ptr<Collective>>;
+  return *all;
+}
+
 }  // namespace
 
 std::shared_ptr<Collective> Collective::among(std::span<Gpu* const> gpus) {
-  static auto* const connected = new std::map<std::vector<Gpu*>, std::shared_ptr<Collective>>;
-  std::shared_ptr<Collective>& found = (*connected)[{gpus.begin(), gpus.end()}];
+  std::shared_ptr<Collective>& found = connected()[{gpus.begin(), gpus.end()}];
   if (!found) {
     found = std::make_shared<Collective>(gpus, 0, 1, nullptr);
   }
@@ -39,9 +44,10 @@ Collective::Collective(std::span<Gpu* const> gpus, int process, int processes, E
     : gpus_(gpus.begin(), gpus.end()), communicators_(gpus.size()), exchange_(exchange) {
   try {
     for (Gpu* gpu : gpus_) {
-      if (processes > 1) {
-        gpu->watchers.emplace_back(this, [this] { check_peers(); });
-      }
+      gpu->watchers.emplace_back(this, [this] {
+        check_gpus();
+        check_peers();
+      });
     }
     connect(process, processes);
   } catch (...) {
@@ -100,12 +106,42 @@ void Collective::connect(int process, int processes) {
 
 Collective::~Collective() {
   try {
-    for (const Gpu* gpu : gpus_) {
-      gpu->wait();
+    if (!is_given_up_) {
+      flush();
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): the work is given up below.
   }
-  abort();  // Unlike destroying them, it never waits for the other processes.
+  abort();
+}
+
+void Collective::give_up() {
+  is_given_up_ = true;
+  std::erase_if(connected(), [this](const auto& entry) { return entry.second.get() == this; });
+}
+
+/// A GPU is done before its last sends have arrived, and aborting would drop those.
+void Collective::flush() {
+  for (const Gpu* gpu : gpus_) {
+    gpu->wait();
+  }
+  check_nccl(TENSORLITE_NCCL(ncclGroupStart)(), "ncclGroupStart");
+  for (ncclComm* communicator : communicators_) {
+    static_cast<void>(TENSORLITE_NCCL(ncclCommFinalize)(communicator));  // Its status will tell.
+  }
+  check_nccl(TENSORLITE_NCCL(ncclGroupEnd)(), "ncclCommFinalize");
+  // Another process may keep its trainer for as long as it likes, and has had all by then.
+  constexpr double patience_seconds = 10;
+  const Clock::time_point start = Clock::now();
+  for (ncclComm*& communicator : communicators_) {
+    ncclResult_t status = ncclInProgress;
+    while (status == ncclInProgress && seconds_since(start) < patience_seconds) {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+      check_nccl(TENSORLITE_NCCL(ncclCommGetAsyncError)(communicator, &status), "ncclCommFinalize");
+    }
+    if (status == ncclSuccess) {
+      static_cast<void>(TENSORLITE_NCCL(ncclCommDestroy)(std::exchange(communicator, nullptr)));
+    }
+  }
 }
 
 void Collective::abort() noexcept {
@@ -116,6 +152,16 @@ void Collective::abort() noexcept {
   }
   for (Gpu* gpu : gpus_) {
     std::erase_if(gpu->watchers, [this](const auto& watcher) { return watcher.first == this; });
+  }
+}
+
+/// Not within a capture.
+void Collective::check_gpus() const {
+  for (const Gpu* gpu : gpus_) {
+    if (const cudaError_t status = cudaStreamQuery(gpu->alarm_stream);
+        status != cudaErrorNotReady) {
+      check(status, text("a step on {}", gpu->device()).c_str());
+    }
   }
 }
 

@@ -17,11 +17,14 @@ class Collective {
   /// Those of this process. They take a second to connect, so each set of them does that once.
   [[nodiscard]] static std::shared_ptr<Collective> among(std::span<Gpu* const> gpus);
   /// With those of `processes` processes, which all make it at the same point. While it lives,
-  /// waiting for these GPUs ends with an Error if `exchange` has lost a process.
+  /// waiting for one of these GPUs ends with an Error if another, a link or a process has failed.
   Collective(std::span<Gpu* const> gpus, int process, int processes, Exchange* exchange);
   Collective(const Collective&) = delete;
   Collective& operator=(const Collective&) = delete;
   ~Collective();
+
+  /// After a failure. It then ends with its last owner, which frees the GPUs that wait in it.
+  void give_up();
 
   /// The exchange of the run in progress, or the last, which has to outlive its use here.
   void watch_through(Exchange* exchange) { exchange_ = exchange; }
@@ -31,12 +34,15 @@ class Collective {
  private:
   void connect(int process, int processes);
   void settle(int status, const char* call);
+  void check_gpus() const;
   void check_peers();
+  void flush();
   void abort() noexcept;
 
   std::vector<Gpu*> gpus_;
   std::vector<ncclComm*> communicators_;
   Exchange* exchange_;
+  bool is_given_up_ = false;
 };
 
 }  // namespace tensorlite::detail::cuda

@@ -51,9 +51,13 @@ class CudaEngine final : public Engine {
       site_.reset();
       std::for_each(gpus.begin(), gpus.end(), std::mem_fn(&Gpu::trim));
     } catch (...) {
-      // A peer is lost. Giving up lets the queued steps go on, with sums that were never finished.
+      // A peer or a GPU is lost. Giving up lets the queued steps go on, with sums that were never
+      // finished.
       if (site_) {
         site_->monitor->hold_back();
+      }
+      if (site_ && site_->collective) {
+        site_->collective->give_up();
       }
       site_.reset();
     }
@@ -92,22 +96,31 @@ class CudaEngine final : public Engine {
 }  // namespace
 
 void Site::begin_run(Exchange* exchange) {
-  if (options.processes == 1) {
-    collective = collective || gpus.size() == 1 ? collective : Collective::among(gpus);
+  if (options.processes == 1 && gpus.size() == 1) {
     return;
   }
   if (!collective) {
-    collective = std::make_shared<Collective>(gpus, options.process, options.processes, exchange);
+    collective = options.processes == 1 ? Collective::among(gpus)
+                                        : std::make_shared<Collective>(gpus, options.process,
+                                                                       options.processes, exchange);
     gpus[0]->use();
     pace_ = make_event();
   }
-  collective->watch_through(exchange);
+  collective->watch_through(options.processes > 1 ? exchange : nullptr);
   // A launch blocks when the driver's queue is full, and a lost peer would never empty that.
   constexpr std::int64_t most_ahead = 8;
   if (++runs_ % most_ahead == 0) {
     gpus[0]->wait_for(pace_.get());
     TENSORLITE_CUDA(cudaEventRecord, pace_.get(), gpus[0]->stream);
   }
+}
+
+bool Site::any_captures(bool has_to, Exchange* exchange) const {
+  std::int64_t count = has_to ? 1 : 0;
+  if (options.processes > 1) {
+    exchange->sum(nullptr, reinterpret_cast<std::byte*>(&count), 1, int64);
+  }
+  return count > 0;
 }
 
 std::unique_ptr<Engine> make_engine(EngineOptions options) {

@@ -34,6 +34,8 @@ struct Site {
 
   /// Called before each run.
   void begin_run(Exchange* exchange);
+  /// Whether any process has to capture this run. NCCL needs them all to do that together.
+  [[nodiscard]] bool any_captures(bool has_to, Exchange* exchange) const;
 
  private:
   Event pace_;

@@ -47,7 +47,7 @@ class CudaExecutable final : public Executable {
     try {
       find_addresses(bindings);
       std::unique_ptr<Capture>& capture = captures_[bindings.update != nullptr ? 1 : 0];
-      if (!capture || capture->addresses() != addresses_) {
+      if (site_->any_captures(!capture || capture->addresses() != addresses_, bindings.exchange)) {
         if (addresses_.is_timed && !(capture && capture->addresses().is_timed)) {
           Timeline::current()->leave_out_step();
         }

@@ -58,10 +58,13 @@ void Mailer::seal(bool is_small) {
     const std::byte* const from =
         parcel.source == Parcel::Source::upload ? uploaded + parcel.upload_offset : parcel.from;
     if (mail_.used + parcel.words() > capacity) {
-      gpu_->use();
-      TENSORLITE_CUDA(cudaMemcpyAsync, parcel.to, from, parcel.bytes,
-                      is_argument ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToDevice,
-                      gpu_->stream);
+      if (is_argument) {
+        gpu_->upload(parcel.to, from, parcel.bytes);
+      } else {
+        gpu_->use();
+        TENSORLITE_CUDA(cudaMemcpyAsync, parcel.to, from, parcel.bytes, cudaMemcpyDeviceToDevice,
+                        gpu_->stream);
+      }
       continue;
     }
     std::uint64_t* const words = mail_.words + mail_.used;

@@ -12,6 +12,7 @@ cudnnTensorStruct packed(cudnnDataType_t type, cudnnTensorFormat_t format, int n
   const std::int64_t image = std::int64_t{c} * h * w;
   expect_supported((type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_DOUBLE) &&
                    format != CUDNN_TENSOR_NCHW_VECT_C && n * image < std::int64_t{1} << 31);
+  expect_supported(type == CUDNN_DATA_FLOAT || format == CUDNN_TENSOR_NCHW);
   using Strides = std::array<std::int64_t, 4>;
   return {type == CUDNN_DATA_FLOAT ? CUDA_R_32F : CUDA_R_64F,
           {n, c, h, w},

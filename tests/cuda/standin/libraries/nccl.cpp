@@ -12,6 +12,9 @@ struct ncclComm {
   /// A communicator that does not block queues its work only when it is next polled.
   std::vector<std::function<void()>> unqueued = {};
   std::shared_ptr<int> held_by_graphs = std::make_shared<int>();
+  std::weak_ptr<standin::Capture> last_capture = {};
+  int captures = 0;
+  bool is_flushing = false;
 };
 
 using namespace standin;
@@ -65,11 +68,12 @@ void start(ncclComm_t* comm, int size, const ncclUniqueId& id, int rank, int dev
   group.started.push_back(*comm);
 }
 
-void end(ncclComm_t comm) {
+void end(ncclComm_t comm, bool is_flushed) {
   if (comm->held_by_graphs.use_count() > 1) {
     die("a communicator ends before the graphs that captured it, for which NCCL would wait");
   }
-  rank_of(comm).abort();
+  rank_of(comm).end(is_flushed);
+  ++(is_flushed ? state().counters.destroyed_ranks : state().counters.aborted_ranks);
   comm->rank = nullptr;
 }
 
@@ -142,21 +146,42 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* status) {
     for (const auto& call : std::exchange(comm->unqueued, {})) {
       call();
     }
+    if (comm->is_flushing && *status == ncclSuccess) {
+      static_cast<void>(advance_collectives());
+      comm->is_flushing = !rank_of(comm).is_idle();
+      *status = comm->is_flushing ? ncclInProgress : ncclSuccess;
+    }
   });
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
-  return nccl_call([&] { end(comm); });
+  return nccl_call([&] { end(comm, false); });
+}
+
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+  return nccl_call([&] {
+    if (comm->shares_its_thread && group.depth == 0) {
+      reject("one thread finalises several ranks outside a group, which can hang");
+    }
+    group.calls.emplace_back(comm, [] {});
+    comm->is_flushing = !comm->blocks;
+    if (group.depth == 0) {
+      end_group();
+    }
+  });
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   return nccl_call([&] {
+    if (comm->is_flushing && comm->size > 1) {
+      reject("a communicator is destroyed before ncclCommGetAsyncError has given ncclSuccess");
+    }
     for (int naps = 0; !rank_of(comm).is_idle();) {
       if (!advance_collectives()) {
         nap(naps);
       }
     }
-    end(comm);
+    end(comm, true);
   });
 }
 
@@ -164,7 +189,7 @@ ncclResult_t ncclAllReduce(const void* input, void* output, size_t count, ncclDa
                            ncclRedOp_t op, ncclComm_t comm, cudaStream_t handle) {
   return nccl_call([&] {
     expect(size_of(type) > 0 && op != ncclProd && op <= ncclAvg, ncclInvalidArgument);
-    if (rank_of(comm).status() != ncclSuccess || !comm->unqueued.empty()) {
+    if (rank_of(comm).status() == ncclInProgress || !comm->unqueued.empty()) {
       reject("a communicator is used before ncclCommGetAsyncError has given ncclSuccess");
     }
     if (comm->shares_its_thread && group.depth == 0) {
@@ -176,7 +201,12 @@ ncclResult_t ncclAllReduce(const void* input, void* output, size_t count, ncclDa
     }
     require_memory(input, count * size_of(type), comm->device, "an all-reduce's input");
     require_memory(output, count * size_of(type), comm->device, "an all-reduce's output");
-    const auto bind = [rank = comm->rank, call = AllReduce{input, output, count, type, op},
+    if (stream->capture != nullptr && stream->capture != comm->last_capture.lock()) {
+      comm->last_capture = stream->capture;
+      ++comm->captures;
+    }
+    const int capture = stream->capture != nullptr ? comm->captures : 0;
+    const auto bind = [rank = comm->rank, call = AllReduce{input, output, count, type, op, capture},
                        held = stream->capture == nullptr ? nullptr : comm->held_by_graphs] {
       ++state().counters.collectives;
       return rank->next(call);

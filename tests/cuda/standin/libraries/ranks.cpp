@@ -21,6 +21,7 @@ struct Meeting {
     std::size_t gpu;  // Its host's name and its number there, hashed.
     std::atomic<std::uint64_t> posted;
     std::atomic<std::uint64_t> taken;
+    std::atomic<bool> has_dropped;  // Its last piece.
     AllReduce call;
     alignas(8) std::byte piece[256 << 10];
   };
@@ -65,7 +66,8 @@ ncclUniqueId make_meeting_place() {
   return id;
 }
 
-Rank::Rank(const ncclUniqueId& id, int rank, int size, int device) : rank_(rank), size_(size) {
+Rank::Rank(const ncclUniqueId& id, int rank, int size, int device)
+    : rank_(rank), size_(size), device_(device) {
   expect(rank >= 0 && rank < size && size <= most_ranks, ncclInvalidArgument);
   int owner = 0;
   int number = 0;
@@ -90,9 +92,14 @@ Rank::Rank(const ncclUniqueId& id, int rank, int size, int device) : rank_(rank)
 
 Rank::~Rank() { munmap(meeting_, sizeof(Meeting)); }
 
+void Rank::end(bool is_flushed) {
+  is_aborted_ = true;
+  meeting_->seats[rank_].has_dropped = !is_flushed;
+}
+
 ncclResult_t Rank::status() {
   if (is_ready_) {
-    return ncclSuccess;
+    return device_at(device_).failure == Failure::link ? ncclRemoteError : ncclSuccess;
   }
   const std::span<Meeting::Seat> seats = meeting_->first(size_);
   bool spans_processes = false;
@@ -138,7 +145,7 @@ Work Rank::next(const AllReduce& call) {
 }
 
 bool Rank::attempt(const AllReduce& call, std::uint64_t number) {
-  if (is_aborted_ || number != finished_) {
+  if (is_aborted_ || number != finished_ || device_at(device_).failure != Failure::none) {
     return is_aborted_;
   }
   const std::span<Meeting::Seat> seats = meeting_->first(size_);
@@ -160,12 +167,16 @@ bool Rank::attempt(const AllReduce& call, std::uint64_t number) {
       ++own.posted;
       ++state().progress;
     }
-    if (!all_have(&Meeting::Seat::posted)) {
+    if (!all_have(&Meeting::Seat::posted) ||
+        std::ranges::any_of(seats, [](const auto& seat) { return seat.has_dropped.load(); })) {
       return false;
     }
     for (const Meeting::Seat& seat : seats) {
       if (seat.call.count != call.count || seat.call.type != call.type || seat.call.op != call.op) {
         die("the ranks of an all-reduce disagree on its size, type or operation");
+      }
+      if (seat.call.capture != call.capture) {
+        die("the ranks of an all-reduce run graphs of different captures");
       }
     }
     const auto function = call.type == ncclFloat    ? reduce<float>

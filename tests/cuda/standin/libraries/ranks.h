@@ -16,6 +16,7 @@ struct AllReduce {
   std::size_t count = 0;
   ncclDataType_t type = ncclFloat;
   ncclRedOp_t op = ncclSum;
+  int capture = 0;  // Which of its communicator's captures it is from, or 0 for none.
 };
 
 /// 0 for a type that is not implemented.
@@ -38,8 +39,9 @@ class Rank : public std::enable_shared_from_this<Rank> {
   [[nodiscard]] ncclResult_t status();
   /// The work of this rank's next all-reduce.
   [[nodiscard]] Work next(const AllReduce& call);
-  /// Its queued work ends without a result. Its peers are not told.
-  void abort() { is_aborted_ = true; }
+  /// Its queued work ends without a result, and its peers are not told. Unless it has been
+  /// flushed, they never get what it has sent and they have yet to take.
+  void end(bool is_flushed);
   [[nodiscard]] bool is_idle() const { return finished_ == queued_; }
 
  private:
@@ -50,6 +52,7 @@ class Rank : public std::enable_shared_from_this<Rank> {
   Meeting* meeting_ = nullptr;
   int rank_;
   int size_;
+  int device_;
   bool is_ready_ = false;
   bool is_aborted_ = false;
   std::uint64_t queued_ = 0;

@@ -108,7 +108,8 @@ Counters operator-(Counters after, const Counters& before) {
   for (const auto member :
        {&C::graph_launches, &C::graph_kernels, &C::kernel_launches, &C::allocations, &C::frees,
         &C::synchronisations, &C::copies, &C::bytes_to_device, &C::bytes_to_host,
-        &C::bytes_between_devices, &C::event_waits, &C::collectives}) {
+        &C::bytes_between_devices, &C::event_waits, &C::collectives, &C::aborted_ranks,
+        &C::destroyed_ranks}) {
     after.*member -= before.*member;
   }
   return after;
@@ -147,6 +148,11 @@ void set_schedule(Schedule schedule) {
 void set_seed(std::uint64_t seed) {
   const std::lock_guard lock(state().mutex);
   state().random = seed;
+}
+
+void set_failure(int device, Failure failure) {
+  const std::lock_guard lock(state().mutex);
+  device_at(device).failure = failure;
 }
 
 void set_mutation(Mutation mutation) {

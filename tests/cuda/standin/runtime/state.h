@@ -112,6 +112,7 @@ namespace standin {
 struct Device {
   int physical = 0;  // Its number without CUDA_VISIBLE_DEVICES.
   bool is_touched = false;
+  Failure failure = Failure::none;
   std::uint64_t memory = 0;
   std::uint64_t allocated = 0;        // Outside pools.
   std::vector<cudaStream_t> streams;  // The first is the legacy stream.

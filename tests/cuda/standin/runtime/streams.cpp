@@ -24,6 +24,7 @@ TaskPtr awaited(cudaStream_t handle) {
     spoil(*stream.capture, cudaErrorStreamCaptureUnsupported);
   }
   refuse_unsafe_call();
+  require(device_at(stream.device).failure != Failure::gpu, cudaErrorLaunchFailure);
   return &stream == device_at(stream.device).streams[0]
              ? make_task(nullptr, stream.device, predecessors(stream))
              : stream.last;
@@ -36,6 +37,7 @@ TaskPtr awaited(cudaEvent_t handle) {
   }
   require(event.capture == nullptr);
   refuse_unsafe_call();
+  require(device_at(event.device).failure != Failure::gpu, cudaErrorLaunchFailure);
   return event.task;
 }
 
