@@ -1,4 +1,4 @@
-"""The test errors of CatBoost, LightGBM and a linear model, each with its defaults on one thread."""
+"""The test errors of CatBoost, LightGBM and a linear model, with their defaults on one thread."""
 
 import time
 from typing import Any

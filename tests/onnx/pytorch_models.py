@@ -128,7 +128,9 @@ class Resized(torch.nn.Module):
     def forward(self, x):
         resize = torch.nn.functional.interpolate
         x = resize(self.norm(x), scale_factor=0.7)
-        return self.head(resize(x, scale_factor=1.5, mode="bilinear", align_corners=True).flatten(1))
+        return self.head(
+            resize(x, scale_factor=1.5, mode="bilinear", align_corners=True).flatten(1)
+        )
 
 
 def resized():

@@ -4,8 +4,10 @@
 
 // Its checks would call into its compiled part, which is not linked.
 #define HWY_IS_DEBUG_BUILD 0
+// Its emulated vectors divide by 0 to give 0, so the plain kernels are its scalar ones.
+#define HWY_BROKEN_EMU128 1
 #if defined(__x86_64__)
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_EMU128 | HWY_SCALAR))
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_SCALAR))
 #else
 // The baseline alone, whatever this version of Highway calls it. SVE has no fixed width.
 #define HWY_COMPILE_ONLY_STATIC
