@@ -224,12 +224,13 @@ TEST_F(Started, OnTwoNodesOnlyALauncherWithTheTokenGetsIn) {
 }
 
 TEST_F(Started, OneTlsSettingCoversTheLaunchersAndTheWorkers) {
-  for (const std::string name : {"own", "other"}) {
+  for (const std::string files :
+       {"-keyout own.key -out own.pem", "-keyout other.key -out other.pem"}) {
     const std::string request =
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj "
         "/CN=a "
-        "-addext subjectAltName=IP:127.0.0.1 -keyout " +
-        name + ".key -out " + name + ".pem";
+        "-addext subjectAltName=IP:127.0.0.1 " +
+        files;
     ASSERT_EQ(Command(folder.path(), request, "true", "/usr/bin/env").wait().status, 0);
   }
   const auto node = [&](const std::string& flags) {
@@ -249,15 +250,16 @@ TEST_F(Started, OneTlsSettingCoversTheLaunchersAndTheWorkers) {
 }
 
 TEST_F(Started, ByMpichOrTorchrunTheWorkersHaveTheBitsOfOneProcess) {
-  const std::string train = program_path("tensorlite") + ' ' + fit + "--strategy multi-worker";
+  const std::string train =
+      ' ' + program_path("tensorlite") + ' ' + fit + "--strategy multi-worker";
   const std::string torchrun =
       source_path("tests/onnx/with-pytorch").string() +
       " -m torch.distributed.run --nproc-per-node 2 --no-python --master-port " + ports[0].number();
   std::string missing;
   for (const std::string& starter : {std::string("mpirun.mpich -n 2"), torchrun}) {
-    const Outcome outcome = Command(folder.path(), starter + ' ' + train,
-                                    "unset MASTER_ADDR MASTER_PORT", "/usr/bin/env")
-                                .wait();
+    const Outcome outcome =
+        Command(folder.path(), starter + train, "unset MASTER_ADDR MASTER_PORT", "/usr/bin/env")
+            .wait();
     if (outcome.status == 127 || outcome.status == 77) {
       missing += starter + '\n';
     } else {

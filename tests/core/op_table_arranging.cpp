@@ -2,6 +2,7 @@
 #include <tensorlite/core/ordering.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "op_table.h"

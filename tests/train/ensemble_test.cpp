@@ -27,6 +27,7 @@ Table with(const Table& table, const Column& more) {
 /// Sharp thresholds that act together, among columns of noise.
 Table thresholds(int rows, std::uint64_t seed) {
   std::vector<Column> columns;
+  columns.reserve(7);
   for (int c = 0; c < 6; ++c) {
     columns.emplace_back("x" + std::to_string(c),
                          column_of(rows, [&](int i) { return noise(seed + c, i); }));

@@ -88,7 +88,7 @@ struct MemberList {
   [[nodiscard]] std::vector<std::pair<std::string, Tensor>> named_parameters() const;
   [[nodiscard]] std::vector<Tensor> distinct(bool parameters) const;
   [[nodiscard]] StateDict state_dict() const;
-  [[nodiscard]] nn::LoadedState load(const StateDict& state, bool is_strict) const;
+  [[nodiscard]] nn::LoadedState load(const StateDict& given, bool is_strict) const;
   void train(bool training) const;
   void freeze(bool frozen) const;
   void set_requires_grad(bool required) const;

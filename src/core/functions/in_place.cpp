@@ -100,6 +100,7 @@ bool change_through_views(const Tensor& target, const Tensor& values) {
         where(own.place(detail::constant(target.shape(), true, boolean).to(target.device())),
               own.place(values.to(target.device()).expand(target.shape())), *whole));
     std::vector<Tensor> views;
+    views.reserve(all.size());
     for (std::size_t index = 0; index < all.size(); ++index) {
       views.push_back(paths[index].take(is_kin(all[index]) ? changed : changed.detach()));
     }

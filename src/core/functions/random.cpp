@@ -168,8 +168,8 @@ Tensor multinomial(const Tensor& weights, std::int64_t count, bool replacement) 
   const Tensor draws = rand(shape, float64, w.device());
   const Tensor totals = replacement ? cumsum(w, -1) : Tensor();
   // Without replacement, each weight is the rate of a clock, and the first to ring are drawn.
-  const Tensor drawn = replacement ? searchsorted(totals, draws * totals.slice(-1, -1), true)
-                                   : topk(w / -log(draws), count).indices;
+  Tensor drawn = replacement ? searchsorted(totals, draws * totals.slice(-1, -1), true)
+                             : topk(w / -log(draws), count).indices;
   if (this_thread.recorder == nullptr) {
     return drawn;
   }

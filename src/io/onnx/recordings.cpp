@@ -83,6 +83,18 @@ bool have_same_ops(const Recording& a, const Recording& b) {
   return std::ranges::equal(a.graph, b.graph, are_alike) && a.outputs == b.outputs;
 }
 
+/// Called while the `error` of a recording at other sizes than the example's is being handled.
+[[noreturn]] void fail_for_trial(const Exported& exported, const Error& error) {
+  const std::string_view cause = error.what();
+  if ((!exported.any_rows && !exported.any_length) || cause.starts_with("export_onnx")) {
+    throw;
+  }
+  fail(
+      "export_onnx: to write a file for any sizes, it tried the model on others than the "
+      "example's, and got: {} If it takes only the example's, turn any_rows and any_length off.",
+      cause);
+}
+
 bool are_same(const Tensor& a, const Tensor& b) {
   return a.shape() == b.shape() && all((a == b) | (isnan(a) & isnan(b))).item<bool>();
 }
@@ -130,16 +142,8 @@ Recordings::Recordings(const Exported& exported,
     try {
       all_.push_back(record(exported, rows, shorter, is_kept));
     } catch (const Error& error) {
-      const std::string_view cause = error.what();
-      if (is_needed && (rows + shorter == 0 || cause.starts_with("export_onnx"))) {
-        throw;
-      }
       if (is_needed) {
-        fail(
-            "export_onnx: to write a file for any sizes, it tried the model on others than the "
-            "example's, and got: {} If it takes only the example's, turn any_rows and any_length "
-            "off.",
-            cause);
+        fail_for_trial(exported, error);
       }
     }
     if (!have_same_ops(first(), all_.back())) {

@@ -112,7 +112,7 @@ Message Control::call(Line* line, const Message& request) {
   }
   const Clock::time_point start = Clock::now();
   line->send(request);
-  const Message reply = line->await([this] { return !is_stopping_; });
+  Message reply = line->await([this] { return !is_stopping_; });
   if (reply && reply->head.status() == Envelope::OK) {
     return reply;
   }

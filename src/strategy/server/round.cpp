@@ -124,6 +124,7 @@ void Round::redirect(double squares, std::int64_t first_state) {
   const std::vector<Tensor>& parameters = optimizer.parameters();
   if (is_first()) {
     std::vector<Gradient> sums;
+    sums.reserve(parameters.size());
     for (const Tensor& parameter : parameters) {
       sums.push_back(parameter.requires_grad()
                          ? session_.read_sum(turn_.attempt(), std::ssize(sums), parameter.shape())

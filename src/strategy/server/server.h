@@ -34,8 +34,8 @@ class Server {
 
   [[nodiscard]] int greet(const Envelope& request);
   [[nodiscard]] Message answer(int worker, const Message& message);
-  [[nodiscard]] Message ask_store(int worker, const Message& message);
-  [[nodiscard]] Message decide(int worker, const Message& message);
+  [[nodiscard]] Message ask_store(int worker, const Message& sent);
+  [[nodiscard]] Message decide(int worker, const Message& sent);
   [[nodiscard]] Session& session_for(int worker, std::uint64_t id);
   [[nodiscard]] bool find(int worker, std::uint64_t id, std::uint64_t previous);
   void create(std::uint64_t id, const Create& request);

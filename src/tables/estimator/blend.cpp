@@ -55,6 +55,7 @@ Blend choose_blend(const Stage& stage) {
   const TrainingSet& set = stage.set();
   const Recipe& recipe = stage.recipe();
   std::vector<std::vector<double>> outcomes;
+  outcomes.reserve(recipe.settings());
   for (std::int64_t setting = 0; setting < recipe.settings(); ++setting) {
     outcomes.push_back(stage.outcomes(setting));
   }
