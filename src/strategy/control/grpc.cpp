@@ -58,11 +58,18 @@ grpc::ByteBuffer serialised(Message message) {
   std::string head = message->head.SerializeAsString();
   protozero::add_varint_to_buffer(&head, Envelope::kTensorsFieldNumber << 3 | 2);
   protozero::add_varint_to_buffer(&head, message->tensors.size());
-  auto* const owner = new Message(std::move(message));  // gRPC may outlast the line.
-  const std::array slices{grpc::Slice(head),
-                          grpc::Slice(
-                              const_cast<char*>((*owner)->tensors.data()), (*owner)->tensors.size(),
-                              [](void* each) { delete static_cast<Message*>(each); }, owner)};
+  // gRPC may outlast the line, and lets go on a thread of its own. ThreadSanitizer cannot see into
+  // it, so the handing over is an atomic of ours.
+  using Owner = std::atomic<Message*>;
+  const std::string& tensors = message->tensors;
+  auto* const owner = new Owner;
+  owner->store(new Message(std::move(message)));
+  const auto let_go = [](void* each) {
+    delete static_cast<Owner*>(each)->load();
+    delete static_cast<Owner*>(each);
+  };
+  const std::array slices{grpc::Slice(head), grpc::Slice(const_cast<char*>(tensors.data()),
+                                                         tensors.size(), let_go, owner)};
   return {slices.data(), slices.size()};
 }
 
