@@ -68,7 +68,7 @@ void train_table(const Strategy& strategy) {
   EXPECT_NEAR(bytes_per_step(many, 1024) / small_table, 1, 0.05);
   EXPECT_GT(bytes_per_step(100'000, 2048) / small_table, 1.7);
   std::cout << "peak memory " << peak_memory_bytes() << " bytes\n";
-#ifndef __SANITIZE_ADDRESS__
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
   EXPECT_LT(peak_memory_bytes(), many * width * 4 / 10);
 #endif
 }
