@@ -46,7 +46,7 @@ TEST_F(Elastic, TakesInAWorkerThatReturns) {
 
 TEST_F(Elastic, GoesOnWithoutAStoppedWorkerAndEnds) {
   EXPECT_THAT(expect_unbroken("--workers 3 --min-workers 2", "sliced", "2:5:19"),
-              HasSubstr("stopped or cut off"));
+              HasSubstr("with 2 of its 3"));
 }
 
 TEST_F(Elastic, StartsAgainWithoutAStoppedChief) {

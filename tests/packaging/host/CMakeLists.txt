@@ -10,6 +10,7 @@ endif()
 foreach(target tensorlite::tensorlite tensorlite::local)
   foreach(kind COMPILE_OPTIONS COMPILE_DEFINITIONS LINK_OPTIONS)
     get_target_property(exported ${target} INTERFACE_${kind})
+    list(FILTER exported EXCLUDE REGEX "^LINKER:-rpath,")  # Where the Parquet module lies.
     if(exported)
       message(FATAL_ERROR "${target} exports the ${kind} ${exported}")
     endif()
