@@ -193,9 +193,11 @@ void Control::watch_waits(double seconds) {
       const std::string name = job_.worker_name(worker);
       kind == in_sum
           ? say(text("waiting for {}, for {:.0f} s so far", name, wait.seconds))
-          : report_loss(worker, text("{} is lost: {} has not reached it for {:.3g} s, so the link "
-                                     "between them is cut",
-                                     name, job_.worker_name(job_.task), wait.seconds));
+          : report_loss(
+                worker,
+                text("{} is lost: {} has not reached it for {:.3g} s, so it is stopped or the link "
+                     "between them is cut",
+                     name, job_.worker_name(job_.task), wait.seconds));
     }
   }
 }
