@@ -3,7 +3,7 @@
 
 set(found OFF)
 if(NOT DEFINED TENSORLITE_WITH_CUDA OR TENSORLITE_WITH_CUDA)
-  find_package(CUDAToolkit 12.2 QUIET)
+  find_package(CUDAToolkit 12.8 QUIET)
   find_path(TENSORLITE_CUDNN_DIR cudnn_adv.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
   find_path(TENSORLITE_NCCL_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
   find_library(TENSORLITE_CUDART_LIBRARY cudart_static HINTS ${CUDAToolkit_LIBRARY_DIR})
@@ -17,7 +17,7 @@ option(TENSORLITE_WITH_CUDA "Build the CUDA back end" ${found})
 
 if(TENSORLITE_WITH_CUDA)
   if(NOT found)
-    message(FATAL_ERROR "TENSORLITE_WITH_CUDA is on, but the CUDA toolkit (12.2 or later), cuDNN 9 "
+    message(FATAL_ERROR "TENSORLITE_WITH_CUDA is on, but the CUDA toolkit (12.8 or later), cuDNN 9 "
       "or NCCL was not found. Install them, or configure with -DTENSORLITE_WITH_CUDA=OFF.")
   endif()
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})

@@ -7,6 +7,7 @@ target_sources(tensorlite_core PRIVATE
   gate_pooled.cpp
   join_slices.cpp
   listing.cpp
+  mix_precision.cpp
   passes.cpp
   program.cpp
   recognise_attention.cpp

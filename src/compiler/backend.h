@@ -94,8 +94,8 @@ class Engine {
 /// The row programs that a back end can run.
 struct FusionLimits {
   std::size_t most_steps = 1;
-  /// Only elementwise steps of one shape with one result, or a product with a ReLU or its gate.
-  bool chains_only = true;
+  bool rounds_within = false;  // A step may give bfloat16 to a later one.
+  bool gains_by_repeats = false;  // Storing a value costs more than computing it twice.
 };
 
 /// One kind of device.

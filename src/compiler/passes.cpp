@@ -4,7 +4,7 @@
 
 namespace tensorlite::detail {
 
-void rewrite(Program& program, const Backend& backend) {
+void rewrite(Program& program, const Backend& backend, Precision precision, std::int64_t rows) {
   list_if_asked("record", program);
   recognise_attention(program, backend);
   list_if_asked("recognise attention", program);
@@ -16,7 +16,11 @@ void rewrite(Program& program, const Backend& backend) {
   list_if_asked("keep channels last", program);
   gate_pooled(program);
   list_if_asked("gate pooled", program);
-  if (!backend.fusion_limits().chains_only) {  // A repeat has to fuse with what reads it.
+  if (precision == Precision::bfloat16) {
+    mix_precision(program, rows);
+    list_if_asked("mix precision", program);
+  }
+  if (backend.fusion_limits().gains_by_repeats) {
     recompute(program);
     list_if_asked("recompute", program);
   }

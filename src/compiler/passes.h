@@ -18,10 +18,14 @@ void join_slices(Program& program);
 void keep_channels_last(Program& program);
 /// Gates the gradient of a ReLU that is pooled before it is spread over the larger image.
 void gate_pooled(Program& program);
+/// Gives large products, convolutions and the attention between them bfloat16 operands, of which
+/// each is cast once. Their results stay bfloat16 too, except for sums over the batch's `rows`.
+void mix_precision(Program& program, std::int64_t rows);
+
 /// Computes a large, cheap value again where it is used much later, so that it is not stored.
 void recompute(Program& program);
 /// Runs all of the above.
-void rewrite(Program& program, const Backend& backend);
+void rewrite(Program& program, const Backend& backend, Precision precision, std::int64_t rows);
 
 /// Turns the live nodes of a program that has its schedule into instructions.
 void fuse(Program& program, const std::vector<bool>& live, FusionLimits limits);

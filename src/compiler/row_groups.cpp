@@ -59,6 +59,8 @@ RowGroups::RowGroups(const Program& program, const std::vector<std::vector<int>>
   }
 }
 
+bool RowGroups::can_round_to(DType dtype) const { return dtype == bfloat16 && limits_.rounds_within; }
+
 std::optional<RowGroups::Role> RowGroups::role_of(int value) const {
   const Node& node = graph_[value];
   const Layout& layout = node.layout;
@@ -72,14 +74,12 @@ std::optional<RowGroups::Role> RowGroups::role_of(int value) const {
     const DType arithmetic = compute_dtype(node.op, input_layouts(graph_, node), layout.dtype);
     return transposes ? std::nullopt : std::optional(Role{size, 0, arithmetic});
   }
-  if (layout.dtype != float32) {
-    return {};
-  }
-  if (node.op == Op::linear || node.op == Op::conv) {
+  if ((node.op == Op::linear || node.op == Op::conv) &&
+      (layout.dtype == float32 || can_round_to(layout.dtype))) {
     const bool is_sum = placements_[value].is_partial() || program_.sums_rows(value);
     return is_sum ? std::nullopt : std::optional(Role{size, layout.shape.back()});
   }
-  if (limits_.chains_only) {
+  if (layout.dtype != float32) {
     return {};
   }
   switch (node.op) {
@@ -138,7 +138,8 @@ bool RowGroups::can_pass(int user, int input, RowDomain& domain) const {
   const Layout& made = graph_[source].layout;
   // A value may stay in the cache only if storing it would not have rounded or wrapped it.
   if (kind_of(node.op) == OpKind::product || roles_[source]->sums_columns ||
-      (made.dtype != roles_[source]->arithmetic && made.dtype != boolean)) {
+      (made.dtype != roles_[source]->arithmetic && made.dtype != boolean &&
+       !can_round_to(made.dtype))) {
     return false;
   }
   const Layout& view = graph_[input].layout;
@@ -169,30 +170,6 @@ bool RowGroups::fits(int value, RowDomain domain) const {
          Shape(shape.begin() + axis + 1, shape.end()).numel() % domain.width == 0;
 }
 
-bool RowGroups::is_chain(std::span<const int> members) const {
-  const Node& last = graph_[members.back()];
-  for (const int value : members) {
-    const Node& node = graph_[value];
-    const auto is_a_view_of_a_member = [&](int input) {
-      return graph_[input].root != input &&
-             std::binary_search(members.begin(), members.end(), graph_[input].root);
-    };
-    if (node.layout.shape != last.layout.shape ||
-        (value != members.back() && escapes(value, members)) ||
-        std::any_of(node.inputs.begin(), node.inputs.end(), is_a_view_of_a_member)) {
-      return false;
-    }
-    if (kind_of(node.op) == OpKind::product) {
-      const bool gates = last.op == Op::gate && node.op == Op::linear && last.inputs[1] != value &&
-                         graph_[last.inputs[1]].layout.shape == last.layout.shape;
-      if (members.size() != 2 || last.inputs[0] != value || !(last.op == Op::relu || gates)) {
-        return false;
-      }
-    }
-  }
-  return true;
-}
-
 std::optional<RowDomain> RowGroups::domain_of(std::span<const int> members) const {
   RowDomain domain;
   int products = 0;
@@ -210,8 +187,7 @@ std::optional<RowDomain> RowGroups::domain_of(std::span<const int> members) cons
     }
     domain = {std::max(domain.size, role.size), std::max(domain.width, role.width)};
   }
-  if (members.size() > limits_.most_steps || products > 1 ||
-      (limits_.chains_only && !is_chain(members))) {
+  if (members.size() > limits_.most_steps || products > 1) {
     return {};
   }
   for (const int value : members) {

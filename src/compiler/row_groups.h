@@ -45,7 +45,7 @@ class RowGroups {
   [[nodiscard]] bool draws_in_order(int value) const;
   [[nodiscard]] bool can_pass(int user, int input, RowDomain& domain) const;
   [[nodiscard]] bool fits(int value, RowDomain domain) const;
-  [[nodiscard]] bool is_chain(std::span<const int> members) const;
+  [[nodiscard]] bool can_round_to(DType dtype) const;
 
   const Program& program_;
   const Graph& graph_;

@@ -186,9 +186,7 @@ class Sharder {
 
   /// Each replica puts its rows among zeros, so that one collective serves for everything.
   int gather(int local, const Layout& layout, int axis) {
-    const DType wide = layout.dtype == float64     ? float64
-                       : is_floating(layout.dtype) ? float32
-                                                   : int64;
+    const DType wide = arithmetic_dtype(layout.dtype);
     return as_dtype(all_sum(spread(as_dtype(local, wide), layout, axis)), layout.dtype);
   }
 

@@ -16,7 +16,7 @@ struct BFloat16 {
 };
 
 /// Converts one element. Reals round to the nearest bfloat16, and are truncated to integers,
-/// where NaN and values out of range give the most negative one.
+/// where NaN and values out of range give the most negative one. Bytes wrap around.
 template <class To, class From>
 [[nodiscard]] To convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
@@ -32,10 +32,21 @@ template <class To, class From>
                        std::is_integral_v<To>) {
     constexpr To lowest = std::numeric_limits<To>::min();
     return std::abs(value) < -static_cast<From>(lowest) ? static_cast<To>(value) : lowest;
+  } else if constexpr (std::is_floating_point_v<From> && std::is_same_v<To, std::uint8_t>) {
+    return static_cast<To>(convert<std::int64_t>(value));
   } else {
     return static_cast<To>(value);
   }
 }
+
+/// Whether an integer dtype has the whole number `value`.
+[[nodiscard]] inline bool holds(DType dtype, double value) {
+  const double limit = dtype == uint8 ? 0x1p8 : dtype == int32 ? 0x1p31 : 0x1p63;
+  return value >= (dtype == uint8 ? 0 : -limit) && value < limit;
+}
+
+/// Whether it is an integer dtype with fewer values than a C++ number may have.
+[[nodiscard]] inline bool is_short_integer(DType dtype) { return dtype == int32 || dtype == uint8; }
 
 /// Calls `function` with a value of the C++ type that stores `dtype`.
 template <class Function>
@@ -51,6 +62,8 @@ decltype(auto) with_element_type(DType dtype, Function&& function) {
       return function(std::int64_t{});
     case boolean:
       return function(bool{});
+    case uint8:
+      return function(std::uint8_t{});
     default:
       return function(float{});
   }

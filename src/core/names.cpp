@@ -2,19 +2,12 @@
 
 #include <tensorlite/core/tensor.h>
 
-#include <array>
 #include <charconv>
 #include <ostream>
 
 #include "core/fail.h"
 
 namespace tensorlite {
-
-std::string_view to_string(DType dtype) {
-  constexpr std::array<std::string_view, 6> names{"float32", "float64", "bfloat16",
-                                                  "int32",   "int64",   "bool"};
-  return names.at(static_cast<std::size_t>(dtype));
-}
 
 std::string to_string(const Shape& shape) {
   std::string result = "[";

@@ -18,7 +18,8 @@ struct TensorImpl;
 class DeviceCopies : public Pooled {
  public:
   virtual ~DeviceCopies() = default;
-  /// Waits for the values and publishes them on the host. Throws Error if computing them failed.
+  /// Waits for the values and brings them to the host, where it publishes them unless another
+  /// library may change them. Throws Error if computing them failed.
   virtual void download(Storage& storage) = 0;
   /// The host's values are about to change. The memory is kept for the next ones.
   virtual void discard() = 0;
@@ -49,6 +50,7 @@ class Storage : public Counted {
     std::byte* const memory = data();
     if (copies) {
       copies->discard();
+      data_.store(memory, std::memory_order_release);
     }
     return memory;
   }

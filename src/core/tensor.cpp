@@ -130,12 +130,10 @@ Tensor make_tensor(const Layout& layout, Ref<Storage> storage, Device device) {
 }
 
 Tensor literal(Scalar value, DType dtype) {
-  if (dtype == int32 || (dtype == int64 && value.dtype() == float64)) {
-    const double limit = dtype == int32 ? 0x1p31 : 0x1p63;
-    if (const double whole = std::trunc(value.as<double>()); !(whole >= -limit && whole < limit)) {
-      fail("the number {} does not fit {}. Convert the tensor to a wider dtype with to().",
-           value.as<double>(), dtype);
-    }
+  if ((is_short_integer(dtype) || (dtype == int64 && value.dtype() == float64)) &&
+      !holds(dtype, std::trunc(value.as<double>()))) {
+    fail("the number {} does not fit {}. Convert the tensor to a wider dtype with to().",
+         value.as<double>(), dtype);
   }
   Tensor tensor = TensorAccess::blank();
   TensorImpl& self = impl(tensor);

@@ -52,8 +52,9 @@ struct StoredType {
   void (*read)(InputFile&, const Tensor&);
 };
 
-/// The first row with a dtype is the one that it is saved as.
-constexpr std::array<StoredType, 12> stored_types{{
+/// The first row with a dtype is the one that it is saved as, and the first with a name the one
+/// that it is read as.
+constexpr std::array<StoredType, 13> stored_types{{
     {"F32", 4, float32, read_as_stored},
     {"F64", 8, float64, read_as_stored},
     {"BF16", 2, bfloat16, read_as_stored},
@@ -66,6 +67,7 @@ constexpr std::array<StoredType, 12> stored_types{{
     {"I16", 2, int32, read_widened<std::int16_t, std::int32_t>},
     {"U16", 2, int32, read_widened<std::uint16_t, std::int32_t>},
     {"U32", 4, int64, read_widened<std::uint32_t, std::int64_t>},
+    {"U8", 1, uint8, read_as_stored},
 }};
 
 using NamedTensor = const StateDict::value_type*;

@@ -42,6 +42,7 @@ Hardware::Hardware(const Strategy& chosen, EngineOptions options)
     : strategy(chosen),
       gpus(options.gpus),
       device(gpus.empty() ? Device() : gpus[0]),
+      precision(options.precision),
       engine(backend_for(device).make_engine(std::move(options))) {}
 
 Compiled::Compiled(const Hardware& hardware, Program program, std::int64_t rows, Piece share)
@@ -50,7 +51,7 @@ Compiled::Compiled(const Hardware& hardware, Program program, std::int64_t rows,
       whole_(std::move(program)),
       rows_(rows),
       follows_tree_(hardware.gpus.empty() && !StrategyImpl::of(hardware.strategy).compresses()) {
-  rewrite(whole_, backend_for(hardware.device));
+  rewrite(whole_, backend_for(hardware.device), hardware.precision, rows);
   live_ = find_live(whole_.graph, whole_.goals);
   split_ = split_rows(whole_.graph, live_, rows);
   reads_whole.resize(whole_.recorded_inputs + whole_.constants.size());

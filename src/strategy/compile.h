@@ -17,6 +17,7 @@ struct Hardware {
   Strategy strategy;
   std::vector<Device> gpus;
   Device device;  // The first of those, or the CPU.
+  Precision precision;
   std::unique_ptr<Engine> engine;
 };
 

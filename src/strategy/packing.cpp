@@ -70,11 +70,9 @@ Checkpoint unpack_checkpoint(std::string_view bytes) {
     require_intact(!kind.empty() && kind.size() % sizeof(std::int64_t) == 0);
     std::vector<std::int64_t> numbers(kind.size() / sizeof(std::int64_t));
     std::memcpy(numbers.data(), kind.data(), kind.size());
-    constexpr DType dtypes[] = {float32, float64, bfloat16, int32, int64, boolean};
-    const DType* const dtype = std::ranges::find_if(
-        dtypes, [&](DType each) { return static_cast<std::int64_t>(each) == numbers.back(); });
-    require_intact(dtype != std::end(dtypes));
-    const Tensor values = empty(Shape(numbers.begin(), numbers.end() - 1), *dtype);
+    require_intact(numbers.back() >= 0 && numbers.back() < std::ssize(dtype_table));
+    const Tensor values =
+        empty(Shape(numbers.begin(), numbers.end() - 1), dtype_table[numbers.back()].dtype);
     const std::span<std::byte> memory = bytes_to_write(values);
     const std::string_view sent = next_field(bytes);
     require_intact(sent.size() == memory.size());

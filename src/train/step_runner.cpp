@@ -20,8 +20,8 @@ EngineOptions hardware_for(const StrategyImpl& strategy, const std::vector<Tenso
     }
     options.gpus.push_back(on_gpu->device());
   }
-  if (options.gpus.empty() && options.precision != Precision::float32) {
-    fail("Trainer: the CPU computes in float32 only. Name a GPU, or leave the precision alone.");
+  if (options.gpus.empty() && options.precision == Precision::tf32) {
+    fail("Trainer: only GPUs have TF32. Name a GPU, or use float32 or bfloat16.");
   }
   return options;
 }

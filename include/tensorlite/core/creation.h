@@ -17,6 +17,10 @@ Tensor wrap_memory(void* values, std::size_t count, DType dtype, const Shape& sh
                    const Shape* strides, std::shared_ptr<void> owner = {});
 /// `Tensor::data<T>()` for any dtype.
 void* shared_memory(const Tensor& tensor);
+/// The same two for a GPU's memory, which other libraries may then change. Both wait for the GPU.
+Tensor wrap_gpu_memory(Device gpu, void* values, const Shape& shape, DType dtype,
+                       const Shape* strides, std::shared_ptr<void> owner);
+void* shared_gpu_memory(const Tensor& tensor);
 /// `data<T>()` of a contiguous CPU tensor, for a caller that lets go of the pointer before the
 /// tensor is next used. Ops then need not expect writes through it.
 void* memory_to_fill(const Tensor& tensor);

@@ -46,6 +46,25 @@ struct DeviceInfo {
 /// The devices that this build can use on this machine, the CPU first.
 [[nodiscard]] std::vector<DeviceInfo> devices();
 
+/// Waits until a GPU has done all that was queued on it, as before reading a clock. Throws Error if
+/// one of the calling thread's ops has failed there. For the CPU it does nothing.
+void synchronize(Device device);
+
+/// This process's memory on one GPU, in bytes.
+struct GpuMemory {
+  std::int64_t in_use = 0;       ///< By tensors and trainers.
+  std::int64_t peak_in_use = 0;  ///< Since the start, or `reset_peak_gpu_memory`.
+  std::int64_t reserved = 0;     ///< That in use, and what is kept to be used again.
+  std::int64_t free = 0;         ///< What no process has taken.
+  std::int64_t total = 0;
+};
+
+/// These three throw Error unless `gpu` is one.
+[[nodiscard]] GpuMemory gpu_memory(Device gpu);
+void reset_peak_gpu_memory(Device gpu);
+/// Waits for the GPU, and gives back what is reserved and not in use.
+void release_gpu_memory(Device gpu);
+
 /// While it lives, the calling thread's ops use at most `threads` threads. 0 means every core.
 class ThreadLimit {
  public:

@@ -33,8 +33,9 @@ struct StrategyOptions {
   std::vector<Device> devices{};
   /// The most CPU threads to use. 0: as many as the affinity mask and the cgroup quota allow.
   std::int64_t threads = 0;
-  /// What GPUs round the operands of a step's products and convolutions to: "float32", or the
-  /// faster and less exact "tf32" or "bfloat16". Weights and sums stay float32.
+  /// "float32", or one of two that are faster and less exact. With "tf32", GPUs round the operands
+  /// of products. With "bfloat16", large products and convolutions take and give that dtype, on the
+  /// CPU too. Weights, sums and the optimizer stay float32.
   std::string precision = "float32";
   /// The most that this process's tensors and buffers may take of each GPU. 0: no limit.
   std::int64_t gpu_memory_bytes = 0;

@@ -16,7 +16,7 @@ using In = const Tensor&;
 // channels last, but its gradient is written as modules store it, [out, in, height, width].
 
 Tensor weight_gradient(In of_output, In x, const Attributes& window) {
-  return apply(Op::conv_weight_back, {of_output, x}, window).permute({0, 2, 3, 1});
+  return apply(Op::conv_weight_back, {of_output, x}, window).to(x.dtype()).permute({0, 2, 3, 1});
 }
 
 Gradients derive_conv(const Saved& saved, In grad) {
@@ -40,7 +40,7 @@ Gradients derive_conv_input_back(const Saved& saved, In grad) {
 }
 
 Gradients derive_conv_weight_back(const Saved& saved, In grad) {
-  const Tensor weight = grad.permute({0, 2, 3, 1});
+  const Tensor weight = grad.to(saved.node.inputs()[0].layout.dtype).permute({0, 2, 3, 1});
   const Attributes& window = saved.attributes();
   return {if_wanted(saved, 0,
                     [&] {

@@ -9,15 +9,17 @@ Gradients derive_linear(const Saved& saved, const Tensor& grad) {
   const auto of_weight = [&] {
     // For a transposed weight, as matmul passes it, the gradient then lies as the weight does.
     const Layout& weight = saved.node.inputs()[1].layout;
-    return weight.is_contiguous() ? apply(Op::outer_sum, {grad, saved.input(0)})
-                                  : apply(Op::outer_sum, {saved.input(0), grad}).t();
+    return (weight.is_contiguous() ? apply(Op::outer_sum, {grad, saved.input(0)})
+                                   : apply(Op::outer_sum, {saved.input(0), grad}).t())
+        .to(weight.dtype);
   };
   Tensor weight_gradient = if_wanted(saved, 1, of_weight);
   return {if_wanted(saved, 0, [&] { return linear(grad, saved.input(1).t()); }),
           std::move(weight_gradient), grad};
 }
 
-Gradients derive_outer_sum(const Saved& saved, const Tensor& grad) {
+Gradients derive_outer_sum(const Saved& saved, const Tensor& of_sum) {
+  const Tensor grad = of_sum.to(saved.node.inputs()[0].layout.dtype);
   return {if_wanted(saved, 0, [&] { return linear(saved.input(1), grad); }),
           if_wanted(saved, 1, [&] { return linear(saved.input(0), grad.t()); })};
 }

@@ -3,9 +3,11 @@ target_sources(tensorlite_core PRIVATE
   copies.cpp
   gpu.cpp
   host_op.cpp
+  interop.cpp
   library.cpp
   monitor.cpp
 )
+add_subdirectory(generated)
 add_subdirectory(kernels)
 add_subdirectory(layers)
 add_subdirectory(step)

@@ -5,8 +5,8 @@
 #include "backends/cuda/check.h"
 #include "backends/cuda/copies.h"
 #include "backends/cuda/host_op.h"
-#include "backends/cuda/kernels/chain.h"
 #include "backends/cuda/kernels/kernel.h"
+#include "backends/cuda/nvtx.h"
 #include "backends/cuda/step/engine.h"
 #include "backends/cuda/step/update.h"
 #include "backends/gpu_identity.h"
@@ -17,16 +17,17 @@ namespace {
 
 class CudaBackend final : public Backend {
  public:
-  [[nodiscard]] bool supports(const OpCall& call) const override { return has_kernel(call.op); }
-  [[nodiscard]] FusionLimits fusion_limits() const override { return {Chain::most_steps, true}; }
+  [[nodiscard]] bool supports(const OpCall& call) const override { return has_kernel(call); }
+  [[nodiscard]] FusionLimits fusion_limits() const override { return {.most_steps = 96, .rounds_within = true}; }
 
   void run(Device device, const OpCall& call, std::span<Storage* const> inputs,
            std::span<Storage* const> outputs, const HostKernelPtr& host) const override {
     const Lock lock;
+    const NvtxRange range(name_of(call.op).data());
     Gpu& gpu = Gpu::get(device.index());
     const std::shared_ptr<Monitor>& monitor = Monitor::of_this_thread();
     const std::uint64_t use = next_use();
-    KernelSpec spec{&gpu, call.op, call.attributes, {}, call.output, {}};
+    KernelSpec spec{&gpu, call.op, call.attributes, {}, call.output};
     spec.later = {call.later.begin(), call.later.end()};
     SmallVector<std::byte*, 4> addresses;
     std::vector<DeviceBlock> passing;

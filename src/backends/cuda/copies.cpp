@@ -1,6 +1,7 @@
 #include "backends/cuda/copies.h"
 
 #include <algorithm>
+#include <array>
 
 #include "backends/cuda/check.h"
 
@@ -29,7 +30,9 @@ class Copies final : public DeviceCopies {
     const DeviceBlock& block = any_current().block;
     writer->wait();
     cuda::download(*block.gpu(), storage.reserve(), block.data(), storage.bytes());
-    storage.publish();
+    if (shared_on == nullptr) {
+      storage.publish();
+    }
   }
 
   void discard() override {
@@ -63,6 +66,7 @@ class Copies final : public DeviceCopies {
   std::shared_ptr<Monitor> writer;
   std::uint64_t last_use = 0;  // In which the host's present values were sent and not kept.
   bool is_too_large = false;
+  Gpu* shared_on = nullptr;  // Where another library has the address.
 };
 
 }  // namespace
@@ -114,7 +118,7 @@ std::byte* values_on(Gpu& gpu, Storage& storage) {
                     storage.bytes(), gpu.stream);
     gpu.order(gpu.stream, other.stream);  // Before the source is changed or freed.
   }
-  copy.is_current = true;
+  copy.is_current = copies.shared_on == nullptr || copies.shared_on == &gpu;
   return copy.block.data();
 }
 
@@ -132,6 +136,26 @@ void mark_written(Storage& storage, std::span<Gpu* const> gpus,
     copies.writer = by;
   }
   storage.leave_host();
+}
+
+std::byte* lend_values(Gpu& gpu, Storage& storage) {
+  std::byte* const values = values_on(gpu, storage);
+  const std::shared_ptr<Monitor>* const writer = writer_of(storage);
+  const std::shared_ptr<Monitor> monitor = writer != nullptr ? *writer : Monitor::of_this_thread();
+  monitor->wait();
+  gpu.wait();
+  mark_written(storage, std::array{&gpu}, monitor);
+  Copies::of(storage).shared_on = &gpu;
+  return values;
+}
+
+Ref<Storage> borrow_values(DeviceBlock block) {
+  Gpu* const gpu = block.gpu();
+  Ref<Storage> storage = Storage::pending(block.bytes());
+  Copies::of(*storage).copies.push_back({std::move(block)});
+  mark_written(*storage, std::array{gpu}, Monitor::of_this_thread());
+  Copies::of(*storage).shared_on = gpu;
+  return storage;
 }
 
 const std::shared_ptr<Monitor>* writer_of(const Storage& storage) {

@@ -33,6 +33,11 @@ void mark_written(Storage& storage, std::span<Gpu* const> gpus, const std::share
 /// The monitor of the work that last wrote it on a GPU, or null.
 [[nodiscard]] const std::shared_ptr<Monitor>* writer_of(const Storage& storage);
 
+/// The storage's values on `gpu`, which from now on another library may change at any time.
+[[nodiscard]] std::byte* lend_values(Gpu& gpu, Storage& storage);
+/// A storage whose values are in such a block already.
+[[nodiscard]] Ref<Storage> borrow_values(DeviceBlock block);
+
 /// Waits for the stream, and copies to the host.
 void download(Gpu& gpu, std::byte* to, const std::byte* from, std::int64_t bytes);
 

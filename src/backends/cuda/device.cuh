@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "backends/cuda/check.h"
-#include "backends/cuda/fault.h"
+#include "backends/cuda/intrinsics.cuh"
 
 namespace tensorlite::detail::cuda {
 
@@ -28,27 +28,6 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream;
   TENSORLITE_CUDA(cudaLaunchKernelEx, &config, kernel, arguments...);
-}
-
-/// The block's Grid::shared_bytes, aligned to 16.
-__device__ inline std::byte* dynamic_shared_memory() {
-#ifdef __CUDACC__
-  extern __shared__ __align__(16) std::byte memory[];
-  return memory;
-#else
-  return static_cast<std::byte*>(host_dynamic_shared_memory());
-#endif
-}
-
-/// Any number of threads may call it; the first is reported. The kernel then has to go on without
-/// touching memory that it should not.
-__device__ inline void raise(Status* status, const Fault& fault) {
-  if (atomicCAS(&status->is_faulty, 0, 1) == 0) {
-    Fault report = fault;
-    report.step = status->step;
-    *status->report = report;
-    __threadfence_system();
-  }
 }
 
 }  // namespace tensorlite::detail::cuda

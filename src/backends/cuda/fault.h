@@ -35,7 +35,7 @@ struct Fault {
 
 /// In a GPU's memory. It keeps the first fault until the host has raised it.
 struct Status {
-  int is_faulty = 0;        // 1 in the run that raised it, and 2 in later ones.
+  int is_faulty = 0;
   std::int64_t step = 0;    // In progress.
   Fault* report = nullptr;  // In pinned memory.
 };

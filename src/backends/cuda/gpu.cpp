@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "backends/cuda/check.h"
+#include "backends/cuda/nvtx.h"
 #include "backends/cuda/step/run_timer.h"
 #include "core/clock.h"
 #include "core/fail.h"
@@ -52,6 +53,7 @@ thread_local double seconds_waited = 0;
 struct Waiting {
   ~Waiting() { seconds_waited += seconds_since(start); }
   Clock::time_point start = Clock::now();
+  NvtxRange range{"wait"};
 };
 
 /// Waits in a way that a lost peer can end.
@@ -129,10 +131,14 @@ Gpu::Gpu(int number) : index(number) {
     return value;
   };
   multiprocessors = attribute(cudaDevAttrMultiProcessorCount);
+  shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
   compute_capability = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
                        attribute(cudaDevAttrComputeCapabilityMinor);
   for (cudaStream_t* each : {&stream, &copy_stream, &side_stream, &alarm_stream}) {
     TENSORLITE_CUDA(cudaStreamCreateWithFlags, each, cudaStreamNonBlocking);
+  }
+  for (cudaStream_t& branch : branches) {
+    TENSORLITE_CUDA(cudaStreamCreateWithFlags, &branch, cudaStreamNonBlocking);
   }
   TENSORLITE_CUDA(cudaEventCreateWithFlags, &event_, cudaEventDisableTiming);
 
@@ -247,6 +253,8 @@ std::byte* Gpu::allocate(std::int64_t bytes, bool for_peers) {
     }
   }
   bytes_in_use_ += bytes;
+  bytes_for_peers_ += for_peers ? bytes : 0;
+  peak_bytes_ = std::max(peak_bytes_, bytes_in_use_);
   return static_cast<std::byte*>(block);
 }
 
@@ -254,6 +262,7 @@ void Gpu::deallocate(std::byte* block, std::int64_t bytes, bool for_peers) noexc
   constexpr std::size_t most_spare = 1024;
   bytes = rounded(bytes);
   bytes_in_use_ -= bytes;
+  bytes_for_peers_ -= for_peers ? bytes : 0;
   const auto size = static_cast<std::size_t>(bytes / device_alignment - 1);
   try {
     if (for_peers) {
@@ -280,16 +289,20 @@ void Gpu::trim() {
   TENSORLITE_CUDA(cudaMemPoolTrimTo, pool_, 0);
 }
 
-std::int64_t Gpu::room() const {
+GpuMemory Gpu::memory() const {
   use();
   std::size_t free = 0;
   std::size_t total = 0;
   TENSORLITE_CUDA(cudaMemGetInfo, &free, &total);
-  std::uint64_t reserved = 0;
-  std::uint64_t used = 0;
-  TENSORLITE_CUDA(cudaMemPoolGetAttribute, pool_, cudaMemPoolAttrReservedMemCurrent, &reserved);
-  TENSORLITE_CUDA(cudaMemPoolGetAttribute, pool_, cudaMemPoolAttrUsedMemCurrent, &used);
-  auto room = static_cast<std::int64_t>(free + reserved - used);
+  std::uint64_t pooled = 0;
+  TENSORLITE_CUDA(cudaMemPoolGetAttribute, pool_, cudaMemPoolAttrReservedMemCurrent, &pooled);
+  return {bytes_in_use_, peak_bytes_, static_cast<std::int64_t>(pooled) + bytes_for_peers_,
+          static_cast<std::int64_t>(free), static_cast<std::int64_t>(total)};
+}
+
+std::int64_t Gpu::room() const {
+  const GpuMemory now = memory();
+  std::int64_t room = now.free + now.reserved - now.in_use;
   for (const std::int64_t limit : limits_) {
     room = std::min(room, limit - bytes_in_use_);
   }
@@ -301,7 +314,13 @@ void Gpu::remove_limit(std::int64_t bytes) {
 }
 
 DeviceBlock::~DeviceBlock() {
-  if (data_ != nullptr) {
+  if (lender_) {
+    try {
+      const Lock lock;
+      gpu_->wait();  // The lender may hand the memory on at once.
+    } catch (...) {  // NOLINT(bugprone-empty-catch): nothing more will run there.
+    }
+  } else if (data_ != nullptr) {
     const Lock lock;
     gpu_->deallocate(data_, bytes_, for_peers_);
   }

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -42,6 +43,7 @@ class Gpu {
   void use() const;
 
   [[nodiscard]] Device device() const { return Device(Device::Kind::cuda, index); }
+  [[nodiscard]] bool has_tensor_cores_for_bfloat16() const { return compute_capability >= 80; }
 
   /// Aligned to 256 bytes. Throws Error, naming the sizes, when the memory or the limit runs out.
   /// Other GPUs cannot reach the pool, so what NCCL sums is `for_peers`, which is slower to get.
@@ -51,6 +53,8 @@ class Gpu {
   void trim();
   /// How much more could be allocated.
   [[nodiscard]] std::int64_t room() const;
+  [[nodiscard]] GpuMemory memory() const;
+  void reset_peak() { peak_bytes_ = bytes_in_use_; }
   /// The smallest of the limits that have been added and not removed holds.
   void add_limit(std::int64_t bytes) { limits_.push_back(bytes); }
   void remove_limit(std::int64_t bytes);
@@ -69,10 +73,13 @@ class Gpu {
   int index;
   int multiprocessors = 0;
   int compute_capability = 0;  // As in 90.
+  int shared_bytes = 0;  // The most that a block can ask for.
   cudaStream_t stream = nullptr;
   cudaStream_t copy_stream = nullptr;   // Brings batches while `stream` computes.
   cudaStream_t side_stream = nullptr;   // Sums gradients while `stream` computes.
   cudaStream_t alarm_stream = nullptr;  // Never waits for another, so it runs while they are stuck.
+  /// For work that the next kernels on `stream` do not need, such as a weight's gradient.
+  std::array<cudaStream_t, 4> branches{};
   /// Set while the stream may wait for other GPUs. Waits call it often, and it may throw.
   std::vector<std::pair<const void*, std::function<void()>>> watchers;
 
@@ -88,6 +95,8 @@ class Gpu {
   std::array<std::vector<std::byte*>, small_sizes> spare_;
   std::vector<std::int64_t> limits_;
   std::int64_t bytes_in_use_ = 0;
+  std::int64_t peak_bytes_ = 0;
+  std::int64_t bytes_for_peers_ = 0;
 };
 
 /// Owns a block of a GPU's memory. It takes the Lock to free it.
@@ -96,12 +105,16 @@ class DeviceBlock {
   DeviceBlock() = default;
   DeviceBlock(Gpu& gpu, std::int64_t bytes, bool for_peers = false)
       : gpu_(&gpu), data_(gpu.allocate(bytes, for_peers)), bytes_(bytes), for_peers_(for_peers) {}
+  /// Memory of another library's, which `lender` keeps alive.
+  DeviceBlock(Gpu& gpu, std::byte* data, std::int64_t bytes, std::shared_ptr<void> lender)
+      : gpu_(&gpu), data_(data), bytes_(bytes), lender_(std::move(lender)) {}
   DeviceBlock(DeviceBlock&& other) noexcept { *this = std::move(other); }
   DeviceBlock& operator=(DeviceBlock&& other) noexcept {
     std::swap(gpu_, other.gpu_);
     std::swap(data_, other.data_);
     std::swap(bytes_, other.bytes_);
     std::swap(for_peers_, other.for_peers_);
+    std::swap(lender_, other.lender_);
     return *this;
   }
   ~DeviceBlock();
@@ -118,6 +131,7 @@ class DeviceBlock {
   std::byte* data_ = nullptr;
   std::int64_t bytes_ = 0;
   bool for_peers_ = false;
+  std::shared_ptr<void> lender_;
 };
 
 inline constexpr std::int64_t device_alignment = 256;

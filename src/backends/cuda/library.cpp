@@ -15,9 +15,9 @@ void* find_function(Library library, const char* name) {
     return function;
   }
   constexpr int major = CUDART_VERSION / 1000;
-  const std::array<std::string, 4> files{text("libcublas.so.{}", major),
+  const std::array<std::string, 5> files{text("libcublas.so.{}", major),
                                          text("libcublasLt.so.{}", major), "libcudnn.so.9",
-                                         "libnccl.so.2"};
+                                         "libnccl.so.2", text("libnvrtc.so.{}", major)};
   const std::string& file = files[static_cast<std::size_t>(library)];
   void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {

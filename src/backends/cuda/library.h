@@ -7,7 +7,7 @@
 
 namespace tensorlite::detail::cuda {
 
-enum class Library : std::uint8_t { cublas, cublas_lt, cudnn, nccl };
+enum class Library : std::uint8_t { cublas, cublas_lt, cudnn, nccl, nvrtc };
 
 /// Throws Error, saying what to install, if the library or the function is missing.
 [[nodiscard]] void* find_function(Library library, const char* name);

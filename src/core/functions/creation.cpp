@@ -111,9 +111,9 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
     fail("arange: cannot go from {} to {} in steps of {}. Give a step that leads there.",
          start.as<double>(), stop.as<double>(), step.as<double>());
   }
-  if (dtype == int32 && count > 0) {  // These throw unless the ends fit.
-    static_cast<void>(detail::literal(start, int32));
-    static_cast<void>(detail::literal(start.as<double>() + (count - 1) * step.as<double>(), int32));
+  if (dtype && detail::is_short_integer(*dtype) && count > 0) {  // These throw unless the ends fit.
+    static_cast<void>(detail::literal(start, *dtype));
+    static_cast<void>(detail::literal(start.as<double>() + (count - 1) * step.as<double>(), *dtype));
   }
   if (start.dtype() != float64 && stop.dtype() != float64 && step.dtype() != float64) {
     return tabulate({static_cast<std::int64_t>(count)}, dtype.value_or(int64), device,

@@ -3,6 +3,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/elements.h"
 #include "core/functions/promotion.h"
 
 namespace tensorlite {
@@ -25,13 +26,14 @@ bool compares(Op op) { return op == Op::eq || op == Op::ne || op == Op::lt || op
 bool keeps_larger(Op op) { return op == Op::maximum || op == Op::clamp_min; }
 bool keeps_smaller(Op op) { return op == Op::minimum || op == Op::clamp_max; }
 
-/// Whether `x` may have a value beyond int32 that `op` can do without storing.
-bool only_bounds_int32(Op op, const Operand& x) {
+/// Whether `x` may have a value beyond `dtype` that `op` can do without storing.
+bool only_bounds(DType dtype, Op op, const Operand& x) {
   if (!is_number(x)) {
-    return x.tensor()->dtype() == int64 && (compares(op) || keeps_larger(op) || keeps_smaller(op));
+    return element_size(x.tensor()->dtype()) > element_size(dtype) &&
+           (compares(op) || keeps_larger(op) || keeps_smaller(op));
   }
-  const auto number = x.number().as<std::int64_t>();
-  return !std::in_range<std::int32_t>(number) &&
+  const auto number = x.number().as<double>();
+  return !detail::holds(dtype, number) &&
          (compares(op) || (number < 0 ? keeps_larger(op) : keeps_smaller(op)));
 }
 
@@ -40,8 +42,8 @@ Tensor binary(Op op, const Operand& a, const Operand& b, DType dtype) {
   if (dtype == bfloat16 && (is_number(a) || is_number(b)) && !chooses) {
     return binary(op, a, b, float32).to(bfloat16);  // So that the number is not rounded first.
   }
-  if (dtype == int32 && (only_bounds_int32(op, a) || only_bounds_int32(op, b))) {
-    return binary(op, a, b, int64).to(compares(op) ? boolean : int32);
+  if (detail::is_short_integer(dtype) && (only_bounds(dtype, op, a) || only_bounds(dtype, op, b))) {
+    return binary(op, a, b, int64).to(compares(op) ? boolean : dtype);
   }
   if (!is_number(a) && !is_number(b) &&
       (a.tensor()->dtype() != dtype || b.tensor()->dtype() != dtype)) {

@@ -29,7 +29,7 @@ namespace tensorlite::detail {
 template <class Function>
 [[nodiscard]] Tensor in_full_precision(const Tensor& x, Function function) {
   const DType dtype = floating_or_default(x.dtype());
-  return function(x.to(dtype == bfloat16 ? float32 : dtype)).to(dtype);
+  return function(x.to(arithmetic_dtype(dtype))).to(dtype);
 }
 
 /// `index` as int64. While recording, values that are known by now are checked against `into`.

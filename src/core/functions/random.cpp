@@ -8,6 +8,7 @@
 #include <atomic>
 #include <numeric>
 
+#include "core/elements.h"
 #include "core/functions/promotion.h"
 #include "core/source.h"
 #include "core/thread_state.h"
@@ -64,7 +65,7 @@ Tensor draw(std::string_view name, Op op, const Shape& shape, DType dtype, Devic
     fail("{}: {} is not floating-point. Use randint for integers.", name, dtype);
   }
   const Tensor values =
-      draw_with(detail::next_draw_key(), op, shape, dtype == bfloat16 ? float32 : dtype, device);
+      draw_with(detail::next_draw_key(), op, shape, detail::arithmetic_dtype(dtype), device);
   // Rounding to bfloat16 could reach 1; multiples of 1/256 need none.
   return (dtype == bfloat16 && op == Op::uniform ? floor(values * 256) / 256 : values).to(dtype);
 }
@@ -119,9 +120,9 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dt
   if (range <= 0 || range > 0x1p53) {
     fail("randint: cannot draw from {} up to {}. Give a range of 1 to 2^53 values.", low, high);
   }
-  if (dtype == int32 &&
-      !(std::in_range<std::int32_t>(low) && std::in_range<std::int32_t>(high - 1))) {
-    fail("randint: {} up to {} does not fit int32. Ask for int64.", low, high);
+  if (detail::is_short_integer(dtype) && !(detail::holds(dtype, static_cast<double>(low)) &&
+                                           detail::holds(dtype, static_cast<double>(high - 1)))) {
+    fail("randint: {} up to {} does not fit {}. Ask for int64.", low, high, dtype);
   }
   const Tensor offsets = draw("randint", Op::uniform, shape, float64, device) * range;
   return (offsets.to(int64) + low).to(dtype);

@@ -110,7 +110,7 @@ void later_shapes::attention(const OpCall& call, LaterLayouts& later) {
   if (call.op == Op::attention) {
     Shape shape = call.output.shape;
     shape.back() = 2;
-    later.push_back(contiguous_layout(shape, call.output.dtype));
+    later.push_back(contiguous_layout(shape, arithmetic_dtype(call.output.dtype)));
     return;
   }
   for (const int input : {In::key, In::value}) {

@@ -12,6 +12,7 @@ void shapes::window(Op op, const Attributes& attributes, Layouts inputs, Layout&
   if (op == Op::conv_weight_back) {
     output.shape = {first[3], inputs[1]->shape[3] / window.groups, window.down.taps,
                     window.across.taps};
+    output.dtype = arithmetic_dtype(inputs[0]->dtype);
   } else if (op == Op::conv || op == Op::max_pool || op == Op::avg_pool) {
     output.shape = {first[0], window.down.outputs(), window.across.outputs(),
                     op == Op::conv ? inputs[1]->shape[0] : first[3]};
@@ -60,9 +61,7 @@ std::optional<RowPlan> rows::samples(const OpCall& call, int input, int axis) {
       call.op == Op::recurrence_back) {
     plan.inputs[1] = no_axis;  // The weight.
   }
-  const bool can_be_summed = plan.output == 0 || call.output.dtype != bfloat16;
-  return axis == 0 && input >= 0 && plan.inputs[input] == 0 && can_be_summed ? std::optional(plan)
-                                                                             : std::nullopt;
+  return axis == 0 && input >= 0 && plan.inputs[input] == 0 ? std::optional(plan) : std::nullopt;
 }
 
 }  // namespace tensorlite::detail

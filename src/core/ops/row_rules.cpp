@@ -27,7 +27,7 @@ bool lengths_agree(const OpCall& call, int axis) {
 /// Parts are added in the dtypes that arithmetic is done in; others would be rounded each time.
 Plan summed(const OpCall& call, RowPlan plan) {
   const DType dtype = call.output.dtype;
-  return dtype == float32 || dtype == float64 || dtype == int64 ? std::move(plan) : Plan();
+  return dtype == arithmetic_dtype(dtype) ? std::move(plan) : Plan();
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ DType compute_dtype(Op op, Layouts inputs, DType output) {
   if (op == Op::copy && !is_floating(dtype) && is_floating(output)) {
     dtype = output;
   }
-  return dtype == float64 ? float64 : is_floating(dtype) ? float32 : int64;
+  return arithmetic_dtype(dtype);
 }
 
 Shape broadcast_shape(std::string_view op, Layouts inputs) {
@@ -172,6 +172,7 @@ void linear(Op /*op*/, const Attributes& /*attributes*/, Layouts inputs, Layout&
 
 void outer_sum(Op /*op*/, const Attributes& /*attributes*/, Layouts inputs, Layout& output) {
   output.shape = {inputs[0]->shape.back(), inputs[1]->shape.back()};
+  output.dtype = arithmetic_dtype(output.dtype);
 }
 
 void bmm(Op /*op*/, const Attributes& /*attributes*/, Layouts inputs, Layout& output) {

@@ -7,7 +7,7 @@ namespace {
 
 /// In the order of DType.
 constexpr std::array types{Type::float32, Type::float64, Type::bfloat16,
-                           Type::int32,   Type::int64,   Type::boolean};
+                           Type::int32,   Type::int64,   Type::boolean, Type::uint8};
 
 }  // namespace
 

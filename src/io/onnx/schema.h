@@ -62,6 +62,7 @@ enum class AttributeType : std::uint8_t {
 
 enum class Type : std::uint8_t {
   float32 = 1,
+  uint8 = 2,
   int32 = 6,
   int64 = 7,
   string = 8,

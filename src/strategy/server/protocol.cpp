@@ -34,7 +34,7 @@ Array array_of(const Segment& segment) {
 }
 
 DType dtype_of(int number) {
-  return up_to(std::max({float32, float64, bfloat16, int32, int64, boolean}), number);
+  return up_to(dtype_table.back().dtype, number);
 }
 
 Entry entry_of(const Stripe& stripe) {

@@ -8,6 +8,7 @@ add_library(standin OBJECT
   libraries/cudnn.cpp
   libraries/library.cpp
   libraries/nccl.cpp
+  libraries/nvrtc.cpp
   libraries/product.cpp
   libraries/ranks.cpp
   runtime/allocation.cpp
@@ -31,7 +32,13 @@ target_link_libraries(standin PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # The back end finds the libraries' functions by name.
 target_link_options(standin INTERFACE
   LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/shared.ld
-  LINKER:--export-dynamic-symbol=cublas*,--export-dynamic-symbol=cudnn*,--export-dynamic-symbol=nccl*)
+  LINKER:--export-dynamic-symbol=cublas*,--export-dynamic-symbol=cudnn*,--export-dynamic-symbol=nccl*
+  LINKER:--export-dynamic-symbol=nvrtc*
+  # And generated kernels find the runtime.
+  LINKER:--export-dynamic-symbol=standin_meet_*,--export-dynamic-symbol=*host_dynamic_shared_memory*
+  LINKER:--export-dynamic-symbol=*Idx,--export-dynamic-symbol=*Dim)
+set_source_files_properties(libraries/nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
+  "STANDIN_COMPILER=\"${CMAKE_CXX_COMPILER}\";STANDIN_KERNEL_CACHE=\"${PROJECT_BINARY_DIR}/standin-kernels\";STANDIN_BUILT_INS=\"${CMAKE_CURRENT_SOURCE_DIR}/include/generated.h\"")
 tensorlite_warnings(standin)
 
 # standin_add_kernels(NAME SOURCE...): an object library of .cu files, compiled for the host.

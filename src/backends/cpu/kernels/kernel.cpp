@@ -11,7 +11,7 @@ namespace {
 
 struct Family {
   KernelPtr (*make)(const KernelSpec&);
-  bool computes;  // It takes only float32, float64 and int64.
+  bool computes;  // It takes only float32, float64 and int64, besides attention's mask.
 };
 
 KernelPtr make_all_sum(const KernelSpec& spec) {
@@ -72,7 +72,7 @@ Family family_of(Op op) {
       return {make_host, false};
     case Op::attention:
     case Op::attention_back:
-      return {make_attention, false};
+      return {make_attention, true};
     case Op::concat:
     case Op::unslice:
       return {make_join, false};
@@ -107,10 +107,8 @@ bool takes_strides(const KernelSpec& spec, std::size_t index) {
 KernelPtr make_for_any_layout(const KernelSpec& spec, const Family& family) {
   std::unique_ptr<KernelSpec> wanted;  // Most calls need none.
   const auto staged = [&](const Layout& layout, bool is_usable) -> std::optional<Layout> {
-    DType dtype = layout.dtype;
-    if (family.computes && dtype != float64) {
-      dtype = is_floating(dtype) ? float32 : int64;
-    }
+    const bool widens = family.computes && !(family.make == make_attention && !is_floating(layout.dtype));
+    const DType dtype = widens ? arithmetic_dtype(layout.dtype) : layout.dtype;
     if (is_usable && dtype == layout.dtype) {
       return {};
     }

@@ -1,13 +1,13 @@
 target_sources(tensorlite_core PRIVATE
   blas.cpp
-  chain.cpp
-  chain.cu
   gemm.cpp
   kernel.cpp
   lines.cpp
   lines.cu
   movement.cpp
   movement.cu
+  pointwise.cpp
+  pointwise.cu
   sequence.cpp
   sort.cu
 )

@@ -58,11 +58,11 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_t (*)(
 class Plan {
  public:
   Plan(cublasLtHandle_t handle, const GemmSpec& spec)
-      : handle_(handle), has_bias_(spec.has_bias), beta_(spec.accumulates ? 1 : 0) {
+      : handle_(handle), has_bias_(spec.has_bias), rounds_(spec.dtype == bfloat16), beta_(spec.accumulates ? 1 : 0) {
     cublasLtMatmulDesc_t product = nullptr;
     TENSORLITE_LT(
         cublasLtMatmulDescCreate, &product,
-        spec.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+        spec.precision == Precision::tf32 && !spec.has_bfloat16_operands ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
         CUDA_R_32F);
     product_ = {product, TENSORLITE_LOADED(cublas_lt, cublasLtMatmulDescDestroy)};
     const Stored a(spec.a, spec.m, spec.k);
@@ -72,13 +72,13 @@ class Plan {
     set(CUBLASLT_MATMUL_DESC_EPILOGUE,
         spec.has_bias ? (spec.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
                       : (spec.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT));
-    const cudaDataType type = spec.precision == Precision::bfloat16 ? CUDA_R_16BF : CUDA_R_32F;
+    const cudaDataType type = spec.has_bfloat16_operands ? CUDA_R_16BF : CUDA_R_32F;
     a_ = describe_matrix(type, a, spec.batches, spec.a.batch);
     b_ = describe_matrix(type, b, spec.batches, spec.b.batch);
-    c_ = describe_matrix(CUDA_R_32F, {spec.c, spec.m, spec.n}, spec.batches, spec.c.batch);
+    c_ = describe_matrix(rounds_ ? CUDA_R_16BF : CUDA_R_32F, {spec.c, spec.m, spec.n}, spec.batches, spec.c.batch);
     // Addresses are known only at a launch, and an algorithm fails on less alignment than declared.
     const std::size_t room = needs_workspace(spec) ? 32 << 20 : 0;
-    is_usable = choose(vector_bytes, room, aligned_) && choose(sizeof(float), room, unaligned_);
+    is_usable = choose(vector_bytes, room, aligned_) && choose(spec.has_bfloat16_operands ? 2 : sizeof(float), room, unaligned_);
     workspace_bytes = std::max(aligned_.workspaceSize, unaligned_.workspaceSize);
   }
 
@@ -140,6 +140,11 @@ class Plan {
       TENSORLITE_LT(cublasLtMatmulPreferenceSetAttribute, wish, which, &alignment,
                     sizeof alignment);
     }
+    if (rounds_) {  // Otherwise the parts of a long sum may be rounded, and added as bfloat16.
+      const std::uint32_t schemes = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+      TENSORLITE_LT(cublasLtMatmulPreferenceSetAttribute, wish,
+                    CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &schemes, sizeof schemes);
+    }
     if (has_bias_) {  // The bias has no preference of its own: an address shows its alignment.
       set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, std::uintptr_t{device_alignment} + alignment);
     }
@@ -151,6 +156,7 @@ class Plan {
 
   cublasLtHandle_t handle_;
   bool has_bias_;
+  bool rounds_;
   float beta_;
   Owned<cublasLtMatmulDesc_t> product_{nullptr, nullptr};
   Owned<cublasLtMatrixLayout_t> a_{nullptr, nullptr};
@@ -165,7 +171,7 @@ struct Handles {
   static constexpr std::size_t most_plans = 4096;
   cublasLtHandle_t fused = nullptr;
   cublasHandle_t plain = nullptr;
-  std::map<std::array<std::int64_t, 17>, std::shared_ptr<const Plan>> plans;
+  std::map<std::array<std::int64_t, 19>, std::shared_ptr<const Plan>> plans;
 
   static Handles& of(const Gpu& gpu) {
     static auto* const all = new std::map<int, Handles>;
@@ -216,7 +222,7 @@ KernelPtr make_fused_gemm(const GemmSpec& spec) {
       handles
           .plans[{spec.m, spec.n, spec.k, spec.batches, spec.a.row, spec.a.column, spec.a.batch,
                   spec.b.row, spec.b.column, spec.b.batch, spec.c.row, spec.c.column, spec.c.batch,
-                  static_cast<int>(spec.precision), spec.accumulates, spec.has_bias, spec.relu}];
+                  static_cast<int>(spec.precision), spec.accumulates, spec.has_bias, spec.relu, static_cast<int>(spec.dtype), spec.has_bfloat16_operands}];
   if (!plan) {
     plan = std::make_shared<Plan>(handles.fused, spec);
   }

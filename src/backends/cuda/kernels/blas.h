@@ -7,8 +7,7 @@
 
 namespace tensorlite::detail::cuda {
 
-/// On cuBLASLt with a fused epilogue, or null if it has no algorithm. The result is float32; with
-/// Precision::bfloat16, a and b are bfloat16.
+/// On cuBLASLt with a fused epilogue, or null if it has no algorithm. It sums in float32.
 [[nodiscard]] KernelPtr make_fused_gemm(const GemmSpec& spec);
 
 /// On cuBLAS, which takes every shape, in full precision and without the bias and the ReLU.

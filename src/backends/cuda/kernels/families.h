@@ -6,6 +6,7 @@
 
 #include "backends/cuda/kernels/grid.h"
 #include "backends/cuda/kernels/kernel.h"
+#include "backends/cuda/kernels/movement.h"
 
 namespace tensorlite::detail::cuda {
 
@@ -18,7 +19,7 @@ namespace tensorlite::detail::cuda {
 [[nodiscard]] KernelPtr make_zeros(Gpu& gpu, const Layout& layout);
 
 // These take any layouts and dtypes.
-[[nodiscard]] KernelPtr make_chain(const KernelSpec& spec);
+[[nodiscard]] KernelPtr make_pointwise(const KernelSpec& spec);
 [[nodiscard]] KernelPtr make_join(const KernelSpec& spec);
 [[nodiscard]] KernelPtr make_product(const KernelSpec& spec);
 [[nodiscard]] KernelPtr make_indexing(const KernelSpec& spec);
@@ -28,6 +29,9 @@ namespace tensorlite::detail::cuda {
 [[nodiscard]] KernelPtr make_cumsum(const KernelSpec& spec);
 [[nodiscard]] KernelPtr make_softmax(const KernelSpec& spec);
 [[nodiscard]] KernelPtr make_random(const KernelSpec& spec);
+
+/// Where the elements of `shape` lie in the whole batch's draw, by an op's RandomAttributes.
+[[nodiscard]] Draw draw_of(const Shape& shape, const Attributes& attributes);
 
 /// A kernel that calls `function(call)`.
 template <class Function>

@@ -27,41 +27,6 @@ Layout layout_of(const GemmSpec& spec, const MatrixStrides& strides, std::int64_
       {spec.batches, rows, columns}, {strides.batch, strides.row, strides.column}, 0, spec.dtype};
 }
 
-/// Rounds an input into scratch memory, in lines of a multiple of 16 bytes, which the tensor cores
-/// need. `strides` becomes the copy's.
-Place add_rounding(Sequence& sequence, const GemmSpec& spec, int input, MatrixStrides& strides) {
-  const std::int64_t rows = input == 0 ? spec.m : spec.k;
-  const std::int64_t columns = input == 0 ? spec.k : spec.n;
-  Layout from = layout_of(spec, strides, rows, columns);
-  from.shape[0] = strides.batch == 0 ? 1 : spec.batches;
-  const bool is_by_rows = strides.column == 1;
-  const std::int64_t lead = round_up(is_by_rows ? columns : rows, 8);
-  const std::int64_t size = lead * (is_by_rows ? rows : columns);
-  strides = {is_by_rows ? lead : 1, is_by_rows ? 1 : lead, strides.batch == 0 ? 0 : size};
-  const Place place = sequence.reserve(from.shape[0] * size * element_size(bfloat16));
-  sequence.add(
-      make_copy(*spec.gpu, from, {from.shape, {size, strides.row, strides.column}, 0, bfloat16}),
-      {{input}}, place);
-  return place;
-}
-
-KernelPtr try_fused(GemmSpec spec) {
-  if (spec.precision != Precision::bfloat16) {
-    return make_fused_gemm(spec);
-  }
-  auto sequence = std::make_unique<Sequence>();
-  Places inputs{add_rounding(*sequence, spec, 0, spec.a), add_rounding(*sequence, spec, 1, spec.b)};
-  if (spec.has_bias) {
-    inputs.push_back({2});
-  }
-  KernelPtr product = make_fused_gemm(spec);
-  if (!product) {
-    return nullptr;
-  }
-  sequence->add(std::move(product), inputs);
-  return sequence;
-}
-
 /// The strides of `layout` as [batches, rows, columns], if it has any that a product takes. The
 /// axes before the last are all rows, unless it `is_batched`.
 std::optional<MatrixStrides> matrices_of(const Layout& layout, bool is_batched) {
@@ -79,7 +44,6 @@ std::optional<MatrixStrides> matrices_of(const Layout& layout, bool is_batched) 
 
 KernelPtr make_staged_product(const KernelSpec& spec) {
   const bool is_batched = spec.op == Op::bmm;
-  const bool has_gate = spec.activation == Activation::gate;
   const Layout& a = spec.inputs[0];
   GemmSpec gemm{spec.gpu, spec.output.dtype, spec.precision};
   gemm.n = spec.output.shape.back();
@@ -91,17 +55,21 @@ KernelPtr make_staged_product(const KernelSpec& spec) {
   gemm.a = spec.op == Op::outer_sum ? gemm.a.transposed() : gemm.a;
   gemm.b = spec.op == Op::linear ? gemm.b.transposed() : gemm.b;
   gemm.c = {gemm.n, 1, gemm.m * gemm.n};
-  gemm.has_bias = spec.inputs.size() == (has_gate ? 4U : 3U);
-  gemm.relu = spec.activation == Activation::relu;
-  if (!has_gate) {
-    return make_gemm(gemm);
+  gemm.has_bias = spec.inputs.size() == 3;
+  gemm.relu = spec.has_relu;
+  gemm.has_bfloat16_operands = a.dtype == bfloat16;
+  return make_gemm(gemm);
+}
+
+/// `wanted` has contiguous operands. The factors stay where they are if they can.
+KernelPtr make_product_as(const KernelSpec& spec, KernelSpec wanted) {
+  for (const int factor : {0, 1}) {
+    const Layout& layout = spec.inputs[factor];
+    if (layout.dtype == wanted.inputs[factor].dtype && matrices_of(layout, spec.op == Op::bmm)) {
+      wanted.inputs[factor] = layout;
+    }
   }
-  auto sequence = std::make_unique<Sequence>();
-  sequence->add(make_gemm(gemm), {{0}, {1}, {2}});
-  sequence->add(
-      make_elementwise(*spec.gpu, Op::gate, {spec.output, spec.inputs.back()}, spec.output),
-      {Place{}, {gemm.has_bias ? 3 : 2}});
-  return sequence;
+  return make_staged(spec, wanted, make_staged_product);
 }
 
 }  // namespace
@@ -125,7 +93,8 @@ KernelPtr make_gemm(const GemmSpec& given) {
   spec.b = settled(spec.b, spec.batches, spec.k, spec.n);
   spec.c = settled(spec.c, spec.batches, spec.m, spec.n);
   Gpu& gpu = *spec.gpu;
-  if (KernelPtr fused = spec.k > 0 && spec.dtype == float32 ? try_fused(spec) : nullptr) {
+  if (KernelPtr fused = spec.k > 0 && spec.dtype != float64 ? make_fused_gemm(spec) : nullptr;
+      fused || spec.has_bfloat16_operands) {
     return fused;
   }
   const Layout c = layout_of(spec, spec.c, spec.m, spec.n);
@@ -145,17 +114,12 @@ KernelPtr make_gemm(const GemmSpec& given) {
 }
 
 KernelPtr make_product(const KernelSpec& spec) {
-  KernelSpec wanted = packed_and_widened(spec);
-  for (const int factor : {0, 1}) {
-    const Layout& layout = spec.inputs[factor];
-    if (layout.dtype == wanted.output.dtype && matrices_of(layout, spec.op == Op::bmm)) {
-      wanted.inputs[factor] = layout;
+  if (spec.inputs[0].dtype == bfloat16 && spec.gpu->has_tensor_cores_for_bfloat16()) {
+    if (KernelPtr narrow = make_product_as(spec, packed(spec))) {
+      return narrow;
     }
   }
-  if (spec.activation == Activation::gate) {
-    wanted.inputs.back() = spec.inputs.back();
-  }
-  return make_staged(spec, wanted, make_staged_product);
+  return make_product_as(spec, packed_and_widened(spec));
 }
 
 }  // namespace tensorlite::detail::cuda

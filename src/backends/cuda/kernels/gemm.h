@@ -21,7 +21,7 @@ struct MatrixStrides {
 /// c [m, n] = a [m, k] b [k, n], for each of `batches`. Any size may be 0.
 struct GemmSpec {
   Gpu* gpu = nullptr;
-  DType dtype = float32;  // Or float64.
+  DType dtype = float32;  // Of c and the bias. Or float64, or bfloat16 if the operands are.
   Precision precision = Precision::float32;
   std::int64_t m = 0;
   std::int64_t n = 0;
@@ -33,9 +33,10 @@ struct GemmSpec {
   bool accumulates = false;  // The product is added to what c holds.
   bool has_bias = false;     // Then a contiguous [n] is added to each row,
   bool relu = false;         // and then this applies.
+  bool has_bfloat16_operands = false;  // Otherwise a and b have the dtype of c.
 };
 
-/// A product on cuBLAS. Its inputs are a, b and the bias if it has one, at any addresses that are
+/// A product on cuBLAS, or null if that has none for these bfloat16 operands. Its inputs are a, b and the bias if it has one, at any addresses that are
 /// aligned to an element.
 [[nodiscard]] KernelPtr make_gemm(const GemmSpec& given);
 

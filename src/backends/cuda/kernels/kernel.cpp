@@ -2,6 +2,7 @@
 
 #include "backends/cuda/kernels/kernel.h"
 
+#include "backends/cuda/generated/families.h"
 #include "backends/cuda/kernels/families.h"
 #include "backends/cuda/kernels/sequence.h"
 #include "backends/cuda/layers/layers.h"
@@ -49,6 +50,7 @@ MakeKernel family_of(Op op) {
     case Op::conv:
     case Op::conv_input_back:
     case Op::conv_weight_back:
+      return make_convolution;
     case Op::max_pool:
     case Op::max_pool_back:
     case Op::avg_pool:
@@ -60,6 +62,7 @@ MakeKernel family_of(Op op) {
       return staged<make_layer_kernel>;
     case Op::attention:
     case Op::attention_back:
+      return make_attention;
     case Op::normalize:
     case Op::cross_entropy:
     case Op::argsort:
@@ -73,13 +76,16 @@ MakeKernel family_of(Op op) {
 
 }  // namespace
 
-bool has_kernel(Op op) { return family_of(op) != nullptr; }
+bool has_kernel(const OpCall& call) {
+  const MakeKernel make = family_of(call.op);
+  return make == make_attention ? has_attention_kernel(call) : make != nullptr;
+}
 
 KernelPtr make_kernel(const KernelSpec& spec) {
   if (spec.output.numel() == 0) {
     return kernel_from([](const Call& /*call*/) {});
   }
-  return kind_of(spec.op) == OpKind::elementwise ? make_chain(spec) : family_of(spec.op)(spec);
+  return kind_of(spec.op) == OpKind::elementwise ? make_pointwise(spec) : family_of(spec.op)(spec);
 }
 
 }  // namespace tensorlite::detail::cuda

@@ -10,17 +10,6 @@
 
 namespace tensorlite::detail::cuda {
 
-/// What a product does to its sums before it stores them. A gate is its last input.
-enum class Activation : std::uint8_t { none, relu, gate };
-
-/// A row program here is a chain of elementwise steps, or a product and one of these.
-[[nodiscard]] inline Activation activation_of(const Instruction& instruction) {
-  const RowProgram& rows = instruction.rows;
-  return !rows.has_product()                ? Activation::none
-         : rows.steps.back().op == Op::relu ? Activation::relu
-                                            : Activation::gate;
-}
-
 /// An instruction with its operands' layouts. An operand's address is that of its first element,
 /// and lies its layout's offset past a multiple of `device_alignment`.
 struct KernelSpec {
@@ -29,9 +18,8 @@ struct KernelSpec {
   Attributes attributes;
   SmallVector<Layout, 3> inputs;
   Layout output;
-  std::span<const RowStep> chain;  // Empty for a lone op.
-  Activation activation = Activation::none;
   Precision precision = Precision::float32;
+  bool has_relu = false;  // For a product.
   std::int64_t first_row = 0;  // Of the batch's rows that it is given, for errors that name one.
   SmallVector<Layout, 1> later{};  // The other outputs.
 };
@@ -46,6 +34,16 @@ struct Call {
   /// For an elementwise kernel: it does nothing once `status` has a fault.
   bool unless_faulty = false;
   std::byte* const* later = nullptr;
+
+  [[nodiscard]] std::byte* result(std::size_t number) const {
+    return number == 0 ? output : later[number - 1];
+  }
+};
+
+/// How a kernel leaves a sum that its blocks have not added up: as `count` contiguous arrays.
+struct Parts {
+  int count = 1;
+  std::int64_t spacing = 0;  // In bytes.
 };
 
 /// An op prepared for fixed layouts. It is made and launched under the Lock, with its GPU current.
@@ -56,13 +54,14 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
   virtual void launch(const Call& call) const = 0;
+  [[nodiscard]] virtual Parts parts_of(std::size_t /*output*/) const { return {}; }
 
   std::int64_t scratch_bytes = 0;  // Free for use during a launch.
 };
 using KernelPtr = std::unique_ptr<Kernel>;
 
-/// Whether there is a kernel for an op that has a decomposition.
-[[nodiscard]] bool has_kernel(Op op);
+/// Whether there is a kernel for this call of an op that has a decomposition.
+[[nodiscard]] bool has_kernel(const OpCall& call);
 /// The kernel for any op but a view, Op::assign, Op::all_sum and Op::host. It takes any layouts,
 /// empty ones too.
 [[nodiscard]] KernelPtr make_kernel(const KernelSpec& spec);

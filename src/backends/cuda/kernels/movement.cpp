@@ -190,15 +190,20 @@ KernelPtr make_join(const KernelSpec& spec) {
   return spec.op == Op::unslice ? make_unslice(spec) : make_concat(spec);
 }
 
-KernelPtr make_random(const KernelSpec& spec) {
-  const Shape& shape = spec.output.shape;
-  Draw draw{spec.op == Op::normal, shape.numel(), 0, shape.numel(), shape.numel()};
-  if (const std::int64_t axis = spec.attributes[RandomAttributes::axis]; axis >= 0) {
+Draw draw_of(const Shape& shape, const Attributes& attributes) {
+  Draw draw{false, shape.numel(), 0, shape.numel(), shape.numel()};
+  if (const std::int64_t axis = attributes[RandomAttributes::axis]; axis >= 0) {
     const std::int64_t step = elements_after(shape, axis);
-    draw.first = spec.attributes[RandomAttributes::first] * step;
+    draw.first = attributes[RandomAttributes::first] * step;
     draw.run = shape[axis] * step;
-    draw.whole_run = spec.attributes[RandomAttributes::whole_size] * step;
+    draw.whole_run = attributes[RandomAttributes::whole_size] * step;
   }
+  return draw;
+}
+
+KernelPtr make_random(const KernelSpec& spec) {
+  Draw draw = draw_of(spec.output.shape, spec.attributes);
+  draw.is_normal = spec.op == Op::normal;
   return kernel_for(*spec.gpu, launch_draw, draw, spec.output.dtype);
 }
 

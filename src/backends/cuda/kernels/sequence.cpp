@@ -1,6 +1,7 @@
 #include "backends/cuda/kernels/sequence.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "backends/cuda/kernels/families.h"
 #include "core/memory.h"
@@ -10,6 +11,18 @@ namespace {
 
 bool lie_alike(const Layout& a, const Layout& b) {
   return a.dtype == b.dtype && a.strides == b.strides;
+}
+
+template <class Choose>
+KernelSpec packed_with(KernelSpec spec, Choose dtype_for) {
+  for (Layout& input : spec.inputs) {
+    input = packed_as(input, dtype_for(input.dtype));
+  }
+  for (Layout& output : spec.later) {
+    output = packed_as(output, dtype_for(output.dtype));
+  }
+  spec.output = packed_as(spec.output, dtype_for(spec.output.dtype));
+  return spec;
 }
 
 }  // namespace
@@ -56,6 +69,10 @@ KernelPtr make_staged(const KernelSpec& given, const KernelSpec& wanted, MakeKer
       std::ranges::equal(given.later, wanted.later, lie_alike)) {
     return make(wanted);
   }
+  KernelPtr inner = make(wanted);
+  if (!inner) {
+    return nullptr;
+  }
   auto sequence = std::make_unique<Sequence>();
   const auto staged = [&](const Layout& own, const Layout& layout, int base) {
     return lie_alike(own, layout) ? Place{base} : sequence->reserve(layout.bytes());
@@ -73,7 +90,7 @@ KernelPtr make_staged(const KernelSpec& given, const KernelSpec& wanted, MakeKer
   for (int index = 0; index < std::ssize(given.later); ++index) {
     later.push_back(staged(given.later[index], wanted.later[index], Place::first_later - index));
   }
-  sequence->add(make(wanted), inputs, output, later);
+  sequence->add(std::move(inner), inputs, output, later);
   if (output.base == Place::scratch) {
     sequence->add(make_copy(*given.gpu, wanted.output, given.output), {output});
   }
@@ -86,24 +103,13 @@ KernelPtr make_staged(const KernelSpec& given, const KernelSpec& wanted, MakeKer
   return sequence;
 }
 
-DType widened(DType dtype) {
-  return dtype == float64 ? float64 : is_floating(dtype) ? float32 : int64;
-}
-
 Layout packed_as(const Layout& layout, DType dtype) {
   return layout.dtype == dtype && layout.is_contiguous() ? layout
                                                          : contiguous_layout(layout.shape, dtype);
 }
 
-KernelSpec packed_and_widened(KernelSpec spec) {
-  for (Layout& input : spec.inputs) {
-    input = packed_as(input, widened(input.dtype));
-  }
-  for (Layout& output : spec.later) {
-    output = packed_as(output, widened(output.dtype));
-  }
-  spec.output = packed_as(spec.output, widened(spec.output.dtype));
-  return spec;
-}
+KernelSpec packed(const KernelSpec& spec) { return packed_with(spec, std::identity()); }
+
+KernelSpec packed_and_widened(const KernelSpec& spec) { return packed_with(spec, arithmetic_dtype); }
 
 }  // namespace tensorlite::detail::cuda

@@ -36,15 +36,14 @@ class Sequence final : public Kernel {
 using MakeKernel = KernelPtr (*)(const KernelSpec&);
 
 /// `make(wanted)`, with copies to and from scratch memory around it for the operands that differ in
-/// dtype or strides from those `given`.
+/// dtype or strides from those `given`. Null if that is.
 [[nodiscard]] KernelPtr make_staged(const KernelSpec& given, const KernelSpec& wanted,
                                     MakeKernel make);
 
-/// The dtype that arithmetic on `dtype` is done in: float32, float64 or int64.
-[[nodiscard]] DType widened(DType dtype);
 /// `layout` itself if it is contiguous and has that dtype.
 [[nodiscard]] Layout packed_as(const Layout& layout, DType dtype);
-/// `spec` with contiguous operands of widened dtypes.
-[[nodiscard]] KernelSpec packed_and_widened(KernelSpec spec);
+/// `spec` with contiguous operands: of their own dtypes, and of those that arithmetic is done in.
+[[nodiscard]] KernelSpec packed(const KernelSpec& spec);
+[[nodiscard]] KernelSpec packed_and_widened(const KernelSpec& spec);
 
 }  // namespace tensorlite::detail::cuda

@@ -1,16 +1,19 @@
-// Convolution and its transposes, on cuDNN's deterministic algorithms. Two kinds are instead a
-// product of the windows laid out as rows: the weight's gradient without tensor cores, for which
-// cuDNN's only deterministic channels-last algorithm is eight times slower than its others, and
-// first layers, whose few channels leave its tiles empty. Nothing is timed, so the choice repeats.
+// Convolution and its transposes, on cuDNN's deterministic algorithms, with two exceptions. For the
+// weight's gradient without tensor cores, cuDNN's only deterministic channels-last algorithm is eight
+// times slower than its others, so that has a kernel of ours. And the few channels of first layers
+// leave its tiles empty, so their windows are laid out for a product. Nothing is timed, so the choice
+// repeats.
 
 #include <algorithm>
 #include <array>
 #include <limits>
 
+#include "backends/cuda/generated/families.h"
 #include "backends/cuda/kernels/gemm.h"
 #include "backends/cuda/kernels/sequence.h"
 #include "backends/cuda/layers/dnn.h"
 #include "backends/cuda/layers/families.h"
+#include "backends/cuda/layers/layers.h"
 
 namespace tensorlite::detail::cuda::layers {
 namespace {
@@ -53,7 +56,9 @@ class CudnnConvolution final : public Kernel {
              name_of(op_), *layout);
       }
     }
-    const cudnnDataType_t type = is_double_ ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
+    const bool is_narrow = spec.output.dtype == bfloat16;
+    const cudnnDataType_t sums = is_double_ ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
+    const cudnnDataType_t type = is_narrow ? CUDNN_DATA_BFLOAT16 : sums;
     const cudnnTensorFormat_t format = is_double_ ? CUDNN_TENSOR_NCHW : CUDNN_TENSOR_NHWC;
     const auto describe = [&](auto& descriptor, const Shape& s) {
       TENSORLITE_CUDNN(cudnnSetTensor4dDescriptor, descriptor.get(), format, type, s[0], s[3], s[1],
@@ -68,11 +73,12 @@ class CudnnConvolution final : public Kernel {
     const Axis& across = shapes.images.across;
     TENSORLITE_CUDNN(cudnnSetConvolution2dDescriptor, window_.get(), down.padding, across.padding,
                      down.stride, across.stride, down.dilation, across.dilation,
-                     CUDNN_CROSS_CORRELATION, type);
+                     CUDNN_CROSS_CORRELATION, sums);
     TENSORLITE_CUDNN(cudnnSetConvolutionGroupCount, window_.get(), shapes.window.groups);
-    // Nothing rounds float64, and the default is the mode that all its algorithms take.
+    // Nothing rounds float64, and the default is the mode that all its algorithms take. But it
+    // would silently round float32 to TF32.
     TENSORLITE_CUDNN(cudnnSetConvolutionMathType, window_.get(),
-                     is_double_ ? CUDNN_DEFAULT_MATH : math_for(spec.precision));
+                     is_narrow ? CUDNN_TENSOR_OP_MATH : is_double_ || spec.precision == Precision::tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH);
     choose();
   }
 
@@ -157,48 +163,15 @@ class CudnnConvolution final : public Kernel {
   int algorithm_ = 1;
 };
 
-/// Where cuDNN reads an operand. Its fast kernels want aligned memory. Its bfloat16 convolution
-/// would round the sums too, so we round the operands, which TF32 then multiplies exactly.
-Place prepare(const KernelSpec& spec, int index, Sequence& sequence) {
+/// Where cuDNN reads an operand. Its fast kernels want aligned memory.
+Place aligned(const KernelSpec& spec, int index, Sequence& sequence) {
   const Layout& given = spec.inputs[index];
-  const bool rounds = spec.precision == Precision::bfloat16 && given.dtype == float32;
-  Place place{index};
-  Layout layout = given;
-  const auto convert = [&](DType dtype) {
-    const Layout next = contiguous_layout(given.shape, dtype);
-    const Place room = sequence.reserve(next.bytes());
-    sequence.add(make_copy(*spec.gpu, layout, next), {place}, room);
-    layout = next;
-    place = room;
-  };
-  if (rounds) {
-    convert(bfloat16);
+  if (given.offset_bytes() % 16 == 0) {
+    return {index};
   }
-  if (rounds || given.offset_bytes() % 16 != 0) {
-    convert(given.dtype);
-  }
-  return place;
-}
-
-/// Adds the bias and applies the activation in place.
-void finish(const KernelSpec& spec, Sequence& sequence) {
-  const Layout& y = spec.output;
-  KernelSpec pass{.gpu = spec.gpu, .attributes = {}, .inputs = {y}, .output = y, .chain = {}};
-  Places places{Place{}};
-  std::vector<RowStep> chain;
-  if (spec.inputs.size() == 3) {
-    pass.inputs.push_back(spec.inputs[2]);
-    places.push_back({2});
-    chain.push_back({Op::add, {0, 1}, y.dtype});
-  }
-  if (spec.activation == Activation::relu) {
-    chain.push_back({Op::relu, {chain.empty() ? 0 : ~0}, y.dtype});
-  }
-  if (!chain.empty()) {
-    pass.op = chain.back().op;
-    pass.chain = chain;
-    sequence.add(make_chain(pass), places);
-  }
+  const Place room = sequence.reserve(given.bytes());
+  sequence.add(make_copy(*spec.gpu, given, contiguous_layout(given.shape, given.dtype)), {{index}}, room);
+  return room;
 }
 
 /// cuDNN has float64 convolutions only for operands whose channels come first.
@@ -219,11 +192,14 @@ KernelPtr with_channels_first(KernelSpec spec) {
 
 KernelPtr on_cudnn(const KernelSpec& spec) {
   auto sequence = std::make_unique<Sequence>();
-  const Places operands{prepare(spec, 0, *sequence), prepare(spec, 1, *sequence)};
+  const Places operands{aligned(spec, 0, *sequence), aligned(spec, 1, *sequence)};
   sequence->add(spec.output.dtype == float64 ? with_channels_first(spec)
                                              : std::make_unique<CudnnConvolution>(spec),
                 operands);
-  finish(spec, *sequence);
+  if (spec.inputs.size() == 3) {
+    sequence->add(make_elementwise(*spec.gpu, Op::add, {spec.output, spec.inputs[2]}, spec.output),
+                  {Place{}, {2}});
+  }
   return sequence;
 }
 
@@ -243,7 +219,6 @@ std::int64_t patch_bytes(const Shapes& shapes) {
 
 /// It takes as many images at a time as `most_scratch` has room for.
 KernelPtr as_product(const KernelSpec& spec, const Shapes& shapes) {
-  const bool is_forward = spec.op == Op::conv;
   const std::int64_t rows = shapes.images.rows;
   const std::int64_t outputs = shapes.weight.shape[0];
   const std::int64_t terms = shapes.weight.numel() / outputs;
@@ -254,53 +229,61 @@ KernelPtr as_product(const KernelSpec& spec, const Shapes& shapes) {
     Images some = shapes.images;
     some.rows = std::min(at_once, rows - first);
     sequence->add(make_patches(spec, some),
-                  {Place{is_forward ? 0 : 1, shapes.x.bytes() / rows * first}}, patches);
+                  {Place{0, shapes.x.bytes() / rows * first}}, patches);
     const std::int64_t pixels = some.rows * shapes.window.output_pixels();
     const std::int64_t in_y = shapes.y.bytes() / rows * first;
     GemmSpec product{.gpu = spec.gpu, .dtype = spec.output.dtype, .precision = spec.precision};
-    if (is_forward) {
-      product.m = pixels, product.n = outputs, product.k = terms;
-      product.a = {terms, 1}, product.b = {1, terms}, product.c = {outputs, 1};
-      product.has_bias = spec.inputs.size() == 3;
-      product.relu = spec.activation == Activation::relu;
-      Places operands{patches, Place{1}, Place{2}};
-      operands.resize(spec.inputs.size());
-      sequence->add(make_gemm(product), operands, {Place::output, in_y});
-    } else {
-      product.m = outputs, product.n = terms, product.k = pixels;
-      product.a = {1, outputs}, product.b = {terms, 1}, product.c = {terms, 1};
-      product.accumulates = first > 0;
-      sequence->add(make_gemm(product), {Place{0, in_y}, patches});
-    }
+    product.m = pixels, product.n = outputs, product.k = terms;
+    product.a = {terms, 1}, product.b = {1, terms}, product.c = {outputs, 1};
+    product.has_bias = spec.inputs.size() == 3;
+    product.relu = spec.has_relu;
+    Places operands{patches, Place{1}, Place{2}};
+    operands.resize(spec.inputs.size());
+    sequence->add(make_gemm(product), operands, {Place::output, in_y});
   }
   return sequence;
 }
 
+bool has_few_channels(const Shapes& shapes) {
+  return shapes.x.shape[3] <= few_channels && shapes.window.groups == 1;
+}
+
 KernelPtr make_channels_last(const KernelSpec& spec) {
   const Shapes shapes(spec);
-  const bool has_tensor_cores = spec.precision != Precision::float32 && shapes.x.dtype == float32;
-  const bool gains =
-      spec.op != Op::conv_input_back &&
-      (shapes.x.shape[3] <= few_channels || (spec.op == Op::conv_weight_back && !has_tensor_cores));
-  return gains && shapes.window.groups == 1 && patch_bytes(shapes) <= most_scratch
-             ? as_product(spec, shapes)
-             : on_cudnn(spec);
+  const bool has_own_kernel = spec.op == Op::conv_weight_back && shapes.x.dtype == float32 &&
+                              shapes.window.groups == 1 &&
+                              (has_few_channels(shapes) || spec.precision != Precision::tf32);
+  return has_own_kernel             ? make_filter_gradient(spec)
+         : is_done_as_product(spec) ? as_product(spec, shapes)
+                                    : on_cudnn(spec);
 }
 
 }  // namespace
+}  // namespace tensorlite::detail::cuda::layers
 
-KernelPtr make_convolution(const KernelSpec& spec) {
-  if (spec.op != Op::conv_weight_back) {
-    return make_channels_last(spec);
-  }
-  if (spec.inputs[0].shape[0] == 0) {  // cuDNN takes no empty batch.
-    return make_zeros(*spec.gpu, spec.output);
-  }
-  const Shape strides = channels_last(spec.output).strides;
-  KernelSpec wanted = spec;
-  wanted.output.strides = {strides[0], strides[3], strides[1], strides[2]};
-  wanted.output.offset = 0;
-  return make_staged(spec, wanted, make_channels_last);
+namespace tensorlite::detail::cuda {
+
+bool is_done_as_product(const KernelSpec& spec) {
+  const layers::Shapes shapes(spec);
+  return spec.op == Op::conv && layers::has_few_channels(shapes) &&
+         layers::patch_bytes(shapes) <= layers::most_scratch / 2;  // It may yet be widened.
 }
 
-}  // namespace tensorlite::detail::cuda::layers
+KernelPtr make_convolution(const KernelSpec& spec) {
+  if (spec.op == Op::conv_weight_back && spec.inputs[0].shape[0] == 0) {
+    return make_zeros(*spec.gpu, spec.output);  // cuDNN takes no empty batch.
+  }
+  // cuDNN sums bfloat16 in float32, and rounds what it has summed: a weight's gradient too.
+  const bool is_narrow = spec.inputs[0].dtype == bfloat16 &&
+                         spec.gpu->has_tensor_cores_for_bfloat16() &&
+                         !layers::has_few_channels(layers::Shapes(spec));
+  KernelSpec wanted = is_narrow ? packed(spec) : packed_and_widened(spec);
+  if (spec.op == Op::conv_weight_back) {
+    const Shape strides = layers::channels_last(spec.output).strides;
+    wanted.output = {spec.output.shape, {strides[0], strides[3], strides[1], strides[2]}, 0,
+                     wanted.inputs[0].dtype};
+  }
+  return make_staged(spec, wanted, layers::make_channels_last);
+}
+
+}  // namespace tensorlite::detail::cuda

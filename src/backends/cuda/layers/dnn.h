@@ -16,11 +16,6 @@ void check_cudnn(cudnnStatus_t status, const char* call);
 /// The GPU's one handle, kept until the process ends. Making it is not allowed in a capture.
 [[nodiscard]] cudnnHandle_t cudnn_handle(Gpu& gpu);
 
-/// cuDNN's default would silently round float32 to TF32.
-[[nodiscard]] inline cudnnMathType_t math_for(Precision precision) {
-  return precision == Precision::float32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
-}
-
 template <class Descriptor>
 using Owned = std::unique_ptr<std::remove_pointer_t<Descriptor>, cudnnStatus_t (*)(Descriptor)>;
 

@@ -9,7 +9,6 @@
 
 namespace tensorlite::detail::cuda::layers {
 
-[[nodiscard]] KernelPtr make_convolution(const KernelSpec& spec);
 [[nodiscard]] KernelPtr make_recurrence(const KernelSpec& spec);
 
 /// Throws Error, naming `op`, if one image is too large to be counted in 32 bits.

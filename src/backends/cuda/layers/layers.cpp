@@ -93,10 +93,6 @@ Images images_of(Op op, const Window& window, std::int64_t rows, std::int64_t ch
 KernelPtr make_layer_kernel(const KernelSpec& spec) {
   const bool is_double = spec.output.dtype == float64;
   switch (spec.op) {
-    case Op::conv:
-    case Op::conv_input_back:
-    case Op::conv_weight_back:
-      return layers::make_convolution(spec);
     case Op::max_pool:
     case Op::max_pool_back:
     case Op::avg_pool:

@@ -4,7 +4,13 @@
 
 namespace tensorlite::detail::cuda {
 
-/// The kernel for a convolution, pooling, recurrent, CTC or length op. Its operands are contiguous
+/// The kernel for a convolution or one of its transposes, of any layouts and dtypes.
+[[nodiscard]] KernelPtr make_convolution(const KernelSpec& spec);
+/// Whether an Op::conv goes to cuBLAS, which adds a bias and applies a ReLU at no cost. No other
+/// takes KernelSpec::has_relu.
+[[nodiscard]] bool is_done_as_product(const KernelSpec& spec);
+
+/// The kernel for a pooling, recurrent, CTC or length op. Its operands are contiguous
 /// float32, float64 or int64, and its output is not empty.
 [[nodiscard]] KernelPtr make_layer_kernel(const KernelSpec& spec);
 

@@ -11,9 +11,11 @@ target_sources(tensorlite_core PRIVATE
   replica.cpp
   run_timer.cpp
   script.cpp
-  tile_code.cu
   tile_kernel.cpp
+  tile_plan.cpp
+  tile_source.cpp
   tile_steps.cpp
+  units.cpp
   update.cpp
   uploader.cpp
 )

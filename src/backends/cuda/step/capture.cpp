@@ -43,6 +43,15 @@ Capture::Capture(Site& site, const std::deque<Replica>& replicas, const Buckets&
   if (addresses_.is_timed) {
     marks_.emplace(site);
   }
+  GeneratedKernel::compile_all();
+  for (std::size_t lane = 0; !marks_ && lane < site.lanes.size(); ++lane) {
+    const std::size_t first = site.lanes[lane].replicas[0];
+    const std::span<const Unit> units = replicas[first].units();
+    if (!units.empty() && units[0].tiles &&
+        script_.open_with(lane, replicas[first].tile_launch(bindings_[first], 0, replicas_check_))) {
+      next_units_[first] = 1;
+    }
+  }
   mark_lanes("(launch and receive the batch)");
 
   std::size_t bucket = 0;
@@ -157,7 +166,7 @@ Capture::End Capture::prepare_end(std::size_t lane, const Bindings& bindings) {
                     element_size(target.dtype);
     gpu.use();
     end.assignments.push_back(
-        make_kernel({&gpu, Op::copy, {}, {replica.layout(uses[1].value)}, target, {}}));
+        make_kernel({&gpu, Op::copy, {}, {replica.layout(uses[1].value)}, target}));
   }
   return end;
 }
@@ -169,7 +178,7 @@ Capture::Sum Capture::prepare_sum(std::vector<std::byte*> from, std::vector<std:
     lane.gpu->use();
     sum.adders.push_back(
         lane.replicas.size() > 1
-            ? make_kernel({lane.gpu, Op::add, {}, {sum.layout, sum.layout}, sum.layout, {}})
+            ? make_kernel({lane.gpu, Op::add, {}, {sum.layout, sum.layout}, sum.layout})
             : nullptr);
   }
   return sum;
@@ -179,9 +188,9 @@ std::vector<Capture::Sum> Capture::prepare_all_sums() const {
   std::vector<std::vector<const Instruction*>> by_replica;
   for (const Replica& replica : *replicas_) {
     std::vector<const Instruction*>& own = by_replica.emplace_back();
-    for (const Replica::Unit& unit : replica.units()) {
+    for (const Unit& unit : replica.units()) {
       if (unit.is(Op::all_sum)) {
-        own.push_back(unit.instruction);
+        own.push_back(unit.instructions[0]);
       }
     }
   }
@@ -219,21 +228,29 @@ void Capture::advance(std::size_t index, std::size_t unit) {
   Status* const status = site_->monitor->status(replica.gpu());
   for (std::size_t& next = next_units_[index];
        next < unit && !replica.units()[next].is(Op::all_sum); ++next) {
-    if (replica.units()[next].is(Op::host)) {
+    const Unit& own = replica.units()[next];
+    const Gpu& gpu = replica.gpu();
+    if (own.is(Op::host)) {
       add_on_host(index, next);
+    } else if (own.tiles) {
+      script_.capture();
+      gpu.use();
+      replica.tile_launch(bindings_[index], next, replicas_check_).queue({status}, gpu.stream);
     } else {
       script_.capture();
-      replica.launch(bindings_[index], next, status, replicas_check_);
+      // A step that is timed runs one thing at a time.
+      replica.launch(bindings_[index], next,
+                     own.branch >= 0 && !marks_ ? script_.branch(gpu, own.branch) : gpu.stream, status);
     }
-    const Replica::Unit& done = replica.units()[next];
-    mark(index, {done.tiles ? std::span(done.fused) : std::span(&done.instruction, 1)});
+    mark(index, {own.instructions, own.instructions.empty() ? "(sum over blocks)" : nullptr});
   }
+  script_.join_branches();
 }
 
 void Capture::add_on_host(std::size_t index, std::size_t unit) {
   script_.add([this, index, unit](const Bindings& bindings) {
     const Replica& replica = (*replicas_)[index];
-    const Instruction& instruction = *replica.units()[unit].instruction;
+    const Instruction& instruction = *replica.units()[unit].instructions[0];
     SmallVector<const Layout*, 8> layouts;
     SmallVector<std::byte*, 8> inputs;
     for (const Use use : instruction.inputs) {

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/device.cuh"
 #include "backends/cuda/step/ends.h"
+#include "backends/cuda/step/mail.cuh"
 
 namespace tensorlite::detail::cuda {
 namespace {
@@ -12,60 +13,42 @@ namespace {
 constexpr int receive_threads = 256;
 using BlockSum = cub::BlockReduce<double, chunk_threads>;
 
-template <class Word>
-__device__ void copy_as(std::byte* to, const std::byte* from, std::int64_t bytes,
-                        std::int64_t first, std::int64_t stride) {
-  for (std::int64_t at = first; at < bytes / std::int64_t{sizeof(Word)}; at += stride) {
-    reinterpret_cast<Word*>(to)[at] = reinterpret_cast<const Word*>(from)[at];
-  }
-}
-
-/// Thread `first` of `stride` takes part in a copy, in the widest words that it allows.
-__device__ void copy_bytes(std::byte* to, const std::byte* from, std::int64_t bytes,
-                           std::int64_t first, std::int64_t stride) {
-  const auto bits = reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from) |
-                    static_cast<std::uintptr_t>(bytes);
-  if (bits % 16 == 0) {
-    copy_as<uint4>(to, from, bytes, first, stride);
-  } else if (bits % 4 == 0) {
-    copy_as<std::uint32_t>(to, from, bytes, first, stride);
-  } else {
-    copy_as<std::byte>(to, from, bytes, first, stride);
-  }
-}
-
 template <class AnyMail>
 __global__ void __launch_bounds__(receive_threads) receive(const __grid_constant__ AnyMail mail) {
-  const std::int64_t threads = std::int64_t{gridDim.x} * blockDim.x;
-  const std::int64_t thread = std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
-  // Each copy starts at another warp, so that small ones wait for memory side by side.
-  std::int64_t first = thread;
-  for (std::int64_t at = 0; at < mail.used;
-       first = first >= 32 ? first - 32 : first - 32 + threads) {
-    const std::uint64_t to = mail.words[at];
-    const std::uint64_t from = mail.words[at + 1];
-    const auto bytes = static_cast<std::int64_t>(mail.words[at + 2]);
-    at += 3;
-    if (from != 0) {
-      copy_bytes(reinterpret_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(from), bytes,
-                 first, threads);
-      continue;
-    }
-    for (std::int64_t byte = first; byte < bytes; byte += threads) {
-      reinterpret_cast<std::uint8_t*>(to)[byte] =
-          static_cast<std::uint8_t>(mail.words[at + byte / 8] >> (byte % 8 * 8));
-    }
-    at += (bytes + 7) / 8;
+  deliver(mail);
+}
+
+constexpr int totals_width = 32;
+constexpr int totals_lanes = 16;
+
+template <class T>
+__device__ void add_parts(const Totals::Sum& sum, T* shared) {
+  const int at = static_cast<int>(blockIdx.x * totals_width + threadIdx.x);
+  T total = 0;
+#pragma unroll 8
+  for (auto part = static_cast<int>(threadIdx.y); at < sum.size && part < sum.parts; part += totals_lanes) {
+    total += reinterpret_cast<const T*>(sum.from + part * sum.spacing)[at];
   }
-  if (thread == threads - 1) {
-    if (mail.status->is_faulty == 0) {
-      mail.status->step = mail.step;
-      if (mail.upstream != nullptr && mail.upstream->is_faulty != 0) {
-        raise(mail.status, *mail.upstream->report);
-      }
-    } else {
-      mail.status->is_faulty = 2;
+  shared[threadIdx.y * totals_width + threadIdx.x] = total;
+  __syncthreads();
+  if (threadIdx.y == 0 && at < sum.size) {
+    for (int lane = 1; lane < totals_lanes; ++lane) {
+      total += shared[lane * totals_width + threadIdx.x];
     }
+    reinterpret_cast<T*>(sum.to)[at] = total;
+  }
+}
+
+__global__ void __launch_bounds__(totals_width * totals_lanes) add_totals(const __grid_constant__ Totals totals) {
+  __shared__ std::int64_t shared[totals_width * totals_lanes];
+  const Totals::Sum& sum = totals.sums[blockIdx.y];
+  if (static_cast<int>(blockIdx.x) * totals_width >= sum.size) {
+    return;
+  }
+  if (sum.is_integer) {
+    add_parts(sum, shared);
+  } else {
+    add_parts(sum, reinterpret_cast<float*>(shared));
   }
 }
 
@@ -86,7 +69,7 @@ __device__ FaultKind fault_of_loss(const Ending& ending) {
 template <class T>
 __device__ T gradient_at(const Chunk& chunk, std::int64_t at) {
   T total = 0;
-#pragma unroll 8
+#pragma unroll 16
   for (int part = 0; part < chunk.parts; ++part) {
     total += reinterpret_cast<const T*>(chunk.gradient + part * chunk.spacing)[at];
   }
@@ -204,8 +187,10 @@ __global__ void __launch_bounds__(chunk_threads) finish(const Ending ending) {
   if (const FaultKind kind = fault_of_loss(ending); kind != FaultKind::none) {
     if (blockIdx.x == 0 && threadIdx.x == 0) {
       // The loss says more than a gradient that the fused rows found before it was known.
-      if (is_faulty == 1 && ending.status->report->kind == FaultKind::gradient_not_finite) {
-        ending.status->report->kind = kind;
+      Fault& report = *ending.status->report;
+      if (is_faulty != 0 && report.step == ending.status->step &&
+          report.kind == FaultKind::gradient_not_finite) {
+        report.kind = kind;
       }
       raise(ending.status, {kind});
     }
@@ -282,6 +267,12 @@ void launch_find_leaders(const std::int64_t* rows, std::int64_t count, int* owne
     launch(find_leaders, {blocks, chunk_threads}, stream, pass, rows, count, owners, table_rows,
            leaders, status);
   }
+}
+
+void launch_totals(const Totals& totals, int count, cudaStream_t stream) {
+  const int largest = std::max_element(totals.sums, totals.sums + count, [](const auto& a, const auto& b) { return a.size < b.size; })->size;
+  const dim3 blocks((largest + totals_width - 1) / totals_width, count);
+  launch(add_totals, {blocks, {totals_width, totals_lanes}}, stream, totals);
 }
 
 void launch_poison(const Status* status, std::byte* value, bool is_double, bool else_zero,

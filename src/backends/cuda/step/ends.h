@@ -9,25 +9,12 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "backends/cuda/fault.h"
+#include "backends/cuda/step/mail.h"
 #include "core/update_rule.h"
 
 namespace tensorlite::detail::cuda {
 
-/// The one argument of a graph that changes between launches. Being an argument, it is copied when
-/// the launch is queued, so the host can run any number of steps ahead.
-///
-/// `words` holds copies to make, each as: to, from, bytes. Where `from` is 0, the values follow.
-template <std::size_t Words>
-struct BasicMail {
-  Status* status = nullptr;
-  std::int64_t step = 0;
-  std::int64_t used = 0;
-  const Status* upstream = nullptr;  // Of the eager ops that made an input. Its fault is the run's.
-  std::uint64_t words[Words] = {};
-};
 using SmallMail = BasicMail<60>;
-using Mail = BasicMail<500>;  // An argument may take 4 KiB.
 
 /// With `is_small`, the kernel's argument is a SmallMail, which a Mail begins with.
 void launch_receive(const Mail& mail, bool is_small, int blocks, cudaStream_t stream);
@@ -90,6 +77,25 @@ void launch_finish(const Ending& ending, cudaStream_t stream);
 void launch_find_leaders(const std::int64_t* rows, std::int64_t count, int* owners,
                          std::int64_t table_rows, std::int64_t* leaders, Status* status,
                          cudaStream_t stream);
+
+/// Sums that blocks have left in parts, of float32 or int64.
+struct Totals {
+  static constexpr int most = 96;
+
+  struct Sum {
+    std::byte* to;
+    const std::byte* from;
+    std::int64_t spacing;  // In bytes.
+    int parts;
+    int size;
+    bool is_integer;
+  };
+
+  Sum sums[most];
+};
+
+/// Adds up the first `count`.
+void launch_totals(const Totals& totals, int count, cudaStream_t stream);
 
 /// Makes `*value` NaN if there is a fault, which a sum then carries to the other GPUs.
 void launch_poison(const Status* status, std::byte* value, bool is_double, bool else_zero,

@@ -53,13 +53,12 @@ class CudaEngine final : public Engine {
     } catch (...) {
       // A peer or a GPU is lost. Giving up lets the queued steps go on, with sums that were never
       // finished.
-      if (site_) {
-        site_->monitor->hold_back();
+      if (const std::unique_ptr<Site> site = std::move(site_)) {
+        site->monitor->hold_back();
+        if (site->collective) {
+          site->collective->give_up();
+        }
       }
-      if (site_ && site_->collective) {
-        site_->collective->give_up();
-      }
-      site_.reset();
     }
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/copies.h"
+#include "backends/cuda/nvtx.h"
 #include "backends/cuda/step/capture.h"
 #include "backends/cuda/step/inputs.h"
 
@@ -43,6 +44,7 @@ class CudaExecutable final : public Executable {
 
   void run(const Bindings& bindings) override {
     const Lock lock;
+    const NvtxRange range(bindings.update != nullptr ? "step" : "run");
     site_->begin_run(bindings.exchange);
     try {
       find_addresses(bindings);
@@ -51,6 +53,7 @@ class CudaExecutable final : public Executable {
         if (addresses_.is_timed && !(capture && capture->addresses().is_timed)) {
           Timeline::current()->leave_out_step();
         }
+        const NvtxRange capturing("capture");
         capture.reset();
         capture = std::make_unique<Capture>(*site_, replicas_, buckets_, addresses_, bindings);
       } else {
@@ -92,9 +95,9 @@ class CudaExecutable final : public Executable {
   }
 
   [[nodiscard]] std::vector<std::string> notes() const override {
-    const std::span<const Replica::Unit> units = replicas_[0].units();
+    const std::span<const Unit> units = replicas_[0].units();
     if (std::none_of(units.begin(), units.end(),
-                     [](const Replica::Unit& unit) { return unit.is(Op::host); })) {
+                     [](const Unit& unit) { return unit.is(Op::host); })) {
       return {};
     }
     return {

@@ -17,7 +17,6 @@ void Mailer::begin(Status* status, const Status* upstream, std::int64_t step) {
 }
 
 void Mailer::send(std::byte* to, const void* values, std::int64_t bytes) {
-  constexpr std::int64_t most_in_argument = 1024;
   const auto* const from = static_cast<const std::byte*>(values);
   if (bytes > most_in_argument) {
     parcels_.push_back({Parcel::Source::upload, to, from, bytes, uploader_.add(from, bytes)});
@@ -32,12 +31,12 @@ void Mailer::move(std::byte* to, const std::byte* from, std::int64_t bytes) {
   }
 }
 
-bool Mailer::fits_small() const {
+std::int64_t Mailer::words() const {
   std::int64_t words = 0;
   for (const Parcel& parcel : parcels_) {
     words += parcel.words();
   }
-  return words <= std::ssize(SmallMail().words);
+  return words;
 }
 
 int Mailer::blocks() const {
@@ -50,8 +49,7 @@ int Mailer::blocks() const {
       std::clamp<std::int64_t>(ceil_div(bytes, bytes_per_block), 1, 4 * gpu_->multiprocessors));
 }
 
-void Mailer::seal(bool is_small) {
-  const std::int64_t capacity = is_small ? std::ssize(SmallMail().words) : std::ssize(mail_.words);
+void Mailer::seal(std::int64_t capacity) {
   const std::byte* const uploaded = uploader_.send();
   for (const Parcel& parcel : parcels_) {
     const bool is_argument = parcel.source == Parcel::Source::argument;

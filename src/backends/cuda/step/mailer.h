@@ -10,6 +10,8 @@ namespace tensorlite::detail::cuda {
 /// Collects what has to be put in place on one GPU before a run, for the run's first kernel.
 class Mailer {
  public:
+  static constexpr std::int64_t most_in_argument = 1024;  // Bytes of one parcel.
+
   explicit Mailer(Gpu& gpu) : gpu_(&gpu), uploader_(gpu) {}
 
   void begin(Status* status, const Status* upstream, std::int64_t step);
@@ -17,12 +19,12 @@ class Mailer {
   void send(std::byte* to, const void* values, std::int64_t bytes);
   /// Values of this GPU.
   void move(std::byte* to, const std::byte* from, std::int64_t bytes);
-  /// Queues what does not fit the kernel's argument, and makes that argument.
-  void seal(bool is_small);
+  /// Queues what does not fit the kernel's argument, of `capacity` words, and makes that.
+  void seal(std::int64_t capacity);
 
   [[nodiscard]] const Mail& mail() const { return mail_; }
-  /// Of what has been collected: whether a SmallMail holds it, and the blocks that it is worth.
-  [[nodiscard]] bool fits_small() const;
+  /// Of what has been collected: the words that it takes, and the blocks that it is worth.
+  [[nodiscard]] std::int64_t words() const;
   [[nodiscard]] int blocks() const;
 
  private:

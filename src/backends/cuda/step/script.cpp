@@ -3,6 +3,8 @@
 namespace tensorlite::detail::cuda {
 namespace {
 
+constexpr std::int64_t small_mail = std::size(SmallMail().words);
+
 /// NCCL gives a graph further roots, which wait for events.
 cudaGraphNode_t first_kernel(cudaGraph_t graph) {
   std::size_t count = 0;
@@ -27,7 +29,7 @@ cudaGraphNode_t first_kernel(cudaGraph_t graph) {
 
 Script::Script(Site& site) : site_(&site) {
   for (const Lane& lane : site.lanes) {
-    receivers_.push_back({lane.mailer.fits_small()});
+    receivers_.push_back({lane.mailer.words() <= small_mail ? small_mail : std::ssize(Mail().words)});
   }
 }
 
@@ -41,6 +43,14 @@ Script::~Script() {
   }
 }
 
+bool Script::open_with(std::size_t lane, TileKernel::Launch tiles) {
+  const bool has_room = site_->lanes[lane].mailer.words() <= tiles.mail_words();
+  if (has_room) {
+    receivers_[lane] = {tiles.mail_words(), std::move(tiles)};
+  }
+  return has_room;
+}
+
 void Script::capture() {
   for (; lanes_capturing_ < site_->lanes.size(); ++lanes_capturing_) {
     const Gpu& gpu = *site_->gpus[lanes_capturing_];
@@ -51,10 +61,31 @@ void Script::capture() {
   for (std::size_t index = 0; index < site_->lanes.size(); ++index) {
     const Lane& lane = site_->lanes[index];
     lane.gpu->use();
-    if (!std::exchange(receivers_[index].is_captured, true)) {
-      launch_receive(lane.mailer.mail(), receivers_[index].is_small, lane.mailer.blocks(),
+    Receiver& receiver = receivers_[index];
+    if (std::exchange(receiver.is_captured, true)) {
+      continue;
+    }
+    if (receiver.tiles) {
+      receiver.tiles->queue(lane.mailer.mail(), lane.gpu->stream);
+    } else {
+      launch_receive(lane.mailer.mail(), receiver.capacity == small_mail, lane.mailer.blocks(),
                      lane.gpu->stream);
     }
+  }
+}
+
+cudaStream_t Script::branch(const Gpu& gpu, int number) {
+  capture();
+  if (!open_branches_.emplace(&gpu, number).second) {
+    gpu.order(gpu.branches[number], gpu.stream);
+  }
+  gpu.order(gpu.stream, gpu.branches[number]);
+  return gpu.branches[number];
+}
+
+void Script::join_branches() {
+  for (const auto& [gpu, number] : std::exchange(open_branches_, {})) {
+    gpu->order(gpu->branches[number], gpu->stream);
   }
 }
 
@@ -88,6 +119,7 @@ void Script::end() {
     return;
   }
   join();
+  join_branches();
   Part part;
   part.graphs.resize(lanes_capturing_);
   while (lanes_capturing_ > 0) {
@@ -105,7 +137,9 @@ void Script::end() {
     own.executable.reset(executable);
     if (Receiver& receiver = receivers_[lane]; parts_.empty()) {
       receiver.node = first_kernel(own.graph.get());
-      TENSORLITE_CUDA(cudaGraphKernelNodeGetParams, receiver.node, &receiver.parameters);
+      if (!receiver.tiles) {
+        TENSORLITE_CUDA(cudaGraphKernelNodeGetParams, receiver.node, &receiver.parameters);
+      }
     }
   }
   parts_.push_back(std::move(part));
@@ -114,13 +148,15 @@ void Script::end() {
 void Script::run(const Bindings& bindings) {
   for (std::size_t index = 0; index < receivers_.size(); ++index) {
     Lane& lane = site_->lanes[index];
-    lane.mailer.seal(receivers_[index].is_small);
+    Receiver& receiver = receivers_[index];
+    lane.mailer.seal(receiver.capacity);
     void* argument = const_cast<Mail*>(&lane.mailer.mail());
-    cudaKernelNodeParams parameters = receivers_[index].parameters;
-    parameters.kernelParams = &argument;
+    receiver.parameters.kernelParams = &argument;
+    const cudaKernelNodeParams parameters =
+        receiver.tiles ? receiver.tiles->parameters(lane.mailer.mail()) : receiver.parameters;
     lane.gpu->use();
     TENSORLITE_CUDA(cudaGraphExecKernelNodeSetParams, parts_[0].graphs[index].executable.get(),
-                    receivers_[index].node, &parameters);
+                    receiver.node, &parameters);
   }
   for (const Part& part : parts_) {
     if (part.action) {

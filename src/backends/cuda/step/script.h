@@ -1,9 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <set>
 #include <vector>
 
 #include "backends/cuda/step/engine.h"
+#include "backends/cuda/step/tile_kernel.h"
 
 namespace tensorlite::detail::cuda {
 
@@ -20,12 +23,19 @@ class Script {
   /// Ends a capture that an error has left open.
   ~Script();
 
+  /// Call first of all. The lane's first launch is then this one, if its argument has room for the
+  /// mail. It returns whether it has.
+  [[nodiscard]] bool open_with(std::size_t lane, TileKernel::Launch tiles);
   /// Call before queueing work that is to be replayed. It is not run now.
   void capture();
   /// The same for work on the side streams, which first wait for the main ones.
   void fork();
   /// Has the main streams wait for the side ones.
   void join();
+  /// One of Gpu::branches, which first waits for the main stream, as that does for its earlier work.
+  [[nodiscard]] cudaStream_t branch(const Gpu& gpu, int number);
+  /// Has the main streams wait for all branches.
+  void join_branches();
   /// Adds something to be done anew at this point of each run.
   void add(Action action);
   void end();
@@ -43,7 +53,8 @@ class Script {
     Action action;
   };
   struct Receiver {
-    bool is_small;
+    std::int64_t capacity;
+    std::optional<TileKernel::Launch> tiles{};
     bool is_captured = false;
     cudaGraphNode_t node = nullptr;
     cudaKernelNodeParams parameters{};
@@ -56,6 +67,7 @@ class Script {
   std::vector<Receiver> receivers_;
   std::size_t lanes_capturing_ = 0;
   bool is_forked_ = false;
+  std::set<std::pair<const Gpu*, int>> open_branches_;
 };
 
 }  // namespace tensorlite::detail::cuda

@@ -4,177 +4,60 @@
 #include <limits>
 
 #include "backends/cuda/copies.h"
-#include "backends/cuda/kernels/kernel.h"
 
 namespace tensorlite::detail::cuda {
 namespace {
 
 using Kind = TileStep::Kind;
-using Drafts = std::optional<std::vector<TileDraft>>;
-/// For each of a step's indices, the operand's axis that it runs along.
-using AxisMap = std::array<int, 3>;
 
+Shape zeros_for(std::size_t axes) {
+  Shape strides;
+  strides.resize(axes, 0);
+  return strides;
+}
+
+Shape with_zero(Shape strides, std::size_t axis) {
+  strides[axis] = 0;
+  return strides;
+}
+
+/// Appends the steps of one node.
 class Drafter {
  public:
-  Drafter(const Program& program, const Instruction& instruction)
+  Drafter(const Program& program, int value, std::vector<TileStep>& steps)
       : graph_(program.graph),
+        node_(graph_[value]),
         rows_(program.schedule.rows),
-        instruction_(instruction),
-        inputs_(instruction.inputs),
-        output_(instruction.outputs[0]) {
-    draft_.step.op = instruction.op;
+        steps_(steps),
+        is_partial_(program.is_partial(value)),
+        output_{value, program.schedule.placements[value].output_axis()} {
+    for (std::size_t index = 0; index < node_.inputs.size(); ++index) {
+      inputs_.push_back({node_.inputs[index], program.schedule.placements[value].input_axis(index)});
+    }
   }
 
-  Drafts run() {
+  bool run() {
     const auto is_usable = [this](Use use) {
       const Layout& layout = of(use);
-      return layout.rank() <= 3 && layout.numel() > 0 &&
-             extent_bytes(layout) < std::numeric_limits<int>::max() &&
-             (layout.dtype == float32 || layout.dtype == int64 || layout.dtype == boolean);
+      return layout.numel() > 0 && layout.dtype != float64 &&
+             extent_bytes(layout) < std::numeric_limits<int>::max();
     };
-    if (output_.axis > 0 || !is_usable(output_) ||
-        !std::all_of(inputs_.begin(), inputs_.end(), is_usable)) {
-      return {};
-    }
-    if (instruction_.op == Op::concat) {
-      return concat();
-    }
-    const bool is_drafted = kind_of(instruction_.op) == OpKind::elementwise             ? chain()
-                            : instruction_.op == Op::sum || instruction_.op == Op::amax ? sum()
-                                                                                        : other();
-    return is_drafted ? Drafts({draft_}) : Drafts();
-  }
-
- private:
-  [[nodiscard]] const Layout& of(Use use) const { return graph_[use.value].layout; }
-
-  /// Gives the step's `index` the size of `axis` of `use`.
-  void size(int index, Use use, int axis) {
-    const bool has_rows = axis == use.axis;
-    draft_.step.sizes[index] = static_cast<int>(of(use).shape[axis] / (has_rows ? rows_ : 1));
-    draft_.step.rows_index = has_rows ? index : draft_.step.rows_index;
-  }
-
-  void size_as(Use use) {
-    for (int axis = 0; axis < of(use).rank(); ++axis) {
-      size(axis, use, axis);
-    }
-  }
-
-  TileAccess& access(Use use, AxisMap axes) {
-    const Layout& layout = of(use);
-    TileAccess result{graph_[use.value].root, layout.offset};
-    for (std::size_t index = 0; index < axes.size(); ++index) {
-      const int axis = axes[index];
-      const bool moves = axis >= 0 && axis < layout.rank() && layout.shape[axis] > 1;
-      result.strides[index] = moves ? layout.strides[axis] : 0;
-    }
-    if (use.axis != no_axis) {
-      result.per_row = layout.shape[use.axis] / rows_ * layout.strides[use.axis];
-    }
-    return draft_.accesses.emplace_back(result);
-  }
-
-  [[nodiscard]] bool is_matrix(Use use, DType dtype) const {
-    return of(use).rank() == 2 && of(use).dtype == dtype;
-  }
-
-  bool chain() {
-    const std::vector<RowStep>& steps = instruction_.rows.steps;
-    SmallVector<const Layout*, 4> first;
-    for (const int operand : steps[0].operands) {
-      first.push_back(&of(inputs_[operand]));
-    }
-    const DType computed = compute_dtype(steps[0].op, first, steps[0].dtype);
-    for (const RowStep& step : steps) {
-      const bool can_fail =
-          step.op == Op::floor_divide || step.op == Op::remainder || step.op == Op::pow;
-      if ((step.dtype != computed && step.dtype != boolean) || (computed == int64 && can_fail)) {
-        return false;
-      }
-      TileLink link{step.op, {}, step.dtype == boolean};
-      for (std::size_t index = 0; index < step.operands.size(); ++index) {
-        const int operand = step.operands[index];
-        link.operands[index] = operand >= 0 ? operand : inputs_.size() + ~operand;
-      }
-      draft_.links.push_back(link);
-    }
-    draft_.step.is_integer = computed == int64;
-    size_as(output_);
-    access(output_, {0, 1, 2});
-    for (const Use input : inputs_) {
-      const int missing = of(output_).rank() - of(input).rank();
-      access(input, {-missing, 1 - missing, 2 - missing});
-    }
-    return inputs_.size() + steps.size() <= most_tile_registers;
-  }
-
-  Drafts concat() {
-    const std::int64_t axis = instruction_.attributes[0];
-    const TileDraft blank = draft_;
-    std::vector<TileDraft> drafts;
-    std::int64_t start = 0;
-    for (const Use input : inputs_) {
-      if (of(input).dtype != of(output_).dtype) {
-        return {};
-      }
-      draft_ = blank;
-      draft_.step.is_integer = of(input).dtype != float32;
-      draft_.links = {{}};
-      size_as(input);
-      access(output_, {0, 1, 2}).offset += start * of(output_).strides[axis];
-      access(input, {0, 1, 2});
-      drafts.push_back(draft_);
-      start += of(input).shape[axis];
-    }
-    return drafts;
-  }
-
-  bool sum() {
-    const Layout& x = of(inputs_[0]);
-    AxisMap axes{-1, -1, -1};
-    int kept = 0;
-    std::int64_t depth = 1;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if (x.shape[axis] == 1) {
-        continue;
-      }
-      if (!is_reduced(instruction_.attributes, axis)) {
-        if (kept == 2) {
-          return false;
-        }
-        size(kept, inputs_[0], axis);
-        axes[kept++] = axis;
-        continue;
-      }
-      // The summed axes have to run on from each other, the rows first.
-      if (axes[2] >= 0 &&
-          (x.strides[axes[2]] != x.shape[axis] * x.strides[axis] || axis == inputs_[0].axis)) {
-        return false;
-      }
-      size(2, inputs_[0], axis);
-      depth *= draft_.step.sizes[2];
-      axes[2] = axis;
-    }
-    draft_.step.sizes[2] = static_cast<int>(depth);
-    draft_.step.kind = Kind::sum;
-    draft_.step.is_integer = x.dtype == int64;
-    access(output_, {-1, -1, -1}).strides = {kept == 2 ? x.shape[axes[1]] : kept, kept == 2 ? 1 : 0,
-                                             0};
-    access(inputs_[0], axes);
-    return x.dtype != boolean;
-  }
-
-  bool other() {
-    const bool is_lookup = instruction_.op == Op::gather || instruction_.op == Op::take_rows;
-    draft_.step.is_integer = of(output_).dtype == int64;
-    if (of(output_).dtype != float32 && !(is_lookup && draft_.step.is_integer)) {
+    if (output_.axis > 0 || !is_usable(output_) || !std::ranges::all_of(inputs_, is_usable)) {
       return false;
     }
-    switch (instruction_.op) {
+    if (kind_of(node_.op) == OpKind::elementwise) {
+      return formula();
+    }
+    switch (node_.op) {
+      case Op::concat:
+        return concat();
+      case Op::sum:
+      case Op::amax:
+        return reduction();
       case Op::linear:
+        return linear();
       case Op::outer_sum:
-        return product();
+        return outer_sum();
       case Op::softmax:
       case Op::log_softmax:
         return softmax();
@@ -191,114 +74,204 @@ class Drafter {
     }
   }
 
-  bool product() {
-    if (!is_matrix(inputs_[0], float32) || !is_matrix(inputs_[1], float32)) {
-      return false;
+ private:
+  [[nodiscard]] const Layout& of(Use use) const { return graph_[use.value].layout; }
+
+  /// Begins a step over `sizes`, along which the result has `strides`.
+  TileStep& begin(Kind kind, Shape sizes, const Shape& strides) {
+    if (output_.axis == 0) {
+      sizes[0] /= rows_;
     }
-    TileStep& step = draft_.step;
-    const int summed = instruction_.op == Op::linear ? 1 : 0;
-    step.kind = Kind::product;
-    step.has_relu = activation_of(instruction_) == Activation::relu;
-    step.has_gate = activation_of(instruction_) == Activation::gate;
-    step.has_bias = inputs_.size() == (step.has_gate ? 4U : 3U);
-    size_as(output_);
-    size(2, inputs_[0], summed);
-    access(output_, {0, 1, -1});
-    access(inputs_[0], {1 - summed, -1, summed});
-    access(inputs_[1], {-1, 1 - summed, summed});
-    if (step.has_bias) {
-      access(inputs_[2], {-1, 0, -1});
+    steps_.push_back({.kind = kind,
+                      .op = node_.op,
+                      .arithmetic = arithmetic_dtype(node_.layout.dtype),
+                      .sizes = sizes,
+                      .has_rows = output_.axis == 0});
+    access(output_, strides).is_in_parts = is_partial_;
+    return steps_.back();
+  }
+  TileStep& begin(Kind kind) { return begin(kind, node_.layout.shape, node_.layout.strides); }
+
+  TileAccess& access(Use use, const Shape& strides, std::int64_t step = 0) {
+    const Layout& layout = of(use);
+    const int root = graph_[use.value].root;
+    const std::int64_t per_row =
+        use.axis != no_axis ? layout.shape[use.axis] / rows_ * layout.strides[use.axis] : 0;
+    steps_.back().accesses.push_back(
+        {root, layout.offset - graph_[root].layout.offset, strides, step, per_row});
+    return steps_.back().accesses.back();
+  }
+
+  void set_depth(std::int64_t depth, bool sums_rows) {
+    steps_.back().depth = sums_rows ? depth / rows_ : depth;
+    steps_.back().sums_rows = sums_rows;
+  }
+
+  bool formula() {
+    TileStep& step = begin(Kind::formula);
+    step.arithmetic = compute_dtype(node_.op, input_layouts(graph_, node_), node_.layout.dtype);
+    for (const Use input : inputs_) {
+      access(input, broadcast_strides(of(input), node_.layout.shape));
     }
-    if (step.has_gate) {
-      access(inputs_.back(), {0, 1, -1});
+    return true;
+  }
+
+  bool concat() {
+    const std::int64_t axis = node_.attributes[0];
+    std::int64_t start = 0;
+    for (const Use input : inputs_) {
+      TileStep& step = begin(Kind::formula, of(input).shape, node_.layout.strides);
+      step.op = Op::copy;
+      step.is_piece = true;
+      step.accesses[0].offset += start * node_.layout.strides[axis];
+      access(input, of(input).strides);
+      start += of(input).shape[axis];
     }
-    return !step.has_gate || of(inputs_.back()).dtype == float32;
+    return true;
+  }
+
+  bool reduction() {
+    const Use x = inputs_[0];
+    Shape sizes;
+    Shape strides;
+    std::int64_t depth = 1;
+    int last = -1;
+    for (int axis = 0; axis < of(x).rank(); ++axis) {
+      if (!is_reduced(node_.attributes, axis)) {
+        sizes.push_back(of(x).shape[axis]);
+        strides.push_back(of(x).strides[axis]);
+      } else if (of(x).shape[axis] > 1) {
+        // The summed axes have to run on from each other, the rows first.
+        if (last >= 0 &&
+            (of(x).strides[last] != of(x).shape[axis] * of(x).strides[axis] || axis == x.axis)) {
+          return false;
+        }
+        depth *= of(x).shape[axis];
+        last = axis;
+      }
+    }
+    begin(Kind::reduction, sizes, contiguous_layout(sizes, float32).strides);
+    set_depth(depth, is_partial_);
+    access(x, strides, last >= 0 ? of(x).strides[last] : 0);
+    return true;
+  }
+
+  bool linear() {
+    const Layout& x = of(inputs_[0]);
+    const Layout& weight = of(inputs_[1]);
+    const std::size_t last = x.shape.size() - 1;
+    const auto along_columns = [last](std::int64_t stride) {
+      Shape strides = zeros_for(last);
+      strides.push_back(stride);
+      return strides;
+    };
+    begin(Kind::product);
+    set_depth(x.shape[last], is_partial_);
+    access(inputs_[0], with_zero(x.strides, last), x.strides[last]);
+    access(inputs_[1], along_columns(weight.strides[0]), weight.strides[1]);
+    if (inputs_.size() == 3) {
+      access(inputs_[2], along_columns(of(inputs_[2]).strides[0]));
+    }
+    return true;
+  }
+
+  bool outer_sum() {
+    begin(Kind::product);
+    for (const int side : {0, 1}) {
+      const Layout& factor = of(inputs_[side]);
+      const std::int64_t terms = factor.numel() / factor.shape.back();
+      const std::optional<Shape> matrix = reshaped_strides(factor, {terms, factor.shape.back()});
+      if (!matrix || (is_partial_ && inputs_[side].axis != 0)) {
+        return false;
+      }
+      set_depth(terms, is_partial_);
+      access(inputs_[side], with_zero({(*matrix)[1], (*matrix)[1]}, 1 - side), (*matrix)[0]);
+    }
+    return true;
   }
 
   bool softmax() {
     constexpr std::int64_t most_classes = 128;  // Each thread goes through its whole row.
-    if (!is_matrix(inputs_[0], float32) || of(output_).shape[1] > most_classes) {
+    const Layout& x = of(inputs_[0]);
+    if (x.rank() == 0 || x.shape.back() > most_classes) {
       return false;
     }
-    draft_.step.kind = instruction_.op == Op::softmax ? Kind::softmax : Kind::log_softmax;
-    size_as(output_);
-    access(output_, {0, 1, -1});
-    access(inputs_[0], {0, -1, 1});
+    begin(Kind::softmax).depth = x.shape.back();
+    access(inputs_[0], x.strides);
+    access(inputs_[0], with_zero(x.strides, x.rank() - 1), x.strides.back());
     return true;
   }
 
   bool lookup() {
     const Layout& source = of(inputs_[0]);
-    const bool by_row = instruction_.op == Op::take_rows;
-    if (source.rank() > 2 || of(inputs_[1]).dtype != int64 ||
-        (by_row && of(inputs_[1]).rank() != 1)) {
-      return false;
+    const Layout& index = of(inputs_[1]);
+    const std::int64_t axis = node_.op == Op::gather ? node_.attributes[0] : 0;
+    Shape along_source = with_zero(source.strides, axis);
+    Shape along_index = index.strides;
+    if (node_.op == Op::take_rows) {
+      along_source = zeros_for(index.shape.size());
+      for (int inner = 1; inner < source.rank(); ++inner) {
+        along_source.push_back(source.strides[inner]);
+        along_index.push_back(0);
+      }
     }
-    const int axis = by_row ? 0 : static_cast<int>(instruction_.attributes[0]);
-    draft_.step.kind = Kind::lookup;
-    draft_.step.limit = static_cast<int>(source.shape[axis]);
-    size_as(output_);
-    access(output_, {0, 1, -1});
-    access(inputs_[0], axis == 0 ? AxisMap{-1, 1, 0} : AxisMap{0, -1, 1});
-    access(inputs_[1], {0, 1, -1});
+    begin(Kind::lookup).limit = source.shape[axis];
+    access(inputs_[0], along_source, source.strides[axis]);
+    access(inputs_[1], along_index);
     return true;
   }
 
   bool scatter() {
-    const bool by_row = instruction_.op == Op::scatter_rows;
+    const bool by_row = node_.op == Op::scatter_rows;
     const Use index = inputs_[by_row ? 0 : 1];
     const Use values = inputs_.back();
-    if (of(output_).rank() > 2 || of(index).dtype != int64 || (by_row && of(index).rank() != 1)) {
+    const int axis = by_row ? 0 : static_cast<int>(node_.attributes[0]);
+    const Shape& shape = node_.layout.shape;
+    if (by_row ? of(index).rank() != 1 : with_zero(of(index).shape, axis) != with_zero(shape, axis)) {
       return false;
     }
-    const int axis = by_row ? 0 : static_cast<int>(instruction_.attributes[0]);
-    const int across = 1 - axis;
-    if (!by_row && of(index).rank() == 2 && of(index).shape[across] != of(output_).shape[across]) {
-      return false;
-    }
-    draft_.step.kind = Kind::scatter;
-    draft_.step.scatter_index = axis;
-    draft_.step.limit = static_cast<int>(of(output_).shape[axis]);
-    size_as(output_);
-    size(2, index, axis);
-    access(output_, {0, 1, -1});
-    const AxisMap axes = axis == 0 ? AxisMap{-1, 1, 0} : AxisMap{0, -1, 1};
-    access(index, axes);
-    access(values, axes);
+    TileStep& step = begin(Kind::scatter);
+    step.axis = axis;
+    step.limit = shape[axis];
+    set_depth(of(index).shape[axis], is_partial_);
+    access(index, by_row ? zeros_for(shape.size()) : with_zero(of(index).strides, axis),
+           of(index).strides[axis]);
+    access(values, with_zero(of(values).strides, axis), of(values).strides[axis]);
     if (!by_row) {
-      access(inputs_[0], {0, 1, -1});
+      access(inputs_[0], of(inputs_[0]).strides);
     }
     return true;
   }
 
   bool uniform() {
-    const Attributes& attributes = instruction_.attributes;
-    const std::int64_t cut = attributes[RandomAttributes::axis];
-    if (cut > 0) {
-      return false;
-    }
-    draft_.step.kind = Kind::uniform;
-    size_as(output_);
-    TileAccess numbers = access(output_, {0, 1, 2});
-    access(inputs_[0], {-1, -1, -1});
+    const std::int64_t cut = node_.attributes[RandomAttributes::axis];
+    TileAccess numbers = begin(Kind::uniform).accesses[0];
+    access(inputs_[0], zeros_for(node_.layout.shape.size()));
     numbers.root = -1;
-    numbers.offset = cut == 0 ? attributes[RandomAttributes::first] * of(output_).strides[0] : 0;
-    draft_.accesses.push_back(numbers);
-    return true;
+    numbers.offset = cut == 0 ? node_.attributes[RandomAttributes::first] * node_.layout.strides[0] : 0;
+    steps_.back().accesses.push_back(numbers);
+    return cut <= 0 && node_.layout.dtype == float32;
   }
 
   const Graph& graph_;
+  const Node& node_;
   std::int64_t rows_;
-  const Instruction& instruction_;
-  const std::vector<Use>& inputs_;
+  std::vector<TileStep>& steps_;
+  bool is_partial_;
   Use output_;
-  TileDraft draft_;
+  std::vector<Use> inputs_;
 };
 
 }  // namespace
 
-Drafts tile_steps(const Program& program, const Instruction& instruction) {
-  return Drafter(program, instruction).run();
+std::optional<std::vector<TileStep>> tile_steps(const Program& program,
+                                                const Instruction& instruction) {
+  std::vector<TileStep> steps;
+  const auto add = [&](int value) { return Drafter(program, value, steps).run(); };
+  const bool has_all = instruction.rows.steps.empty()
+                           ? add(instruction.outputs[0].value)
+                           : std::ranges::all_of(instruction.rows.steps, add, &RowStep::value);
+  return has_all ? std::optional(std::move(steps)) : std::nullopt;
 }
 
 }  // namespace tensorlite::detail::cuda

@@ -61,8 +61,8 @@ KernelPtr make_total(Gpu& gpu, const Addends& addends, std::int64_t count, DType
   const Layout parts{{addends.count, count}, {addends.spacing / element_size(dtype), 1}, 0, dtype};
   const Layout total = contiguous_layout({count}, dtype);
   gpu.use();
-  return addends.count > 1 ? make_kernel({&gpu, Op::sum, {0, 0}, {parts}, total, {}})
-                           : make_kernel({&gpu, Op::copy, {}, {total}, total, {}});
+  return addends.count > 1 ? make_kernel({&gpu, Op::sum, {0, 0}, {parts}, total})
+                           : make_kernel({&gpu, Op::copy, {}, {total}, total});
 }
 
 UpdatePlan::UpdatePlan(Gpu& gpu, const DeviceUpdate& update, std::span<const PlacedItem> items)
@@ -124,7 +124,7 @@ const UpdatePlan::Merge& UpdatePlan::add_merge(const PlacedItem& item, const Lay
   const Layout sums = contiguous_layout({item.row_count, table.shape[1]}, table.dtype);
   gpu_->use();
   KernelPtr scatter =
-      make_kernel({gpu_, Op::scatter_rows, {item.row_count}, {leaders, sums}, sums, {}});
+      make_kernel({gpu_, Op::scatter_rows, {item.row_count}, {leaders, sums}, sums});
   KernelPtr add_parts = item.gradient.count > 1
                             ? make_total(*gpu_, item.gradient, sums.numel(), sums.dtype)
                             : nullptr;

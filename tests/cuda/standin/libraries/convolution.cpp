@@ -193,7 +193,8 @@ void queue(cudnnHandle_t handle, const Convolution& c, const std::array<const vo
   for (std::size_t i = 0; i < data.size(); ++i) {
     require_memory(data[i], c.tensors()[i]->bytes(), stream.device, "a convolution's tensor");
   }
-  const auto run = [=, scale = load(alpha, c.x.type, 0), keep = load(beta, c.x.type, 0)] {
+  const cudaDataType scalars = c.options.is_double ? CUDA_R_64F : CUDA_R_32F;
+  const auto run = [=, scale = load(alpha, scalars, 0), keep = load(beta, scalars, 0)] {
     std::fill_n(static_cast<std::byte*>(workspace), needed, std::byte{poison});
     convolve(c, data, algorithm, scale, keep);
   };

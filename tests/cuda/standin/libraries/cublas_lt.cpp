@@ -24,6 +24,7 @@ struct Description {
 
 struct Preference {
   std::uint64_t workspace_bytes = 0;
+  std::uint32_t reduction_schemes = CUBLASLT_REDUCTION_SCHEME_MASK;
   std::array<std::uint32_t, 4> alignments{256, 256, 256, 256};
 };
 
@@ -183,6 +184,7 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t h
   return cublas_call([&] {
     auto& preference = as<Preference>(handle);
     set({{CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, preference.workspace_bytes},
+         {CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, preference.reduction_schemes},
          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, preference.alignments[0]},
          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, preference.alignments[1]},
          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, preference.alignments[2]},

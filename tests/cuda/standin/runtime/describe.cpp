@@ -9,7 +9,6 @@ using namespace standin;
 
 namespace {
 
-constexpr int multiprocessors = 4;  // Few, so that small tests make grid-stride loops go round.
 constexpr int threads_per_multiprocessor = 2048;
 constexpr int major = 9;
 
@@ -69,12 +68,12 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     properties->uuid.bytes[0] = static_cast<char>(1 + device_at(device).physical);
     properties->pciBusID = device_at(device).physical;
     properties->major = major;
-    properties->multiProcessorCount = multiprocessors;
+    properties->multiProcessorCount = state().multiprocessors;
     properties->warpSize = 32;
     properties->maxThreadsPerBlock = most_threads;
     properties->maxThreadsPerMultiProcessor = threads_per_multiprocessor;
     properties->sharedMemPerBlock = usual_shared_bytes;
-    properties->sharedMemPerBlockOptin = most_shared_bytes;
+    properties->sharedMemPerBlockOptin = state().shared_bytes;
     properties->memoryPoolsSupported = 1;
   });
 }
@@ -85,13 +84,13 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
     const std::pair<cudaDeviceAttr, int> known[] = {
         {cudaDevAttrComputeCapabilityMajor, major},
         {cudaDevAttrComputeCapabilityMinor, 0},
-        {cudaDevAttrMultiProcessorCount, multiprocessors},
+        {cudaDevAttrMultiProcessorCount, state().multiprocessors},
         {cudaDevAttrClockRate, 1'000'000},
         {cudaDevAttrWarpSize, 32},
         {cudaDevAttrMaxThreadsPerBlock, most_threads},
         {cudaDevAttrMaxThreadsPerMultiProcessor, threads_per_multiprocessor},
         {cudaDevAttrMaxSharedMemoryPerBlock, usual_shared_bytes},
-        {cudaDevAttrMaxSharedMemoryPerBlockOptin, most_shared_bytes},
+        {cudaDevAttrMaxSharedMemoryPerBlockOptin, state().shared_bytes},
         {cudaDevAttrMemoryPoolsSupported, 1},
     };
     for (const auto& entry : known) {

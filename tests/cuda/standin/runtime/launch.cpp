@@ -121,10 +121,16 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* fu
   });
 }
 
-cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
+cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, cudaFuncAttribute attribute,
+                                            int value, int device) {
   return api([&] {
     require(attribute == cudaFuncAttributeMaxDynamicSharedMemorySize, cudaErrorNotSupported);
-    require(value >= 0 && value <= most_shared_bytes);
-    kernels[function].allowed_shared_bytes[current_device()] = value;
+    require(value >= 0 && value <= state().shared_bytes);
+    kernels[kernel].allowed_shared_bytes.at(device) = value;
   });
+}
+
+cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
+  return cudaKernelSetAttributeForDevice(static_cast<cudaKernel_t>(const_cast<void*>(function)),
+                                         attribute, value, current_device());
 }

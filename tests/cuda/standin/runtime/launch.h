@@ -6,9 +6,9 @@
 namespace standin {
 
 inline constexpr int most_threads = 1024;
-/// Of a block. The second, which a kernel has to ask for, is that of sm_75, the smallest supported.
+/// Of a block. A kernel has to ask for more than the first, up to State::shared_bytes.
 inline constexpr int usual_shared_bytes = 48 << 10;
-inline constexpr int most_shared_bytes = 64 << 10;
+inline constexpr int most_shared_bytes = 227 << 10;
 
 struct Kernel {
   const Signature* signature = nullptr;

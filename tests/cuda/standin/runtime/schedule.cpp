@@ -27,7 +27,9 @@ bool try_to_run(Task& task) {
       return false;
     }
     if (task.work->run) {
-      task.work->run();
+      if (!state().skips_kernels || task.work->type != cudaGraphNodeTypeKernel) {
+ task.work->run();
+}
     }
   }
   task.is_done = true;

@@ -55,6 +55,11 @@ State* make_state() {
     made->schedule = schedule_named(name);
   }
   made->random = setting("STANDIN_SEED", 1);
+  if (setting("STANDIN_LARGE", 0) != 0) {
+    made->multiprocessors = 132;
+    made->shared_bytes = 227 << 10;
+  }
+  made->skips_kernels = setting("STANDIN_SKIP_KERNELS", 0) != 0;
   return made;
 }
 
@@ -109,7 +114,7 @@ Counters operator-(Counters after, const Counters& before) {
        {&C::graph_launches, &C::graph_kernels, &C::kernel_launches, &C::allocations, &C::frees,
         &C::synchronisations, &C::copies, &C::bytes_to_device, &C::bytes_to_host,
         &C::bytes_between_devices, &C::event_waits, &C::collectives, &C::aborted_ranks,
-        &C::destroyed_ranks}) {
+        &C::destroyed_ranks, &C::compilations}) {
     after.*member -= before.*member;
   }
   return after;

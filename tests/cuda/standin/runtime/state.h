@@ -123,6 +123,9 @@ struct State {
   std::mutex mutex;
   std::vector<Device> devices;
   std::vector<std::shared_ptr<Capture>> captures;
+  int multiprocessors = 4;      // Few, so that small tests make grid-stride loops go round.
+  int shared_bytes = 64 << 10;  // Of a block, as on sm_75, the smallest supported.
+  bool skips_kernels = false;
   Counters counters;
   Schedule schedule = Schedule::lazy;
   Mutation mutation;

@@ -1,6 +1,7 @@
 #pragma once
 
-// What the kernels of elementwise ops are given.
+// What the kernels of a lone elementwise op are given. They are built with the library, so ops that
+// run one at a time never wait for a compiler.
 
 #include <tensorlite/core/dtype.h>
 
@@ -30,12 +31,10 @@ struct Divisor {
   }
 };
 
-/// Elementwise ops over a box whose offsets fit 32 bits. Axis 0 is the innermost. The box is cut
+/// An elementwise op over a box whose offsets fit 32 bits. Axis 0 is the innermost. The box is cut
 /// into tiles: runs along axis 0 for a thread, or squares across axes 0 and 1 for a transposition.
-struct Chain {
+struct Pointwise {
   static constexpr int most_axes = 5;
-  static constexpr int most_steps = 24;
-  static constexpr int most_inputs = 2 * most_steps + 1;
   static constexpr int float_run = 4;  // The other types have runs of 1.
   static constexpr int square = 32;
 
@@ -45,30 +44,21 @@ struct Chain {
     DType dtype;
     bool has_vectors;  // Each whole run is contiguous, and aligned to its size.
   };
-  /// A source is an input's number, one of these, or `first_slot - slot`.
-  enum : std::int8_t { zero = -1, previous = -2, first_slot = -3 };
-  struct Step {
-    Op op;
-    std::int8_t sources[3];
-    bool is_saved;  // In the next free slot, for a step later than the next.
-  };
-
   Status* status;
   bool unless_faulty;
   int rank;
   std::uint32_t tiles;
   Divisor tiles_along[most_axes];
   std::int32_t sizes[2];
-  int step_count;
-  int slots;
-  Step steps[most_steps];
+  Op op;
+  int input_count;  // The other operands are zeros.
   Operand output;
-  Operand inputs[most_inputs];
+  Operand inputs[3];
 };
 
 /// `arithmetic` is float32, float64 or int64.
-void launch_chain(const Chain& chain, DType arithmetic, const Queue& queue);
+void launch_pointwise(const Pointwise& task, DType arithmetic, const Queue& queue);
 /// Copies 4-byte elements, which are contiguous along axis 1 in the input and axis 0 in the output.
-void launch_transposition(const Chain& chain, const Queue& queue);
+void launch_transposition(const Pointwise& task, const Queue& queue);
 
 }  // namespace tensorlite::detail::cuda

@@ -1,6 +1,6 @@
 // Plans elementwise ops: orders and merges the axes, and cuts what one launch cannot index.
 
-#include "backends/cuda/kernels/chain.h"
+#include "backends/cuda/kernels/pointwise.h"
 
 #include <algorithm>
 #include <limits>
@@ -64,7 +64,7 @@ int axis_to_cut(const Box& box) {
                          [&](const Axis& a, const Axis& b) { return measure(a) < measure(b); }) -
         box.begin());
   };
-  if (box.size() > Chain::most_axes) {
+  if (box.size() > Pointwise::most_axes) {
     return least(1, [](const Axis& axis) { return axis.size; });
   }
   // The output has no element twice, so its reach bounds the number of tiles too.
@@ -83,44 +83,23 @@ int axis_to_cut(const Box& box) {
   return -1;
 }
 
-void encode(std::span<const RowStep> steps, Chain& chain) {
-  chain.step_count = static_cast<int>(steps.size());
-  for (int index = 0; index < chain.step_count; ++index) {
-    for (const int operand : steps[index].operands) {
-      if (operand < 0 && ~operand != index - 1) {
-        chain.steps[~operand].is_saved = true;
-      }
-    }
-  }
-  int slots[Chain::most_steps] = {};
-  for (int index = 0; index < chain.step_count; ++index) {
-    const RowStep& step = steps[index];
-    Chain::Step& encoded = chain.steps[index];
-    encoded.op = step.op == Op::copy && step.dtype == boolean ? Op::ne : step.op;
-    slots[index] = encoded.is_saved ? chain.slots++ : 0;
-    std::fill_n(encoded.sources, std::size(encoded.sources), Chain::zero);
-    std::transform(step.operands.begin(), step.operands.end(), encoded.sources, [&](int operand) {
-      return static_cast<std::int8_t>(operand >= 0 ? operand
-                                      : ~operand == index - 1
-                                          ? int{Chain::previous}
-                                          : Chain::first_slot - slots[~operand]);
-    });
-  }
+/// A copy without an input writes zeros.
+DType arithmetic_of(const KernelSpec& spec) {
+  const Layout* const typical = spec.inputs.empty() ? &spec.output : &spec.inputs.back();
+  return compute_dtype(spec.op, {&typical, 1}, spec.output.dtype);
 }
 
-class ChainKernel final : public Kernel {
+class PointwiseKernel final : public Kernel {
  public:
-  ChainKernel(const KernelSpec& spec, std::span<const RowStep> steps, DType arithmetic)
-      : arithmetic_(arithmetic), multiprocessors_(spec.gpu->multiprocessors) {
-    if (steps.size() > Chain::most_steps) {
-      fail("CUDA: a chain of {} ops is longer than its kernel takes.", steps.size());
-    }
-    encode(steps, chain_);
-    chain_.output.dtype = spec.output.dtype;
+  explicit PointwiseKernel(const KernelSpec& spec)
+      : arithmetic_(arithmetic_of(spec)), multiprocessors_(spec.gpu->multiprocessors) {
+    task_.op = spec.op;
+    task_.input_count = static_cast<int>(spec.inputs.size());
+    task_.output.dtype = spec.output.dtype;
     for (std::size_t index = 0; index < spec.inputs.size(); ++index) {
-      chain_.inputs[index].dtype = spec.inputs[index].dtype;
+      task_.inputs[index].dtype = spec.inputs[index].dtype;
     }
-    moves_words_ = steps.size() == 1 && steps[0].op == Op::copy && spec.inputs.size() == 1 &&
+    moves_words_ = spec.op == Op::copy && spec.inputs.size() == 1 &&
                    spec.inputs[0].dtype == spec.output.dtype &&
                    element_size(spec.output.dtype) == 4;
     if (spec.output.numel() > 0) {
@@ -131,18 +110,18 @@ class ChainKernel final : public Kernel {
   }
 
   void launch(const Call& call) const override {
-    Chain chain = chain_;
-    chain.status = call.status;
-    chain.unless_faulty = call.unless_faulty;
+    Pointwise task = task_;
+    task.status = call.status;
+    task.unless_faulty = call.unless_faulty;
     const Queue queue{call.stream, multiprocessors_};
     for (const Piece& piece : pieces_) {
-      place(piece, call, chain);
+      place(piece, call, task);
       if (piece.is_transposed) {
-        cut_into_tiles(piece.box, Chain::square, Chain::square, chain);
-        launch_transposition(chain, queue);
+        cut_into_tiles(piece.box, Pointwise::square, Pointwise::square, task);
+        launch_transposition(task, queue);
       } else {
-        cut_into_tiles(piece.box, arithmetic_ == float32 ? Chain::float_run : 1, 1, chain);
-        launch_chain(chain, arithmetic_, queue);
+        cut_into_tiles(piece.box, arithmetic_ == float32 ? Pointwise::float_run : 1, 1, task);
+        launch_pointwise(task, arithmetic_, queue);
       }
     }
   }
@@ -178,7 +157,7 @@ class ChainKernel final : public Kernel {
 
   /// Makes the input's contiguous axis the second, if squares would be full enough to pay.
   static bool arrange_transposition(Box& box) {
-    constexpr int least_side = Chain::square / 2;
+    constexpr int least_side = Pointwise::square / 2;
     Axis* const across = std::find_if(box.begin() + 1, box.end(), [](const Axis& axis) {
       return axis.strides[1] == 1 && axis.size >= least_side;
     });
@@ -190,38 +169,38 @@ class ChainKernel final : public Kernel {
     return true;
   }
 
-  static void place(const Piece& piece, const Call& call, Chain& chain) {
+  static void place(const Piece& piece, const Call& call, Pointwise& task) {
     for (std::size_t index = 0; index < piece.offsets.size(); ++index) {
-      Chain::Operand& operand = index == 0 ? chain.output : chain.inputs[index - 1];
+      Pointwise::Operand& operand = index == 0 ? task.output : task.inputs[index - 1];
       const std::int64_t bytes = element_size(operand.dtype);
       operand.data =
           (index == 0 ? call.output : call.inputs[index - 1]) + piece.offsets[index] * bytes;
       operand.has_vectors =
-          reinterpret_cast<std::uintptr_t>(operand.data) % (Chain::float_run * bytes) == 0;
+          reinterpret_cast<std::uintptr_t>(operand.data) % (Pointwise::float_run * bytes) == 0;
       for (std::size_t axis = 0; axis < piece.box.size(); ++axis) {
         const std::int64_t stride = piece.box[axis].strides[index];
         operand.strides[axis] = static_cast<std::int32_t>(stride);
-        operand.has_vectors &= axis == 0 ? stride == 1 : stride % Chain::float_run == 0;
+        operand.has_vectors &= axis == 0 ? stride == 1 : stride % Pointwise::float_run == 0;
       }
     }
   }
 
-  static void cut_into_tiles(const Box& box, int width, int height, Chain& chain) {
-    chain.rank = static_cast<int>(box.size());
-    chain.tiles = 1;
-    for (int axis = 0; axis < chain.rank; ++axis) {
+  static void cut_into_tiles(const Box& box, int width, int height, Pointwise& task) {
+    task.rank = static_cast<int>(box.size());
+    task.tiles = 1;
+    for (int axis = 0; axis < task.rank; ++axis) {
       if (axis < 2) {
-        chain.sizes[axis] = static_cast<std::int32_t>(box[axis].size);
+        task.sizes[axis] = static_cast<std::int32_t>(box[axis].size);
       }
       const auto tiles = static_cast<std::uint32_t>(ceil_div(box[axis].size, axis == 0   ? width
                                                                              : axis == 1 ? height
                                                                                          : 1));
-      chain.tiles_along[axis] = Divisor::of(tiles);
-      chain.tiles *= tiles;
+      task.tiles_along[axis] = Divisor::of(tiles);
+      task.tiles *= tiles;
     }
   }
 
-  Chain chain_{};  // Without its addresses and sizes.
+  Pointwise task_{};  // Without its addresses and sizes.
   DType arithmetic_;
   int multiprocessors_;
   bool moves_words_ = false;
@@ -230,19 +209,7 @@ class ChainKernel final : public Kernel {
 
 }  // namespace
 
-KernelPtr make_chain(const KernelSpec& spec) {
-  RowStep lone{spec.op, {}, spec.output.dtype};
-  for (int input = 0; spec.chain.empty() && input < std::ssize(spec.inputs); ++input) {
-    lone.operands.push_back(input);
-  }
-  const auto steps = spec.chain.empty() ? std::span<const RowStep>(&lone, 1) : spec.chain;
-  // The first step, whose type all share, reads only inputs. Without any it is a copy of zero.
-  const RowStep& first = steps.front();
-  const Layout* const typical =
-      first.operands.empty() ? &spec.output : &spec.inputs[first.operands.back()];
-  return std::make_unique<ChainKernel>(spec, steps,
-                                       compute_dtype(first.op, {&typical, 1}, first.dtype));
-}
+KernelPtr make_pointwise(const KernelSpec& spec) { return std::make_unique<PointwiseKernel>(spec); }
 
 KernelPtr make_elementwise(Gpu& gpu, Op op, const SmallVector<Layout, 3>& inputs,
                            const Layout& output) {
@@ -251,7 +218,7 @@ KernelPtr make_elementwise(Gpu& gpu, Op op, const SmallVector<Layout, 3>& inputs
   spec.op = op;
   spec.inputs = inputs;
   spec.output = output;
-  return make_chain(spec);
+  return make_pointwise(spec);
 }
 
 KernelPtr make_copy(Gpu& gpu, const Layout& from, const Layout& to) {
