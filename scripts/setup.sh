@@ -42,7 +42,7 @@ install_packages() {
 install_for_library() {
   install_packages g++ cmake ninja-build libhwy-dev libfmt-dev \
     libfast-float-dev nlohmann-json3-dev libxxhash-dev libcli11-dev libgloo-dev libgrpc++-dev \
-    libprotobuf-dev protobuf-compiler-grpc zlib1g-dev libicu-dev libprotozero-dev "$@"
+    libprotobuf-dev protobuf-compiler-grpc zlib1g-dev libicu-dev libprotozero-dev libdnnl-dev "$@"
 }
 
 # Debian has no libparquet, so it comes with Arrow's own Python package, which the tests also write

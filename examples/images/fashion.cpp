@@ -29,17 +29,15 @@ fs::path find_file(const fs::path& folder, const std::string& name) {
       "https://github.com/zalandoresearch/fashion-mnist and name their folder with --data_dir.");
 }
 
-/// Pixels stay bytes until a batch needs them, which takes a quarter of the memory.
+/// Pixels stay bytes until the model reads them: a quarter of the memory, and of what a GPU is sent.
 tl::Batch load_rows(const IdxArray& images, const IdxArray& labels,
                     const std::vector<std::int64_t>& rows) {
   const std::int64_t pixels = images.shape[1] * images.shape[2];
-  std::vector<float> x(rows.size() * pixels);
+  std::vector<std::uint8_t> x(rows.size() * pixels);
   auto next = x.begin();
   std::vector<std::int64_t> y;
   for (const std::int64_t row : rows) {
-    const auto first = images.values.begin() + row * pixels;
-    next =
-        std::transform(first, first + pixels, next, [](float grey) { return grey / 127.5F - 1; });
+    next = std::copy_n(images.values.begin() + row * pixels, pixels, next);
     y.push_back(labels.values[row]);
   }
   return {tl::tensor(x, {std::ssize(rows), 1, images.shape[1], images.shape[2]}), tl::tensor(y)};

@@ -14,7 +14,7 @@ constexpr std::int64_t classes = 10;
 /// Where Debian's and Ubuntu's package puts it.
 constexpr const char* packaged_folder = "/usr/share/datasets/fashion-mnist";
 
-/// The rows of `part`, "train" or "t10k": an image [1, height, width] with values from -1 to 1,
+/// The rows of `part`, "train" or "t10k": an image [1, height, width] of bytes,
 /// and its label. Throws std::runtime_error if a file is missing or damaged.
 [[nodiscard]] tensorlite::Dataset read_images(const std::filesystem::path& folder,
                                               const std::string& part);

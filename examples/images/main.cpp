@@ -19,7 +19,7 @@ void print_accuracy(const tl::Trainer& trainer, const tl::Dataset& data, const F
   double correct = 0;
   double count = 0;
   score_share(data, flags, [&](const tl::Batch& batch) {
-    correct += tl::sum(tl::argmax(trainer.predict(batch[0]), 1) == batch[1]).item();
+    correct += tl::sum(tl::argmax(trainer.predict(scaled(batch[0])), 1) == batch[1]).item();
     count += static_cast<double>(batch.rows());
   });
   const std::vector<double> all = total({correct, count}, flags);
@@ -50,7 +50,8 @@ void run(const Flags& flags) {
 
   const std::int64_t steps = flags.total_steps(training);
   tl::Trainer trainer(
-      make_model(classes), loss,
+      make_model(classes),
+ [](const nn::Sequential& model, const tl::Batch& batch) { return loss(model, {scaled(batch[0]), batch[1]}); },
       {.optimizer = tl::optim::AdamW{.learning_rate = 0.008, .beta2 = 0.99, .weight_decay = 0.05},
        .strategy = flags.strategy,
        .schedule = tl::optim::LinearSchedule{.total_steps = steps, .warmup_steps = steps / 10}});

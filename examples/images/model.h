@@ -49,7 +49,10 @@ struct Inception : nn::Module<Inception> {
   nn::Sequential pooled;
 };
 
-/// Maps [rows, 1, height, width] to logits [rows, classes]. Every layer's channels are a multiple
+/// Pixels as values from -1 to 1.
+inline tl::Tensor scaled(const tl::Tensor& pixels) { return pixels.to(tl::float32) / 127.5 - 1; }
+
+/// Maps [rows, 1, height, width], once `scaled`, to logits [rows, classes]. Every layer's channels are a multiple
 /// of `width`.
 inline nn::Sequential make_model(std::int64_t classes, std::int64_t width = 16) {
   return {halving_unit(1, width),
@@ -60,7 +63,7 @@ inline nn::Sequential make_model(std::int64_t classes, std::int64_t width = 16) 
           nn::Linear(8 * width, classes)};
 }
 
-/// For a batch of {images, labels}.
+/// For a batch of {scaled images, labels}.
 inline tl::Tensor loss(const nn::Sequential& model, const tl::Batch& batch) {
   return tl::cross_entropy(model(batch[0]), batch[1], {.label_smoothing = 0.05});
 }

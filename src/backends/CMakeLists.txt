@@ -16,6 +16,7 @@ target_sources(tensorlite_core PRIVATE
   cpu/kernels/kernel.cpp
   cpu/kernels/loops.cpp
   cpu/kernels/multiplier.cpp
+  cpu/kernels/narrow_product.cpp
   cpu/kernels/pointwise.cpp
   cpu/kernels/pooling.cpp
   cpu/kernels/product.cpp
@@ -60,6 +61,17 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT TENSORLITE_FOR_CLANG_TOOLS)
     TARGET_DIRECTORY tensorlite_core PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
 tensorlite_use_headers(tensorlite_core hwy/highway.h libhwy-dev)
+
+# Only its headers are needed here. The library is loaded if bfloat16 is asked for.
+find_path(TENSORLITE_DNNL_DIR dnnl.h)
+mark_as_advanced(TENSORLITE_DNNL_DIR)
+if(TENSORLITE_DNNL_DIR)
+  target_sources(tensorlite_core PRIVATE cpu/onednn.cpp)
+  target_include_directories(tensorlite_core SYSTEM PRIVATE ${TENSORLITE_DNNL_DIR})
+  target_link_libraries(tensorlite_core PRIVATE ${CMAKE_DL_LIBS})
+else()
+  target_sources(tensorlite_core PRIVATE cpu/no_onednn.cpp)
+endif()
 
 if(TENSORLITE_WITH_CUDA)
   add_subdirectory(cuda)

@@ -133,6 +133,7 @@ void mix_precision(Program& program, std::int64_t rows) {
   RowSplit split = split_rows(program.graph, find_live(program.graph, program.goals), rows);
   Rewriter rewriter(program);
   rewriter.run(Mixer(rewriter, std::move(split.placements)));
+  program.has_mixed_precision = true;
 }
 
 }  // namespace tensorlite::detail

@@ -128,6 +128,7 @@ struct Program {
   std::vector<RowPlan> row_sums{};
   std::vector<Stage> stages{};  // Changes in place come last, in a stage of their own.
   std::int64_t first_row = 0;   // Of the batch, if this is a share of it. For messages.
+  bool has_mixed_precision = false;
 
   /// Whether the replicas' and tiles' parts of `value` are added up.
   [[nodiscard]] bool is_partial(int value) const { return schedule.placements[value].is_partial(); }

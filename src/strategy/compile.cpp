@@ -1,5 +1,7 @@
 #include "strategy/compile.h"
 
+#include <set>
+
 #include "compiler/passes.h"
 #include "compiler/shard.h"
 #include "core/clock.h"
@@ -19,6 +21,22 @@ double arithmetic_of(const Program& program) {
     }
   }
   return flops;
+}
+
+std::int64_t count_fused_kernels(const Program& program) {
+  std::set<std::vector<std::int64_t>> distinct;
+  for (const Stage& stage : program.stages) {
+    for (const Instruction& instruction : stage.instructions) {
+      std::vector<std::int64_t> form{static_cast<int>(instruction.op), instruction.rows.width};
+      for (const RowStep& step : instruction.rows.steps) {
+        form.push_back(static_cast<int>(step.op));
+      }
+      if (instruction.rows.steps.size() > 1 || kind_of(instruction.op) == OpKind::product) {
+        distinct.insert(std::move(form));
+      }
+    }
+  }
+  return std::ssize(distinct);
 }
 
 std::vector<bool> inputs_read_whole(const Program& program, std::size_t inputs) {
@@ -136,6 +154,7 @@ void Compiled::build(std::size_t index) {
   }
   fuse(program, live_, backend_for(hardware_.device).fusion_limits());
   flops = arithmetic_of(program);
+  fused_kernels = count_fused_kernels(program);
   if (schedule.is_shared()) {
     reads_whole = inputs_read_whole(program, reads_whole.size());
   }

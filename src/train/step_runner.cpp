@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/hardware.h"
 #include "core/thread_state.h"
 #include "io/hash.h"
 
@@ -24,6 +25,15 @@ EngineOptions hardware_for(const StrategyImpl& strategy, const std::vector<Tenso
     fail("Trainer: only GPUs have TF32. Name a GPU, or use float32 or bfloat16.");
   }
   return options;
+}
+
+std::string precision_note(const EngineOptions& options) {
+  if (options.precision == Precision::tf32) {
+    return "Products and convolutions round their operands to TF32, as asked.";
+  }
+  const std::string obstacle = options.gpus.empty() ? bfloat16_obstacle() : "";
+  return text("Large products and convolutions take and give bfloat16, as asked.{}",
+              obstacle.empty() ? "" : text(" That gains nothing here, since {}: float32 is faster.", obstacle));
 }
 
 std::int64_t count_blocks(RowTree tree, RowRange subtree) {
@@ -69,8 +79,7 @@ void StepRunner::use(const Strategy& strategy) {
     training.steps = std::min(training.steps, step - 1);
   };
   if (options.precision != Precision::float32) {
-    training_.note(text("Products and convolutions round their operands to {}, as asked.",
-                        options.precision == Precision::tf32 ? "TF32" : "bfloat16"));
+    training_.note(precision_note(options));
   }
   gradients_.clear();
   misses_in_a_row_ = 0;
@@ -276,6 +285,7 @@ void StepRunner::execute(Entry& entry, const Tensor* loss) {
   }
   ++facts_->programs_run;
   facts_->flops += compiled.flops;
+  facts_->fused_kernels += compiled.fused_kernels;
   facts_->crowding = way.crowding;
   facts_->threads = way.threads;
   facts_->rows_per_replica = way.rows_per_replica;

@@ -7,6 +7,7 @@
 #include "backends/hardware.h"
 #include "compiler/timeline.h"
 #include "core/clock.h"
+#include "core/cores.h"
 #include "core/fail.h"
 #include "core/journal.h"
 #include "data/batch_origin.h"
@@ -22,6 +23,8 @@ constexpr double first_start_seconds = 1;
 constexpr double further_start_seconds = 0.8;
 constexpr double least_step_on_one = 10e-6;
 constexpr double least_step_on_several = 30e-6;
+/// What NVRTC takes for a kernel, on one core.
+constexpr double compile_seconds = 0.25;
 /// A trial may lose, so the most that it could save has to be this many times its cost.
 constexpr double stake = 2;
 /// More hardware has to be clearly faster.
@@ -38,8 +41,10 @@ int gpus_present() { return static_cast<int>(devices().size()) - 1; }
 
 /// `automatic` itself for no GPU.
 Strategy on_gpus(const Strategy& automatic, int gpus) {
+  const bool is_mixed = StrategyImpl::of(automatic).engine_options().precision == Precision::bfloat16;
   StrategyOptions options{
       .threads = automatic.threads(),
+      .precision = is_mixed ? "bfloat16" : "float32",
       .gpu_memory_bytes = StrategyImpl::of(automatic).engine_options().memory_limit};
   for (int index = 0; index < gpus; ++index) {
     options.devices.emplace_back(Device::Kind::cuda, index);
@@ -103,8 +108,8 @@ class TrainerState::Trials {
       }
     };
 
-    if (!repays(fastest - least_step_on_one, first_start_seconds)) {
-      found += ", and the run is too short to repay a GPU's start";
+    if (!repays(fastest - least_step_on_one, first_start_seconds + compiling_seconds())) {
+      found += ", and the run is too short to repay a GPU's start and the compiling of its kernels";
     } else if (const int present = gpus_present(); present == 0) {
       return;
     } else if (const double on_one = consider(1); present > 1) {
@@ -124,6 +129,13 @@ class TrainerState::Trials {
   }
 
  private:
+  /// After a trial on the CPU. The cores share the kernels, but narrow layers make one long one.
+  [[nodiscard]] double compiling_seconds() const {
+    constexpr std::int64_t most_at_once = 4;
+    return compile_seconds * static_cast<double>(fused_kernels_) /
+           static_cast<double>(std::min<std::int64_t>(available_cores(), most_at_once));
+  }
+
   [[nodiscard]] bool repays(double saved_in_step, double start_seconds) const {
     return saved_in_step * static_cast<double>(steps_) > stake * start_seconds;
   }
@@ -134,6 +146,7 @@ class TrainerState::Trials {
       const double seconds = time_steps();
       if (gpus == 0) {
         cpu_strategy_ = trainer_.report().strategy;
+        fused_kernels_ = trainer_.facts_.fused_kernels;
       }
       put_back();
       return seconds;
@@ -190,6 +203,7 @@ class TrainerState::Trials {
   std::vector<std::string> notes_;
   Meter meter_;
   std::string cpu_strategy_;
+  std::int64_t fused_kernels_ = 0;
 };
 
 bool TrainerState::may_choose() const {

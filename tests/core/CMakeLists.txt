@@ -2,6 +2,7 @@ include(../support/instruction_sets.cmake)
 
 # The tests of CUDA's kernels link these too.
 add_library(op_tests OBJECT
+  bytes_test.cpp
   matmul_test.cpp
   op_table_arranging.cpp
   op_table_elementwise.cpp

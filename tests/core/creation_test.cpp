@@ -17,7 +17,7 @@ using ::testing::ElementsAre;
 using ::testing::Not;
 
 TEST(Creation, FillsEveryDtypeAndShape) {
-  for (const DType dtype : {float32, float64, bfloat16, int32, int64, boolean}) {
+  for (const DType dtype : {float32, float64, bfloat16, int32, int64, boolean, uint8}) {
     for (const Shape& shape : {Shape{}, Shape{0, 3}, Shape{67}, Shape{2, 1, 3, 1, 2, 2}}) {
       const Tensor filled = full(shape, 3, dtype);
       EXPECT_EQ(filled.shape(), shape);

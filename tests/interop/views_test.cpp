@@ -32,7 +32,7 @@ TEST(Eigen, IsViewedAsATensor) {
 }
 
 TEST(DLPack, SharesEveryDtypeBothWays) {
-  for (const DType dtype : {float32, float64, bfloat16, int32, int64, boolean}) {
+  for (const DType dtype : {float32, float64, bfloat16, int32, int64, boolean, uint8}) {
     const Tensor original = arange(6).to(dtype).reshape({2, 3}).t().slice(0, 1);
     const Tensor shared = from_dlpack(to_dlpack(original));
     EXPECT_THAT(shared, IsExactly(original));
@@ -73,7 +73,7 @@ TEST(DLPack, CallsTheDeleterOnceWhenTheLastViewGoes) {
   EXPECT_EQ(deletions, 1);
   managed.dl_tensor.dtype.bits = 16;
   EXPECT_ERROR(from_dlpack(&managed), "16 bits");
-  managed.dl_tensor.device.device_type = kDLCUDA;
+  managed.dl_tensor.device.device_type = kDLROCM;
   EXPECT_ERROR(from_dlpack(&managed), "CPU");
   EXPECT_EQ(deletions, 3);
 }

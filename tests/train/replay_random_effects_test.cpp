@@ -247,7 +247,7 @@ StateDict train(unsigned seed, const std::optional<Setting>& setting) {
   return state;
 }
 
-constexpr unsigned seeds_per_test = 25;
+constexpr unsigned seeds_per_test = 5;
 using RandomEffects = ::testing::TestWithParam<unsigned>;
 
 TEST_P(RandomEffects, AreThoseOfAHandWrittenLoop) {

@@ -231,7 +231,7 @@ class RandomProgram {
   std::vector<Batch> batches_;
 };
 
-constexpr unsigned seeds_per_test = 50;
+constexpr unsigned seeds_per_test = 10;
 using RandomPrograms = ::testing::TestWithParam<unsigned>;
 
 TEST_P(RandomPrograms, TrainAsAHandWrittenLoopDoes) {

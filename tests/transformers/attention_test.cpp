@@ -175,6 +175,29 @@ TEST(AttentionInputs, MayBeStridedAndLarge) {
       IsNear(scaled_dot_product_attention(copy[0], copy[1], copy[2], {.is_causal = true}), 1e-3));
 }
 
+// float64 has no kernel, and so many scores are taken a block at a time.
+TEST(AttentionInputs, InBlocksGiveWhatTheKernelGives) {
+  manual_seed(0);
+  const std::vector<Tensor> given{randn({4, 900, 3}), randn({2, 1300, 3}), randn({2, 1300, 2})};
+  const Tensor mask = rand({900, 1300}) < 0.8;
+  const auto results = [&](DType dtype) {
+    std::vector<Tensor> x;
+    x.reserve(given.size());
+    for (const Tensor& each : given) {
+      x.push_back(each.to(dtype).clone().set_requires_grad(true));
+    }
+    const Tensor y = scaled_dot_product_attention(x[0], x[1], x[2], {.attn_mask = mask, .is_causal = true, .query_offset = 300});
+    std::vector<Tensor> all = grad(sum(square(y)), x);
+    all.push_back(y);
+    return all;
+  };
+  const std::vector<Tensor> expected = results(float32);
+  const std::vector<Tensor> actual = results(float64);
+  for (std::size_t index = 0; index < expected.size(); ++index) {
+    EXPECT_THAT(actual[index].to(float32), IsCloseTo(expected[index], 1e-4, 1e-4)) << index;
+  }
+}
+
 TEST(AttentionDropout, DropsWeightsAndScalesTheRest) {
   const Tensor x = randn({2, 2, 70, 4});
   // With these values, the output is the weights.

@@ -60,6 +60,7 @@ KernelSpec spec_for(const Program& program, const MemoryMap& map, const Instruct
   KernelSpec spec;
   spec.op = instruction.op == Op::assign ? Op::copy : instruction.op;
   spec.attributes = instruction.attributes;
+  spec.uses_bfloat16_units = program.has_mixed_precision;
   for (const Use use : operands.inputs) {
     spec.inputs.push_back(map.layout(use, rows));
   }

@@ -30,8 +30,9 @@ class Scores {
       const auto positions = [&](std::int64_t first, std::int64_t count) {
         return cumsum(constant({count}, 1, int64), 0).to(inputs[In::query].device()) + first;
       };
+      // At the scores' size, it is computed where they are, and never stored.
       const Tensor earlier =
-          positions(0, shape_.back()) <=
+          positions(0, shape_.back()).expand(shape_) <=
           positions(settings_.query_offset, inputs[In::query].size(-2)).unsqueeze(1);
       shown_ = shown_.defined() ? logical_and(shown_, earlier) : earlier;
     }
@@ -154,7 +155,9 @@ double counts::attention(const OpCall& call) {
   return (call.op == Op::attention ? 2 : 4) * terms * widths;
 }
 
-Results decompositions::attention(Tensors inputs, const Attributes& attributes) {
+namespace {
+
+Results attend(Tensors inputs, const Attributes& attributes) {
   const Scores scores(inputs, attributes);
   const Tensor x = scores.values();
   Tensor largest = amax(x.detach(), -1, true);
@@ -170,7 +173,10 @@ Results decompositions::attention(Tensors inputs, const Attributes& attributes) 
           cat({largest, inverse}, -1)};
 }
 
-Results decompositions::attention_back(Tensors inputs, const Attributes& attributes) {
+enum class Along : std::uint8_t { queries, keys, both };
+
+/// The gradients of the queries, of the keys and values, or of all three.
+Results derive(Tensors inputs, const Attributes& attributes, Along along) {
   const Scores scores(inputs, attributes);
   const Tensor& statistics = inputs[In::statistics];
   const Tensor& gradient = inputs[In::gradient];
@@ -182,9 +188,81 @@ Results decompositions::attention_back(Tensors inputs, const Attributes& attribu
   const Tensor of_scores =
       scores.masked(weights * (of_weights - sum(gradient * inputs[In::output], -1, true)), 0) *
       inputs[In::scale];
-  return {matmul(of_scores, scores.for_each_head(In::key)),
-          scores.summed_over_groups(matmul(of_scores.transpose(-1, -2), inputs[In::query])),
-          scores.summed_over_groups(matmul(times(weights, factors).transpose(-1, -2), gradient))};
+  Results results;
+  if (along != Along::keys) {
+    results.push_back(matmul(of_scores, scores.for_each_head(In::key)));
+  }
+  if (along != Along::queries) {
+    results.push_back(scores.summed_over_groups(matmul(of_scores.transpose(-1, -2), inputs[In::query])));
+    results.push_back(scores.summed_over_groups(matmul(times(weights, factors).transpose(-1, -2), gradient)));
+  }
+  return results;
+}
+
+constexpr std::int64_t most_scores = 1 << 22;
+
+/// Dropout numbers its draws through all the scores, so it needs them at once.
+bool goes_in_blocks(Tensors inputs, const Attributes& attributes) {
+  return !AttentionAttributes::from(attributes).has_dropout &&
+         scores_shape(inputs[In::query].shape(), inputs[In::key].shape()).numel() > most_scores;
+}
+
+/// Joins what `compute` gives for blocks of the queries or of the keys, whose scores need not be
+/// kept at the same time.
+template <class Compute>
+Results in_blocks(Tensors inputs, const Attributes& attributes, Along along, Compute compute) {
+  constexpr std::int64_t least_block = 64;
+  const bool by_keys = along == Along::keys;
+  const std::int64_t length = inputs[by_keys ? In::key : In::query].size(-2);
+  const std::int64_t scores = scores_shape(inputs[In::query].shape(), inputs[In::key].shape()).numel();
+  const std::int64_t block = std::max(most_scores / (scores / length), least_block);
+
+  std::vector<std::vector<Tensor>> pieces;
+  for (std::int64_t first = 0; first < length; first += block) {
+    std::vector<Tensor> some(inputs.begin(), inputs.end());
+    for (int input = 0; input < std::ssize(some); ++input) {
+      const bool is_of_scores = input == In::mask || input == In::bias;
+      const bool is_cut = is_of_scores || (by_keys ? input == In::key || input == In::value
+                                                   : input == In::query || input >= In::output);
+      const int axis = is_of_scores && by_keys ? -1 : -2;
+      if (is_cut && some[input].dim() >= -axis && some[input].size(axis) == length) {
+        some[input] = some[input].slice(axis, first, std::min(first + block, length));
+      }
+    }
+    auto settings = AttentionAttributes::from(attributes);
+    settings.query_offset += by_keys ? -first : first;
+    const Results results = compute(some, settings.attributes());
+    pieces.resize(results.size());
+    for (std::size_t result = 0; result < results.size(); ++result) {
+      pieces[result].push_back(results[result]);
+    }
+  }
+  Results joined;
+  for (const std::vector<Tensor>& each : pieces) {
+    joined.push_back(cat(each, -2));
+  }
+  return joined;
+}
+
+}  // namespace
+
+Results decompositions::attention(Tensors inputs, const Attributes& attributes) {
+  return goes_in_blocks(inputs, attributes) ? in_blocks(inputs, attributes, Along::queries, attend)
+                                            : attend(inputs, attributes);
+}
+
+Results decompositions::attention_back(Tensors inputs, const Attributes& attributes) {
+  if (!goes_in_blocks(inputs, attributes)) {
+    return derive(inputs, attributes, Along::both);
+  }
+  Results all;
+  for (const Along along : {Along::queries, Along::keys}) {
+    const auto compute = [along](Tensors some, const Attributes& own) { return derive(some, own, along); };
+    for (const Tensor& result : in_blocks(inputs, attributes, along, compute)) {
+      all.push_back(result);
+    }
+  }
+  return all;
 }
 
 }  // namespace tensorlite::detail

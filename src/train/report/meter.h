@@ -15,6 +15,7 @@ namespace tensorlite::detail {
 struct StepFacts {
   double flops = 0;  // Not known of a step that ran op by op.
   double crowding = 1;
+  std::int64_t fused_kernels = 0;  // As in Compiled.
   int programs_run = 0;
   int programs_built = 0;
   std::optional<std::int64_t> eager_rows{};          // If it ran op by op.

@@ -62,7 +62,7 @@ std::vector<Shape> layer_shapes(std::int64_t rows) {
   return {{rows, 520}, {324, 520}, {324}, {5, 324}, {rows, 5}};
 }
 
-/// Every precision holds these numbers exactly.
+/// Every precision holds these numbers, and all their sums, exactly.
 void expect_exact_layers(std::int64_t rows) {
   Tensors tensors;
   for (const Shape& shape : layer_shapes(rows)) {

@@ -6,6 +6,7 @@ add_library(standin OBJECT
   libraries/cublas.cpp
   libraries/cublas_lt.cpp
   libraries/cudnn.cpp
+  libraries/cudnn_graph.cpp
   libraries/library.cpp
   libraries/nccl.cpp
   libraries/nvrtc.cpp

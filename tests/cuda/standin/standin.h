@@ -27,6 +27,7 @@ struct Counters {
   std::int64_t aborted_ranks = 0;
   std::int64_t destroyed_ranks = 0;
   std::int64_t compilations = 0;
+  std::int64_t cudnn_graphs = 0;
 };
 [[nodiscard]] Counters counters();
 [[nodiscard]] Counters operator-(Counters after, const Counters& before);

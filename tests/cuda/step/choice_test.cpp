@@ -99,6 +99,13 @@ TEST_F(Choice, StartsNoGpuThatCannotRepayItOrWasNotAskedFor) {
   EXPECT_EQ((standin::counters() - before).collectives, 0);
 }
 
+TEST_F(Choice, CountsTheCompilingOfKernels) {
+  set_step_seconds(2.05 / steps, 1e-6, 1e-6);  // It would repay twice a GPU's start alone.
+  Trainer trainer = make_trainer();
+  trainer.choose_hardware(batch, steps);
+  EXPECT_THAT(trainer.report().choice, AllOf(HasSubstr("too short"), HasSubstr("compiling")));
+}
+
 TEST_F(Choice, GoesOnWithTheCpuIfTheGpusHaveNoRoom) {
   set_step_seconds(10, 1, 1);
   Trainer trainer = make_trainer(make_strategy("auto", {.gpu_memory_bytes = 1024}));

@@ -3,6 +3,7 @@
 #include "cuda/standin/standin.h"
 #include "cuda/step/support.h"
 #include "support/matchers.h"
+#include "support/mixed_models.h"
 #include "support/replicas.h"
 
 namespace tensorlite::test {
@@ -43,7 +44,7 @@ void expect_graph_launches_alone(const standin::Counters& counts, int gpus) {
   EXPECT_EQ(counts.bytes_to_device, 0);
 }
 
-TEST(SteadyStep, OfNarrowLayersIsOneLaunchOfThreeKernels) {
+TEST(SteadyStep, OfNarrowLayersIsOneLaunchOfTwoKernels) {
   const std::pair<std::vector<std::int64_t>, std::int64_t> shapes[] = {
       {{32, 64, 32, 1}, 128}, {{20, 100, 50, 3}, 77}, {{4, 8, 1}, 8}, {{7, 9, 33, 17, 5, 2}, 31}};
   for (const auto& [widths, rows] : shapes) {
@@ -51,11 +52,11 @@ TEST(SteadyStep, OfNarrowLayersIsOneLaunchOfThreeKernels) {
     const standin::Counters counts =
         steady(trainer, batches_on_the_gpu(rows, widths[0], widths.back()));
     expect_graph_launches_alone(counts, 1);
-    EXPECT_EQ(counts.graph_kernels, 3 * steps) << widths[0];
+    EXPECT_EQ(counts.graph_kernels, 2 * steps) << widths[0];
   }
 }
 
-TEST(SteadyStep, OfAClassifierWithDropoutIsThreeKernelsToo) {
+TEST(SteadyStep, OfAClassifierWithDropoutIsTwoKernelsToo) {
   const nn::Sequential net{nn::Linear(6, 20), nn::Tanh(), nn::Dropout(0.2), nn::Linear(20, 5)};
   const auto loss = [](const nn::Sequential& model, const Batch& batch) {
     return cross_entropy(model(batch[0]), batch[1]);
@@ -64,7 +65,48 @@ TEST(SteadyStep, OfAClassifierWithDropoutIsThreeKernelsToo) {
   const Batch batch{randn({24, 6}), randint(0, 5, {24})};
   const standin::Counters counts = steady(trainer, [&](int) -> const Batch& { return batch; });
   expect_graph_launches_alone(counts, 1);
-  EXPECT_EQ(counts.graph_kernels, 3 * steps);
+  EXPECT_EQ(counts.graph_kernels, 2 * steps);
+}
+
+std::int64_t kernels_of_transformer(std::int64_t blocks, const std::string& precision) {
+  Trainer trainer(small_transformer(blocks), squared_error,
+                  {.strategy = OneDeviceStrategy({.devices = {"cuda:0"}, .precision = precision})});
+  const Batch batch{randn({4, 12, 5}), randn({4, 12, 3})};
+  trainer.step(batch);
+  const standin::Counters before = standin::counters();
+  trainer.step(batch);
+  return (standin::counters() - before).graph_kernels;
+}
+
+TEST(SteadyStep, HasAtMostThirtyKernelsForATransformersBlockAndCastsAllWeightsInOne) {
+  const std::int64_t one = kernels_of_transformer(1, "float32");
+  const std::int64_t for_block = kernels_of_transformer(2, "float32") - one;
+  EXPECT_LE(for_block, 30);
+  EXPECT_LE(kernels_of_transformer(2, "bfloat16"), one + for_block + 1);
+  std::cout << "A block has " << for_block << " kernels.\n";
+}
+
+TEST(SteadyStep, HasCudnnAttendToLongSequencesOfBFloat16) {
+  const auto graphs = [](const std::string& precision, std::int64_t length) {
+    Trainer trainer(small_transformer(1), squared_error,
+                    {.strategy = OneDeviceStrategy({.devices = {"cuda:0"}, .precision = precision})});
+    const standin::Counters before = standin::counters();
+    trainer.step({randn({2, length, 5}), randn({2, length, 3})});
+    return (standin::counters() - before).cudnn_graphs;
+  };
+  EXPECT_EQ(graphs("bfloat16", 64), 2);
+  EXPECT_EQ(graphs("bfloat16", 12), 0);
+  EXPECT_EQ(graphs("float32", 64), 0);
+}
+
+TEST(SteadyStep, SendsImagesAsBytes) {
+  const auto loss = [](const nn::Sequential& net, const Batch& batch) {
+    return mean(net(batch[0].to(float32) / 255));
+  };
+  Trainer trainer(nn::Sequential{nn::Conv2d(3, 2, 2)}, loss, {.strategy = on_gpus(1)});
+  const standin::Counters counts =
+      steady(trainer, [](int) { return Batch{randint(0, 256, {8, 3, 8, 8}, uint8)}; });
+  EXPECT_EQ(counts.bytes_to_device, steps * 8 * 3 * 8 * 8);
 }
 
 TEST(SteadyStep, IsOneLaunchOnEachGpuWhateverTheLayers) {
@@ -93,7 +135,7 @@ TEST(SteadyStep, ReadsSlicesOfATableThatWasSentOnce) {
       1);
 }
 
-TEST(SteadyStep, GathersADatasetsRowsOnTheGpuInTheSameThreeKernels) {
+TEST(SteadyStep, GathersADatasetsRowsOnTheGpuInTheSameTwoKernels) {
   const std::vector<float> values(640 * 50, 0.5F);
   const Dataset data =
       Dataset::from_tensors({tensor(values, {640, 50}), randn({640, 1})}).shuffle(1).batch(32);
@@ -101,7 +143,7 @@ TEST(SteadyStep, GathersADatasetsRowsOnTheGpuInTheSameThreeKernels) {
   Trainer trainer(perceptron({50, 4, 1}), squared_error, {.strategy = on_gpus(1)});
   const standin::Counters counts = steady(trainer, [&](int) { return stream.next().value(); });
   expect_graph_launches_alone(counts, 1);
-  EXPECT_EQ(counts.graph_kernels, 3 * steps);
+  EXPECT_EQ(counts.graph_kernels, 2 * steps);
 }
 
 TEST(SteadyStep, OfAnEstimatorNeitherWaitsNorSendsItsRows) {

@@ -1,3 +1,6 @@
+#include <cstdlib>
+#include <string>
+
 #include "cuda/step/support.h"
 #include "train/replay_settings.h"
 
@@ -9,6 +12,10 @@ std::vector<Setting> replay_settings() {
           {"replicas", false, gpu_replicas(3)}};
 }
 
-unsigned random_program_count() { return 150; }
+/// Few, as each has some twenty kernels to compile. scripts/soak-kernels asks for more.
+unsigned random_program_count() {
+  const char* const count = std::getenv("TENSORLITE_RANDOM_PROGRAMS");
+  return count != nullptr ? std::stoul(count) : 20;
+}
 
 }  // namespace tensorlite::test

@@ -177,6 +177,9 @@ KernelPtr make_kernel(const KernelSpec& spec) {
   if (spec.rows != nullptr || kind_of(spec.op) == OpKind::elementwise) {
     return make_row_program(spec);
   }
+  if (KernelPtr narrow = spec.uses_bfloat16_units ? make_on_bfloat16_units(spec) : nullptr) {
+    return narrow;
+  }
   if (!spec.tree.is_block(spec.tree.all()) && !follows_tree(spec)) {
     return make_by_blocks(spec);
   }

@@ -39,6 +39,7 @@ struct KernelSpec {
 
   Activation activation = Activation::none;
   bool has_packed_weight = false;  // Its calls have one.
+  bool uses_bfloat16_units = false;  // If there are any. They do not keep to the order of sums.
   int threads = 1;
   bool tiled = false;  // It is called for several tiles of rows in turn.
   /// It sums over the batch's rows: those of `tree`, which are cut along `row_axes`.
@@ -99,6 +100,9 @@ using KernelPtr = std::unique_ptr<Kernel>;
 /// For a sum over rows whose own kernel cannot follow their tree: runs that on a block at a time.
 [[nodiscard]] KernelPtr make_by_blocks(const KernelSpec& spec);
 [[nodiscard]] bool reduction_follows_tree(const KernelSpec& spec);
+
+/// Null unless it is a product of bfloat16 that the processor and oneDNN can do as it lies.
+[[nodiscard]] KernelPtr make_on_bfloat16_units(const KernelSpec& spec);
 
 // These take any layouts and dtypes.
 [[nodiscard]] KernelPtr make_row_program(const KernelSpec& spec);

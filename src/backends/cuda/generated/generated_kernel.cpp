@@ -114,8 +114,13 @@ void GeneratedKernel::compile_all() {
   const std::vector<Module*> wanted = std::exchange(requested, {});
   if (!wanted.empty()) {
     const NvtxRange range("compile kernels");
-    find_images(wanted);
+    std::map<std::string_view, Module*> first_with;  // GPUs of one kind have the same sources.
+    std::vector<Module*> distinct;
+    std::ranges::copy_if(wanted, std::back_inserter(distinct),
+                         [&](Module* module) { return first_with.emplace(module->source, module).second; });
+    find_images(distinct);
     for (Module* module : wanted) {
+      module->image = first_with.at(module->source)->image;
       load(*module);
     }
   }

@@ -8,6 +8,16 @@
 #include "core/ops/op.h"
 
 namespace tensorlite::detail::cuda {
+namespace {
+
+std::string rounded(const std::string& value, DType arithmetic, DType dtype) {
+  // The other conversions happen only on the way to memory.
+  return dtype == boolean || (dtype == bfloat16 && arithmetic == float32)
+             ? text("converted<{}>(converted<{}>({}))", type_name(arithmetic), type_name(dtype), value)
+             : value;
+}
+
+}  // namespace
 
 std::string_view type_name(DType dtype) {
   constexpr std::array<std::string_view, dtype_table.size()> names{
@@ -66,13 +76,6 @@ std::string formula_check(Op op, DType arithmetic, std::span<const std::string> 
   return can_fail && arithmetic == int64
              ? text("check_integers(status, Op::{}, {}, {});\n", name_of(op), operands[0], operands[1])
              : "";
-}
-
-std::string rounded(const std::string& value, DType arithmetic, DType dtype) {
-  // The other conversions happen only on the way to memory.
-  return dtype == boolean || (dtype == bfloat16 && arithmetic == float32)
-             ? text("converted<{}>(converted<{}>({}))", type_name(arithmetic), type_name(dtype), value)
-             : value;
 }
 
 std::string indented(const std::string& lines) {

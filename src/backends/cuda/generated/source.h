@@ -43,9 +43,6 @@ class Walk {
 [[nodiscard]] std::string formula_check(Op op, DType arithmetic,
                                         std::span<const std::string> operands);
 
-/// `value`, of the type of `arithmetic`, as it is after `dtype` has stored it.
-[[nodiscard]] std::string rounded(const std::string& value, DType arithmetic, DType dtype);
-
 /// `lines` indented by their braces.
 [[nodiscard]] std::string indented(const std::string& lines);
 

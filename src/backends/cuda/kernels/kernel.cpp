@@ -16,6 +16,11 @@ KernelPtr staged(const KernelSpec& spec) {
   return make_staged(spec, packed_and_widened(spec), Make);
 }
 
+KernelPtr make_any_attention(const KernelSpec& spec) {
+  KernelPtr fused = make_attention_on_cudnn(spec);
+  return fused ? std::move(fused) : make_attention(spec);
+}
+
 // It has no default, so that an op that it does not name is an error.
 #pragma GCC diagnostic error "-Wswitch"
 MakeKernel family_of(Op op) {
@@ -62,7 +67,7 @@ MakeKernel family_of(Op op) {
       return staged<make_layer_kernel>;
     case Op::attention:
     case Op::attention_back:
-      return make_attention;
+      return make_any_attention;
     case Op::normalize:
     case Op::cross_entropy:
     case Op::argsort:
@@ -78,7 +83,7 @@ MakeKernel family_of(Op op) {
 
 bool has_kernel(const OpCall& call) {
   const MakeKernel make = family_of(call.op);
-  return make == make_attention ? has_attention_kernel(call) : make != nullptr;
+  return make == make_any_attention ? has_attention_kernel(call) : make != nullptr;
 }
 
 KernelPtr make_kernel(const KernelSpec& spec) {

@@ -10,6 +10,9 @@ namespace tensorlite::detail::cuda {
 /// takes KernelSpec::has_relu.
 [[nodiscard]] bool is_done_as_product(const KernelSpec& spec);
 
+/// Either attention op, or null unless it is of bfloat16 and cuDNN has an engine for the case.
+[[nodiscard]] KernelPtr make_attention_on_cudnn(const KernelSpec& spec);
+
 /// The kernel for a pooling, recurrent, CTC or length op. Its operands are contiguous
 /// float32, float64 or int64, and its output is not empty.
 [[nodiscard]] KernelPtr make_layer_kernel(const KernelSpec& spec);

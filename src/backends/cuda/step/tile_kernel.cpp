@@ -10,7 +10,7 @@
 namespace tensorlite::detail::cuda {
 namespace {
 
-constexpr std::size_t words_before_operands = 2;
+constexpr std::size_t words_before_operands = 3;
 constexpr unsigned none_ended = 0;
 
 std::vector<Operand> operands_of(const TilePlan& plan) {
@@ -38,7 +38,7 @@ std::int64_t mail_words_for(const Program& program, std::size_t operands) {
       words += header + (bytes <= Mailer::most_in_argument ? ceil_div(bytes, 8) : 0);
     }
   }
-  return std::min(words, std::ssize(Mail().words) - static_cast<std::int64_t>(operands));
+  return std::min(round_up(words, 64), std::ssize(Mail().words) - static_cast<std::int64_t>(operands));
 }
 
 }  // namespace
@@ -47,13 +47,14 @@ TileKernel::TileKernel(Gpu& gpu, const Program& program, const TilePlan& plan)
     : operands_(operands_of(plan)),
       reads_(std::ranges::count_if(plan.homes, [](const auto& each) { return !each.second.is_made; })),
       blocks_(plan.blocks),
+      rows_(program.schedule.rows),
       mail_words_(mail_words_for(program, operands_.size())),
       kernel_(gpu, write_tile_kernel(program, plan, operands_, mail_words_)),
       ended_(DeviceBlock::copy_of(gpu, &none_ended, sizeof none_ended)) {}
 
 TileKernel::Launch::Launch(const TileKernel& kernel, std::span<std::byte* const> addresses,
                            bool checks_results)
-    : kernel_(&kernel), given_{word_of(kernel.ended_.data()), checks_results ? 1U : 0U} {
+    : kernel_(&kernel), given_{word_of(kernel.ended_.data()), checks_results ? 1U : 0U, kernel.rows_} {
   for (const std::byte* address : addresses) {
     given_.push_back(word_of(address));
   }

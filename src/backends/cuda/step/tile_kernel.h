@@ -41,6 +41,7 @@ class TileKernel {
   std::vector<Operand> operands_;
   std::size_t reads_;
   int blocks_;
+  std::uint64_t rows_;
   std::int64_t mail_words_;
   GeneratedKernel kernel_;
   DeviceBlock ended_;

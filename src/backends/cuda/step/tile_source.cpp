@@ -1,5 +1,6 @@
 // In the text, `g7`, `p7` and `s7` are value 7 in global memory, in parts and in shared memory, and
-// `v7` is the thread's element of it. `e` numbers a loop's elements, and `k` a sum's terms.
+// `v7` is the thread's element of it, which was `r7` before it took its dtype. `e` numbers a loop's elements, and `k` a sum's terms. The
+// batch's size is an argument, so a last, shorter batch seldom needs a kernel of its own.
 
 #include "backends/cuda/step/tile_source.h"
 
@@ -22,7 +23,7 @@ class Writer {
 
   KernelSource write(std::span<const Operand> operands, std::int64_t mail_words) {
     std::string parameters = text(
-        "const __grid_constant__ BasicMail<{}> mail, unsigned* ended, std::uint64_t checks", mail_words);
+        "const __grid_constant__ BasicMail<{}> mail, unsigned* ended, std::uint64_t checks, std::uint64_t all_rows", mail_words);
     for (const Operand operand : operands) {
       const Node& node = program_.graph[operand.value];
       parameters += text(", {}{}* {}{}", plan_.homes.at(operand.value).is_made ? "" : "const ",
@@ -35,10 +36,9 @@ class Writer {
     add("Status* const status = mail.status;");
     add("const unsigned thread = threadIdx.x % {};", tile_threads);
     add("const unsigned top = blockIdx.x * {};", plan_.tile_rows);
-    add("const unsigned rows = {};",
-        rows % plan_.tile_rows == 0
-            ? std::to_string(plan_.tile_rows)
-            : text("blockIdx.x == {} ? {} : {}", plan_.blocks - 1, rows % plan_.tile_rows, plan_.tile_rows));
+    add("const unsigned rows = {}{};",
+        rows % plan_.tile_rows == 0 ? "" : text("all_rows - top < {} ? all_rows - top : ", plan_.tile_rows),
+        plan_.tile_rows);
     for (const auto& [root, home] : plan_.homes) {
       if (home.shared >= 0) {
         write_shared(root, home);
@@ -109,7 +109,8 @@ class Writer {
   }
 
   static std::string terms_of(const TileStep& step, int unrolled) {
-    return text("#pragma unroll {}\nfor (unsigned k = 0; k < {}{}; ++k)", unrolled, step.depth,
+    return text("#pragma unroll {}\nfor (unsigned k = 0; k < {}{}; ++k)", unrolled,
+                step.accesses[1].is_in_parts ? "gridDim.x" : std::to_string(step.depth),
                 step.sums_rows ? " * rows" : "");
   }
 
@@ -152,16 +153,16 @@ class Writer {
     const DType dtype = layout(result.root).dtype;
     const TilePlan::Home& home = plan_.homes.at(result.root);
     // The pieces of one value share a name.
-    add("{}{} v{} = 0;", step.is_piece ? "{\n" : "", type_name(step.arithmetic), result.root);
-    write_value(step, text("v{}", result.root));
-    add("v{0} = {1};", result.root, rounded(text("v{}", result.root), step.arithmetic, dtype));
+    add("{}{} r{} = 0;", step.is_piece ? "{\n" : "", type_name(step.arithmetic), result.root);
+    write_value(step, text("r{}", result.root));
+    add("const auto v{0} = converted<{1}>(r{0});", result.root, type_name(dtype));
 
     if (result.is_in_parts) {
       add("p{0}[blockIdx.x * {1} + e] = v{0};", result.root,
           TilePlan::part_bytes(layout(result.root)) / element_size(dtype));
       if (dtype == float32 && is_result(result.root)) {  // The sum of all parts has to be finite.
-        add("if (checks != 0 && !(std::abs(v{}) <= {:e}F)) raise(status, {{FaultKind::gradient_not_finite}});",
-            result.root, std::numeric_limits<float>::max() / static_cast<float>(plan_.blocks + 1));
+        add("if (checks != 0 && !(std::abs(v{}) * (gridDim.x + 1) <= {:e}F)) raise(status, {{FaultKind::gradient_not_finite}});",
+            result.root, std::numeric_limits<float>::max());
       }
     } else if (home.is_global || home.shared >= 0) {
       add("{} = converted<{}>(v{});", element(step, result),

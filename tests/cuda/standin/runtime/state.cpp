@@ -114,7 +114,7 @@ Counters operator-(Counters after, const Counters& before) {
        {&C::graph_launches, &C::graph_kernels, &C::kernel_launches, &C::allocations, &C::frees,
         &C::synchronisations, &C::copies, &C::bytes_to_device, &C::bytes_to_host,
         &C::bytes_between_devices, &C::event_waits, &C::collectives, &C::aborted_ranks,
-        &C::destroyed_ranks, &C::compilations}) {
+        &C::destroyed_ranks, &C::compilations, &C::cudnn_graphs}) {
     after.*member -= before.*member;
   }
   return after;
