@@ -122,7 +122,8 @@ class StrategyFlags {
            "The most CPU threads, or 0 for every core (" + std::to_string(options.threads) + ')')
         ->transform(whole_number(0, 4096))
         ->type_name("N");
-    app.add_option("--precision", options.precision, "Of large products; tf32 needs a GPU. Default: float32")
+    app.add_option("--precision", options.precision,
+                   "Of large products; tf32 needs a GPU. Default: float32")
         ->check(CLI::IsMember({"float32", "tf32", "bfloat16"}))
         ->type_name("NAME");
     app.add_option_function<std::string>(

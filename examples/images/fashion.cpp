@@ -29,7 +29,8 @@ fs::path find_file(const fs::path& folder, const std::string& name) {
       "https://github.com/zalandoresearch/fashion-mnist and name their folder with --data_dir.");
 }
 
-/// Pixels stay bytes until the model reads them: a quarter of the memory, and of what a GPU is sent.
+/// Pixels stay bytes until the model reads them: a quarter of the memory, and of what a GPU is
+/// sent.
 tl::Batch load_rows(const IdxArray& images, const IdxArray& labels,
                     const std::vector<std::int64_t>& rows) {
   const std::int64_t pixels = images.shape[1] * images.shape[2];

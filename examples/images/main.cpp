@@ -51,7 +51,9 @@ void run(const Flags& flags) {
   const std::int64_t steps = flags.total_steps(training);
   tl::Trainer trainer(
       make_model(classes),
- [](const nn::Sequential& model, const tl::Batch& batch) { return loss(model, {scaled(batch[0]), batch[1]}); },
+      [](const nn::Sequential& model, const tl::Batch& batch) {
+        return loss(model, {scaled(batch[0]), batch[1]});
+      },
       {.optimizer = tl::optim::AdamW{.learning_rate = 0.008, .beta2 = 0.99, .weight_decay = 0.05},
        .strategy = flags.strategy,
        .schedule = tl::optim::LinearSchedule{.total_steps = steps, .warmup_steps = steps / 10}});

@@ -52,8 +52,8 @@ struct Inception : nn::Module<Inception> {
 /// Pixels as values from -1 to 1.
 inline tl::Tensor scaled(const tl::Tensor& pixels) { return pixels.to(tl::float32) / 127.5 - 1; }
 
-/// Maps [rows, 1, height, width], once `scaled`, to logits [rows, classes]. Every layer's channels are a multiple
-/// of `width`.
+/// Maps [rows, 1, height, width], once `scaled`, to logits [rows, classes]. Every layer's channels
+/// are a multiple of `width`.
 inline nn::Sequential make_model(std::int64_t classes, std::int64_t width = 16) {
   return {halving_unit(1, width),
           halving_unit(width, 3 * width),

@@ -18,7 +18,9 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   [[nodiscard]] bool supports(const OpCall& call) const override { return cpu::has_kernel(call); }
-  [[nodiscard]] FusionLimits fusion_limits() const override { return {.most_steps = 96, .gains_by_repeats = true}; }
+  [[nodiscard]] FusionLimits fusion_limits() const override {
+    return {.most_steps = 96, .gains_by_repeats = true};
+  }
 
   void run(Device /*device*/, const OpCall& call, std::span<Storage* const> inputs,
            std::span<Storage* const> outputs, const HostKernelPtr& host) const override {

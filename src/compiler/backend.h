@@ -94,7 +94,7 @@ class Engine {
 /// The row programs that a back end can run.
 struct FusionLimits {
   std::size_t most_steps = 1;
-  bool rounds_within = false;  // A step may give bfloat16 to a later one.
+  bool rounds_within = false;     // A step may give bfloat16 to a later one.
   bool gains_by_repeats = false;  // Storing a value costs more than computing it twice.
 };
 

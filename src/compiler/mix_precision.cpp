@@ -63,7 +63,9 @@ class Mixer {
 
   [[nodiscard]] bool gains(int old) const {
     const Node& node = graph_[old];
-    const auto last_size = [&](int input) { return graph_[node.inputs[input]].layout.shape.back(); };
+    const auto last_size = [&](int input) {
+      return graph_[node.inputs[input]].layout.shape.back();
+    };
     switch (node.op) {
       case Op::linear:
       case Op::bmm:

@@ -59,7 +59,9 @@ RowGroups::RowGroups(const Program& program, const std::vector<std::vector<int>>
   }
 }
 
-bool RowGroups::can_round_to(DType dtype) const { return dtype == bfloat16 && limits_.rounds_within; }
+bool RowGroups::can_round_to(DType dtype) const {
+  return dtype == bfloat16 && limits_.rounds_within;
+}
 
 std::optional<RowGroups::Role> RowGroups::role_of(int value) const {
   const Node& node = graph_[value];

@@ -46,8 +46,8 @@ class Compiled {
   /// the order is free, and all of a process's parts count as one.
   [[nodiscard]] std::optional<Cut> cut() const;
 
-  Piece piece;                    // With the program's blocks.
-  std::vector<Node> gathered;     // The nodes for which replicas have to bring their rows together.
+  Piece piece;                 // With the program's blocks.
+  std::vector<Node> gathered;  // The nodes for which replicas have to bring their rows together.
   /// On the CPU: its distinct row programs, each of which a GPU would have to compile.
   std::int64_t fused_kernels = 0;
   double flops = 0;               // Of one run, on all of the process's replicas.

@@ -33,7 +33,9 @@ std::string precision_note(const EngineOptions& options) {
   }
   const std::string obstacle = options.gpus.empty() ? bfloat16_obstacle() : "";
   return text("Large products and convolutions take and give bfloat16, as asked.{}",
-              obstacle.empty() ? "" : text(" That gains nothing here, since {}: float32 is faster.", obstacle));
+              obstacle.empty()
+                  ? ""
+                  : text(" That gains nothing here, since {}: float32 is faster.", obstacle));
 }
 
 std::int64_t count_blocks(RowTree tree, RowRange subtree) {

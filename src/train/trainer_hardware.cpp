@@ -41,7 +41,8 @@ int gpus_present() { return static_cast<int>(devices().size()) - 1; }
 
 /// `automatic` itself for no GPU.
 Strategy on_gpus(const Strategy& automatic, int gpus) {
-  const bool is_mixed = StrategyImpl::of(automatic).engine_options().precision == Precision::bfloat16;
+  const bool is_mixed =
+      StrategyImpl::of(automatic).engine_options().precision == Precision::bfloat16;
   StrategyOptions options{
       .threads = automatic.threads(),
       .precision = is_mixed ? "bfloat16" : "float32",

@@ -9,7 +9,9 @@
 namespace tensorlite::test {
 namespace {
 
-Tensor bytes(const std::vector<std::uint8_t>& values) { return tensor(values).to(device_under_test()); }
+Tensor bytes(const std::vector<std::uint8_t>& values) {
+  return tensor(values).to(device_under_test());
+}
 
 TEST(Bytes, BecomeRealsAndComeBack) {
   const Tensor pixels = bytes({0, 51, 255, 128, 7, 8, 9, 200});

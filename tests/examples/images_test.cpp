@@ -102,7 +102,8 @@ TEST(Images, AreScaledAndKeepTheirLabels) {
   folder.write("train-labels-idx1-ubyte", idx({2}, {9, 0}));
   const Batch batch = read_images(folder.path(), "train").batch(2).epoch(0).next().value();
   EXPECT_EQ(batch[0].dtype(), uint8);
-  EXPECT_THAT(examples::images::scaled(batch[0]), IsCloseTo(tensor({-1., 1., -0.6, -1.}, {2, 1, 1, 2})));
+  EXPECT_THAT(examples::images::scaled(batch[0]),
+              IsCloseTo(tensor({-1., 1., -0.6, -1.}, {2, 1, 1, 2})));
   EXPECT_THAT(batch[1], IsExactly(tensor({9, 0})));
 }
 

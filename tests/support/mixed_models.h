@@ -21,7 +21,8 @@ inline Tensor mean_square_error(const nn::Sequential& net, const Batch& batch) {
 }
 
 /// Of all `actual` together, as a share of all `expected`.
-inline double relative_error(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected) {
+inline double relative_error(const std::vector<Tensor>& actual,
+                             const std::vector<Tensor>& expected) {
   double wrong = 0;
   double whole = 0;
   for (std::size_t index = 0; index < expected.size(); ++index) {

@@ -186,7 +186,8 @@ TEST(AttentionInputs, InBlocksGiveWhatTheKernelGives) {
     for (const Tensor& each : given) {
       x.push_back(each.to(dtype).clone().set_requires_grad(true));
     }
-    const Tensor y = scaled_dot_product_attention(x[0], x[1], x[2], {.attn_mask = mask, .is_causal = true, .query_offset = 300});
+    const Tensor y = scaled_dot_product_attention(
+        x[0], x[1], x[2], {.attn_mask = mask, .is_causal = true, .query_offset = 300});
     std::vector<Tensor> all = grad(sum(square(y)), x);
     all.push_back(y);
     return all;

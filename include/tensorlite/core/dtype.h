@@ -3,7 +3,6 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
-#include <cstddef>
 #include <cstdint>
 #include <iosfwd>
 #include <string_view>
@@ -66,15 +65,16 @@ std::ostream& operator<<(std::ostream& out, DType dtype);
 
 /// The C++ types that are a tensor's elements as they stand. bfloat16 is read through a cast.
 template <class T>
-concept Element = std::same_as<T, float> || std::same_as<T, double> ||
-    std::same_as<T, std::int32_t> || std::same_as<T, std::int64_t> || std::same_as<T, bool> || std::same_as<T, std::uint8_t>;
+concept Element =
+    std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, std::int32_t> ||
+    std::same_as<T, std::int64_t> || std::same_as<T, bool> || std::same_as<T, std::uint8_t>;
 
 template <Element T>
 inline constexpr DType dtype_of = std::same_as<T, float>          ? float32
                                   : std::same_as<T, double>       ? float64
                                   : std::same_as<T, std::int32_t> ? int32
                                   : std::same_as<T, std::int64_t> ? int64
- : std::same_as<T, std::uint8_t> ? uint8
+                                  : std::same_as<T, std::uint8_t> ? uint8
                                                                   : boolean;
 
 }  // namespace tensorlite

@@ -9,8 +9,10 @@ std::string bfloat16_obstacle() {
   return "this build has no oneDNN for bfloat16 units (install libdnnl-dev, and rebuild)";
 }
 
-std::unique_ptr<cpu::NarrowProduct> cpu::make_narrow_product(const Layout& /*a*/, const Layout& /*b*/,
-                                                             const Layout& /*c*/, bool /*has_bias*/) {
+std::unique_ptr<cpu::NarrowProduct> cpu::make_narrow_product(const Layout& /*a*/,
+                                                             const Layout& /*b*/,
+                                                             const Layout& /*c*/,
+                                                             bool /*has_bias*/) {
   return nullptr;
 }
 

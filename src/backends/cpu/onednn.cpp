@@ -12,10 +12,10 @@
 #include "core/fail.h"
 
 /// The function `name`, as its header declares it.
-#define TENSORLITE_DNNL(name)                                                                    \
-  ([] {                                                                                          \
+#define TENSORLITE_DNNL(name)                                                                  \
+  ([] {                                                                                        \
     static const auto function = reinterpret_cast<decltype(&(name))>(dlsym(library(), #name)); \
-    return function;                                                                             \
+    return function;                                                                           \
   }())
 
 namespace tensorlite::detail {
@@ -40,7 +40,8 @@ void* library() {
 
 void check(dnnl_status_t status, const char* doing) {
   if (status != dnnl_success) {
-    fail("oneDNN failed with status {} while {}. Use the precision float32.", static_cast<int>(status), doing);
+    fail("oneDNN failed with status {} while {}. Use the precision float32.",
+         static_cast<int>(status), doing);
   }
 }
 
@@ -54,11 +55,13 @@ class OneThread {
 
  private:
   static int (*get())() {
-    static const auto function = reinterpret_cast<int (*)()>(dlsym(library(), "omp_get_max_threads"));
+    static const auto function =
+        reinterpret_cast<int (*)()>(dlsym(library(), "omp_get_max_threads"));
     return function;
   }
   static void set(int threads) {
-    static const auto function = reinterpret_cast<void (*)(int)>(dlsym(library(), "omp_set_num_threads"));
+    static const auto function =
+        reinterpret_cast<void (*)(int)>(dlsym(library(), "omp_set_num_threads"));
     if (function != nullptr) {
       function(threads);
     }
@@ -87,7 +90,8 @@ class Matrix {
     const dnnl_dims_t strides{layout.strides[0], layout.strides[1]};
     const dnnl_data_type_t type = layout.dtype == bfloat16 ? dnnl_bf16 : dnnl_f32;
 #if DNNL_VERSION_MAJOR < 3
-    static_cast<void>(TENSORLITE_DNNL(dnnl_memory_desc_init_by_strides)(&own_, 2, sizes, type, strides));
+    static_cast<void>(
+        TENSORLITE_DNNL(dnnl_memory_desc_init_by_strides)(&own_, 2, sizes, type, strides));
   }
   [[nodiscard]] const dnnl_memory_desc_t* get() const { return &own_; }
 
@@ -95,7 +99,8 @@ class Matrix {
   dnnl_memory_desc_t own_{};
 #else
     dnnl_memory_desc_t made = nullptr;
-    static_cast<void>(TENSORLITE_DNNL(dnnl_memory_desc_create_with_strides)(&made, 2, sizes, type, strides));
+    static_cast<void>(
+        TENSORLITE_DNNL(dnnl_memory_desc_create_with_strides)(&made, 2, sizes, type, strides));
     own_.reset(made);
   }
   [[nodiscard]] const_dnnl_memory_desc_t get() const { return own_.get(); }
@@ -110,29 +115,36 @@ Owned<dnnl_primitive_desc_t> describe_product(const Matrix& a, const Matrix& b, 
                                               const Matrix& c) {
   dnnl_primitive_attr_t attributes = nullptr;
   check(TENSORLITE_DNNL(dnnl_primitive_attr_create)(&attributes), "planning a product");
-  const Owned<dnnl_primitive_attr_t> owned(attributes, TENSORLITE_DNNL(dnnl_primitive_attr_destroy));
-  check(TENSORLITE_DNNL(dnnl_primitive_attr_set_scratchpad_mode)(attributes, dnnl_scratchpad_mode_user),
+  const Owned<dnnl_primitive_attr_t> owned(attributes,
+                                           TENSORLITE_DNNL(dnnl_primitive_attr_destroy));
+  check(TENSORLITE_DNNL(dnnl_primitive_attr_set_scratchpad_mode)(attributes,
+                                                                 dnnl_scratchpad_mode_user),
         "planning a product");
   const auto* const added = bias != nullptr ? bias->get() : nullptr;
   dnnl_primitive_desc_t description = nullptr;
 #if DNNL_VERSION_MAJOR < 3
-  if (dnnl_matmul_desc_t product; TENSORLITE_DNNL(dnnl_matmul_desc_init)(&product, a.get(), b.get(), added, c.get()) == dnnl_success) {
-    static_cast<void>(TENSORLITE_DNNL(dnnl_primitive_desc_create)(&description, &product, attributes, engine(), nullptr));
+  if (dnnl_matmul_desc_t product; TENSORLITE_DNNL(dnnl_matmul_desc_init)(
+                                      &product, a.get(), b.get(), added, c.get()) == dnnl_success) {
+    static_cast<void>(TENSORLITE_DNNL(dnnl_primitive_desc_create)(&description, &product,
+                                                                  attributes, engine(), nullptr));
   }
 #else
-  static_cast<void>(TENSORLITE_DNNL(dnnl_matmul_primitive_desc_create)(&description, engine(), a.get(), b.get(), added, c.get(), attributes));
+  static_cast<void>(TENSORLITE_DNNL(dnnl_matmul_primitive_desc_create)(
+      &description, engine(), a.get(), b.get(), added, c.get(), attributes));
 #endif
   return {description, TENSORLITE_DNNL(dnnl_primitive_desc_destroy)};
 }
 
 class OneDnnProduct final : public cpu::NarrowProduct {
  public:
-  explicit OneDnnProduct(Owned<dnnl_primitive_desc_t> description) : description_(std::move(description)) {
+  explicit OneDnnProduct(Owned<dnnl_primitive_desc_t> description)
+      : description_(std::move(description)) {
     dnnl_primitive_t made = nullptr;
     check(TENSORLITE_DNNL(dnnl_primitive_create)(&made, description_.get()), "preparing a product");
     primitive_.reset(made);
-    scratch_bytes = static_cast<std::int64_t>(TENSORLITE_DNNL(dnnl_memory_desc_get_size)(
-        TENSORLITE_DNNL(dnnl_primitive_desc_query_md)(description_.get(), dnnl_query_scratchpad_md, 0)));
+    scratch_bytes =
+        static_cast<std::int64_t>(TENSORLITE_DNNL(dnnl_memory_desc_get_size)(TENSORLITE_DNNL(
+            dnnl_primitive_desc_query_md)(description_.get(), dnnl_query_scratchpad_md, 0)));
   }
 
   void run(const std::byte* a, const std::byte* b, const std::byte* bias, std::byte* c,
@@ -142,10 +154,12 @@ class OneDnnProduct final : public cpu::NarrowProduct {
     std::vector<dnnl_exec_arg_t> arguments;
     const auto add = [&](int role, const std::byte* data) {
       dnnl_memory_t memory = nullptr;
-      check(TENSORLITE_DNNL(dnnl_memory_create)(
-                &memory, TENSORLITE_DNNL(dnnl_primitive_desc_query_md)(description_.get(), dnnl_query_exec_arg_md, role),
-                engine(), const_cast<std::byte*>(data)),
-            "taking an operand");
+      check(
+          TENSORLITE_DNNL(dnnl_memory_create)(&memory,
+                                              TENSORLITE_DNNL(dnnl_primitive_desc_query_md)(
+                                                  description_.get(), dnnl_query_exec_arg_md, role),
+                                              engine(), const_cast<std::byte*>(data)),
+          "taking an operand");
       operands.emplace_back(memory, TENSORLITE_DNNL(dnnl_memory_destroy));
       arguments.push_back({role, memory});
     };
@@ -160,9 +174,11 @@ class OneDnnProduct final : public cpu::NarrowProduct {
     }
 
     dnnl_stream_t stream = nullptr;
-    check(TENSORLITE_DNNL(dnnl_stream_create)(&stream, engine(), dnnl_stream_default_flags), "starting");
+    check(TENSORLITE_DNNL(dnnl_stream_create)(&stream, engine(), dnnl_stream_default_flags),
+          "starting");
     const Owned<dnnl_stream_t> owned(stream, TENSORLITE_DNNL(dnnl_stream_destroy));
-    check(TENSORLITE_DNNL(dnnl_primitive_execute)(primitive_.get(), stream, static_cast<int>(arguments.size()), arguments.data()),
+    check(TENSORLITE_DNNL(dnnl_primitive_execute)(
+              primitive_.get(), stream, static_cast<int>(arguments.size()), arguments.data()),
           "multiplying");
     check(TENSORLITE_DNNL(dnnl_stream_wait)(stream), "multiplying");
   }
@@ -183,9 +199,11 @@ bool has_bfloat16_units() {
 }  // namespace
 
 std::string bfloat16_obstacle() {
-  return !has_bfloat16_units()  ? "this processor has no bfloat16 units that tensorlite can use"
-         : library() == nullptr ? text("oneDNN, which drives the bfloat16 units, is not installed ({})", library_name())
-                                : "";
+  return !has_bfloat16_units() ? "this processor has no bfloat16 units that tensorlite can use"
+         : library() == nullptr
+             ? text("oneDNN, which drives the bfloat16 units, is not installed ({})",
+                    library_name())
+             : "";
 }
 
 std::unique_ptr<cpu::NarrowProduct> cpu::make_narrow_product(const Layout& a, const Layout& b,
@@ -195,14 +213,18 @@ std::unique_ptr<cpu::NarrowProduct> cpu::make_narrow_product(const Layout& a, co
   }
   const OneThread alone;
   const Matrix bias(contiguous_layout({1, c.shape[1]}, bfloat16));
-  Owned<dnnl_primitive_desc_t> description = describe_product(Matrix(a), Matrix(b), has_bias ? &bias : nullptr, Matrix(c));
+  Owned<dnnl_primitive_desc_t> description =
+      describe_product(Matrix(a), Matrix(b), has_bias ? &bias : nullptr, Matrix(c));
   const char* name = "ref";
   if (description) {
-    check(TENSORLITE_DNNL(dnnl_primitive_desc_query)(description.get(), dnnl_query_impl_info_str, 0, static_cast<void*>(&name)),
+    check(TENSORLITE_DNNL(dnnl_primitive_desc_query)(description.get(), dnnl_query_impl_info_str, 0,
+                                                     static_cast<void*>(&name)),
           "planning a product");
   }
   // Its plain loops, which take any strides, are a hundred times slower than widening the operands.
-  return std::string_view(name).starts_with("ref") ? nullptr : std::make_unique<OneDnnProduct>(std::move(description));
+  return std::string_view(name).starts_with("ref")
+             ? nullptr
+             : std::make_unique<OneDnnProduct>(std::move(description));
 }
 
 }  // namespace tensorlite::detail

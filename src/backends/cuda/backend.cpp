@@ -18,7 +18,9 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   [[nodiscard]] bool supports(const OpCall& call) const override { return has_kernel(call); }
-  [[nodiscard]] FusionLimits fusion_limits() const override { return {.most_steps = 96, .rounds_within = true}; }
+  [[nodiscard]] FusionLimits fusion_limits() const override {
+    return {.most_steps = 96, .rounds_within = true};
+  }
 
   void run(Device device, const OpCall& call, std::span<Storage* const> inputs,
            std::span<Storage* const> outputs, const HostKernelPtr& host) const override {

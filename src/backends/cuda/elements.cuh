@@ -29,8 +29,8 @@ __device__ __forceinline__ To converted(From value) {
   } else if constexpr (std::is_same_v<To, BFloat16Bits>) {
     const auto real = static_cast<float>(value);
     const unsigned bits = __float_as_uint(real);
-    return {static_cast<std::uint16_t>(std::isnan(real) ? 0x7fc0
-                                                        : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+    return {static_cast<std::uint16_t>(
+        std::isnan(real) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
   } else if constexpr (std::is_floating_point_v<From> && std::is_same_v<To, std::uint8_t>) {
     return static_cast<To>(converted<std::int64_t>(value));
   } else if constexpr (std::is_floating_point_v<From> &&

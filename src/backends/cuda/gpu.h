@@ -73,7 +73,7 @@ class Gpu {
   int index;
   int multiprocessors = 0;
   int compute_capability = 0;  // As in 90.
-  int shared_bytes = 0;  // The most that a block can ask for.
+  int shared_bytes = 0;        // The most that a block can ask for.
   cudaStream_t stream = nullptr;
   cudaStream_t copy_stream = nullptr;   // Brings batches while `stream` computes.
   cudaStream_t side_stream = nullptr;   // Sums gradients while `stream` computes.

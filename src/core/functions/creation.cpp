@@ -113,7 +113,8 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
   }
   if (dtype && detail::is_short_integer(*dtype) && count > 0) {  // These throw unless the ends fit.
     static_cast<void>(detail::literal(start, *dtype));
-    static_cast<void>(detail::literal(start.as<double>() + (count - 1) * step.as<double>(), *dtype));
+    static_cast<void>(
+        detail::literal(start.as<double>() + (count - 1) * step.as<double>(), *dtype));
   }
   if (start.dtype() != float64 && stop.dtype() != float64 && step.dtype() != float64) {
     return tabulate({static_cast<std::int64_t>(count)}, dtype.value_or(int64), device,

@@ -193,8 +193,10 @@ Results derive(Tensors inputs, const Attributes& attributes, Along along) {
     results.push_back(matmul(of_scores, scores.for_each_head(In::key)));
   }
   if (along != Along::queries) {
-    results.push_back(scores.summed_over_groups(matmul(of_scores.transpose(-1, -2), inputs[In::query])));
-    results.push_back(scores.summed_over_groups(matmul(times(weights, factors).transpose(-1, -2), gradient)));
+    results.push_back(
+        scores.summed_over_groups(matmul(of_scores.transpose(-1, -2), inputs[In::query])));
+    results.push_back(
+        scores.summed_over_groups(matmul(times(weights, factors).transpose(-1, -2), gradient)));
   }
   return results;
 }
@@ -214,7 +216,8 @@ Results in_blocks(Tensors inputs, const Attributes& attributes, Along along, Com
   constexpr std::int64_t least_block = 64;
   const bool by_keys = along == Along::keys;
   const std::int64_t length = inputs[by_keys ? In::key : In::query].size(-2);
-  const std::int64_t scores = scores_shape(inputs[In::query].shape(), inputs[In::key].shape()).numel();
+  const std::int64_t scores =
+      scores_shape(inputs[In::query].shape(), inputs[In::key].shape()).numel();
   const std::int64_t block = std::max(most_scores / (scores / length), least_block);
 
   std::vector<std::vector<Tensor>> pieces;
@@ -257,7 +260,9 @@ Results decompositions::attention_back(Tensors inputs, const Attributes& attribu
   }
   Results all;
   for (const Along along : {Along::queries, Along::keys}) {
-    const auto compute = [along](Tensors some, const Attributes& own) { return derive(some, own, along); };
+    const auto compute = [along](Tensors some, const Attributes& own) {
+      return derive(some, own, along);
+    };
     for (const Tensor& result : in_blocks(inputs, attributes, along, compute)) {
       all.push_back(result);
     }

@@ -6,8 +6,8 @@ namespace tensorlite::detail::onnx {
 namespace {
 
 /// In the order of DType.
-constexpr std::array types{Type::float32, Type::float64, Type::bfloat16,
-                           Type::int32,   Type::int64,   Type::boolean, Type::uint8};
+constexpr std::array types{Type::float32, Type::float64, Type::bfloat16, Type::int32,
+                           Type::int64,   Type::boolean, Type::uint8};
 
 }  // namespace
 

@@ -33,9 +33,7 @@ Array array_of(const Segment& segment) {
   return {segment.entry(), up_to(Slot::average, segment.slot()), segment.snapshot()};
 }
 
-DType dtype_of(int number) {
-  return up_to(dtype_table.back().dtype, number);
-}
+DType dtype_of(int number) { return up_to(dtype_table.back().dtype, number); }
 
 Entry entry_of(const Stripe& stripe) {
   Entry entry;

@@ -22,9 +22,11 @@ namespace {
 std::string check(const std::filesystem::path& file, int architecture, bool allows_local_memory) {
   try {
     const std::string log =
-        tensorlite::detail::cuda::compile_kernel(tensorlite::test::read_file(file), architecture).log;
+        tensorlite::detail::cuda::compile_kernel(tensorlite::test::read_file(file), architecture)
+            .log;
     const bool uses_none =
-        log.find(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads") != std::string::npos &&
+        log.find(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads") !=
+            std::string::npos &&
         !std::regex_search(log, std::regex("[1-9][0-9]* bytes (stack|spill|cumulative)"));
     return allows_local_memory || uses_none ? "" : log;
   } catch (const tensorlite::Error& error) {
@@ -53,8 +55,10 @@ int main(int argc, char** argv) {
     thread = std::async(std::launch::async, [&] {
       for (std::size_t index = next++; index < files.size(); index = next++) {
         for (const int architecture : {75, 90, 100}) {
-          if (const std::string fault = check(files[index], architecture, argc == 2); !fault.empty()) {
-            std::cerr << files[index].string() + ", sm_" + std::to_string(architecture) + ": " + fault + '\n';
+          if (const std::string fault = check(files[index], architecture, argc == 2);
+              !fault.empty()) {
+            std::cerr << files[index].string() + ", sm_" + std::to_string(architecture) + ": " +
+                             fault + '\n';
             ++failures;
           }
         }

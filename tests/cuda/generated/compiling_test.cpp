@@ -13,12 +13,13 @@ namespace {
 std::vector<std::string> ranges;
 
 int attach_profiler(NvtxGetExportTableFunc_t table_for) {
-  const auto* const callbacks = static_cast<const NvtxExportTableCallbacks*>(table_for(NVTX_ETID_CALLBACKS));
+  const auto* const callbacks =
+      static_cast<const NvtxExportTableCallbacks*>(table_for(NVTX_ETID_CALLBACKS));
   NvtxFunctionTable table = nullptr;
   unsigned size = 0;
   callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE2, &table, &size);
-  *table[NVTX_CBID_CORE2_DomainRangePushEx] =
-      reinterpret_cast<NvtxFunctionPointer>(+[](nvtxDomainHandle_t, const nvtxEventAttributes_t* event) {
+  *table[NVTX_CBID_CORE2_DomainRangePushEx] = reinterpret_cast<NvtxFunctionPointer>(
+      +[](nvtxDomainHandle_t, const nvtxEventAttributes_t* event) {
         ranges.emplace_back(event->message.ascii);
         return 0;
       });
@@ -56,7 +57,8 @@ class Compiling : public ::testing::Test {
 TEST_F(Compiling, IsDoneOnceForAllProcessesUnlessTheCacheIsDamaged) {
   EXPECT_TRUE(a_new_process_compiles(1));
   EXPECT_TRUE(a_new_process_compiles(0));
-  for (const auto& damage : {+[](std::string& code) { code[code.size() / 2] ^= 1; }, +[](std::string& code) { code.resize(3); }}) {
+  for (const auto& damage : {+[](std::string& code) { code[code.size() / 2] ^= 1; },
+                             +[](std::string& code) { code.resize(3); }}) {
     for (const fs::directory_entry& file : fs::directory_iterator(cache.path())) {
       std::string code = read_file(file.path());
       damage(code);
@@ -68,7 +70,8 @@ TEST_F(Compiling, IsDoneOnceForAllProcessesUnlessTheCacheIsDamaged) {
 }
 
 TEST_F(Compiling, GoesOnWithoutACache) {
-  for (const std::string& folder : {std::string(), (cache.write("file", "") / "kernels").string()}) {
+  for (const std::string& folder :
+       {std::string(), (cache.write("file", "") / "kernels").string()}) {
     setenv("TENSORLITE_KERNEL_CACHE", folder.c_str(), 1);
     EXPECT_TRUE(a_new_process_compiles(1));
     EXPECT_TRUE(a_new_process_compiles(1));
@@ -89,7 +92,8 @@ TEST_F(Compiling, IsNotRepeatedForOtherBatchesAndLengths) {
   EXPECT_EQ(compilations_for(13, 7), 1);
   EXPECT_EQ(compilations_for(13, 14), 0);
 
-  const nn::Sequential net{nn::TransformerEncoderLayer(48, 2, {.dim_feedforward = 64}), nn::Linear(48, 1)};
+  const nn::Sequential net{nn::TransformerEncoderLayer(48, 2, {.dim_feedforward = 64}),
+                           nn::Linear(48, 1)};
   Trainer trainer(net, squared_error, {.strategy = on_gpus(1)});
   const auto step = [&](std::int64_t length) {
     const standin::Counters before = standin::counters();
@@ -104,7 +108,8 @@ TEST_F(Compiling, IsNotRepeatedForOtherBatchesAndLengths) {
 TEST_F(Compiling, ShowsInAProfilerBesideStepsOpsAndWaits) {
   EXPECT_EQ(compilations_for(17, 4), 1);
   EXPECT_EQ(sum(ones({3}, float32, "cuda:0")).item(), 3);
-  EXPECT_THAT(ranges, ::testing::IsSupersetOf({"step", "capture", "compile kernels", "sum", "wait"}));
+  EXPECT_THAT(ranges,
+              ::testing::IsSupersetOf({"step", "capture", "compile kernels", "sum", "wait"}));
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Has the real cuDNN find and compile engines for our attention. It can do that without a GPU, given
-// the description of one in place of a handle, and a driver that pretends to load the code.
+// Has the real cuDNN find and compile engines for our attention. It can do that without a GPU,
+// given the description of one in place of a handle, and a driver that pretends to load the code.
 //
 //   cudnn_engines LIBCUDNN
 
@@ -31,7 +31,9 @@ void describe_gpu(int version) {
     "l2CacheSize":52428800, "pciDeviceId":0, "isTccDriver":0, "cudaDeviceId":0, "driverVer":13000,
     "supportCoopLaunch":1, "deviceName":"described"})";
   REAL(cudnnBackendCreateDescriptor)(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &described_gpu);
-  REAL(cudnnBackendSetAttribute)(described_gpu, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, std::ssize(json), json.data());
+  REAL(cudnnBackendSetAttribute)
+  (described_gpu, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, std::ssize(json),
+   json.data());
   REAL(cudnnBackendFinalize)(described_gpu);
 }
 
@@ -40,7 +42,11 @@ bool has_engine(Op op, std::int64_t key_heads, bool is_causal) {
   const Layout query{{2, 4, 1000, 64}, {768000, 64, 768, 1}, 0, bfloat16};
   Layout key = query;
   key.shape[1] = key_heads;
-  cuda::KernelSpec spec{nullptr, op, AttentionAttributes{.is_causal = is_causal}.attributes(), {}, contiguous_layout(query.shape, bfloat16)};
+  cuda::KernelSpec spec{nullptr,
+                        op,
+                        AttentionAttributes{.is_causal = is_causal}.attributes(),
+                        {},
+                        contiguous_layout(query.shape, bfloat16)};
   spec.inputs.resize(AttentionInput::gradient + 1, query);
   spec.inputs[AttentionInput::key] = spec.inputs[AttentionInput::value] = key;
   spec.later.resize(2, contiguous_layout(key.shape, bfloat16));
@@ -49,7 +55,10 @@ bool has_engine(Op op, std::int64_t key_heads, bool is_causal) {
 
 }  // namespace
 
-cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t of, cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t count, const void* values) {
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t of,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, int64_t count,
+                                       const void* values) {
   const auto set = REAL(cudnnBackendSetAttribute);
   const auto give_gpu = [&](cudnnBackendAttributeName_t as) {
     return set(of, as, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, static_cast<const void*>(&described_gpu));
@@ -74,7 +83,9 @@ int main(int argc, char** argv) {
     for (const Op op : {Op::attention, Op::attention_back}) {
       for (const bool is_causal : {false, true}) {
         const bool found = has_engine(op, is_causal ? 2 : 4, is_causal);
-        std::cout << "sm_" << version / 10 << ' ' << name_of(op) << (is_causal ? ", causal and grouped" : "") << (found ? ": compiled\n" : ": NO ENGINE\n");
+        std::cout << "sm_" << version / 10 << ' ' << name_of(op)
+                  << (is_causal ? ", causal and grouped" : "")
+                  << (found ? ": compiled\n" : ": NO ENGINE\n");
         missing += found ? 0 : 1;
       }
     }

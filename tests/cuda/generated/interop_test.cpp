@@ -9,7 +9,8 @@ namespace tensorlite::test {
 namespace {
 
 void put(void* device, const std::vector<float>& values) {
-  ASSERT_EQ(cudaMemcpy(device, values.data(), values.size() * 4, cudaMemcpyHostToDevice), cudaSuccess);
+  ASSERT_EQ(cudaMemcpy(device, values.data(), values.size() * 4, cudaMemcpyHostToDevice),
+            cudaSuccess);
   ASSERT_EQ(cudaDeviceSynchronize(), cudaSuccess);
 }
 
@@ -44,10 +45,12 @@ TEST(DLPackOnGpu, BorrowsMemoryAtAnyOffsetUntilTheQueuedWorkIsDone) {
   ASSERT_EQ(cudaMalloc(&block, 9 * sizeof(float)), cudaSuccess);
   put(block, {-1, 1, 2, 3, 4, 5, 6, 7, 8});
   std::int64_t shape[] = {2, 4};
-  DLManagedTensor managed{{block, {kDLCUDA, 0}, 2, {kDLFloat, 32, 1}, shape, nullptr, 4}, nullptr,
+  DLManagedTensor managed{{block, {kDLCUDA, 0}, 2, {kDLFloat, 32, 1}, shape, nullptr, 4},
+                          nullptr,
                           [](DLManagedTensor* self) {
                             put(self->dl_tensor.data, std::vector<float>(9));
-                            EXPECT_EQ(cudaFree(std::exchange(self->dl_tensor.data, nullptr)), cudaSuccess);
+                            EXPECT_EQ(cudaFree(std::exchange(self->dl_tensor.data, nullptr)),
+                                      cudaSuccess);
                           }};
   Tensor x = from_dlpack(&managed);
   EXPECT_EQ(x.device(), gpu);
@@ -72,6 +75,7 @@ TEST(Synchronize, ThrowsWhatAnOpHasFoundWrong) {
 
 TEST(GpuMemoryStatistics, FollowTheTensors) {
   constexpr std::int64_t bytes = 8 << 20;
+  static_cast<void>(zeros({1}, float32, gpu));  // A thread's first op takes a few bytes for good.
   reset_peak_gpu_memory(gpu);
   const GpuMemory before = gpu_memory(gpu);
   {

@@ -20,7 +20,8 @@ TEST_P(RowWidths, NormaliseDropAndSumAsOnTheCpu) {
   const auto loss = [](const Weights& w, const Batch& batch) {
     const Tensor x = by_itself(batch[0]) + dropout(tanh(batch[0] * w[2]), 0.25);
     const Tensor y = (x - mean(x, -1, true)) * rsqrt(mean(square(x), -1, true) + 1) * w[0] + w[1];
-    return mean(softmax(y) * batch[1]) + mean(log_softmax(y) * batch[1]) + mean(amin(y, -1) - amax(x, -1));
+    return mean(softmax(y) * batch[1]) + mean(log_softmax(y) * batch[1]) +
+           mean(amin(y, -1) - amax(x, -1));
   };
   const std::int64_t rows = width > 1000 ? 4 : 38;
   expect_steps_as_on_cpu(weights, loss, {{randn({rows, width}), randn({rows, width})}}, {1, 2});
@@ -35,8 +36,9 @@ TEST(RowPrograms, ReadViewsOfAnyStridesAndDtypes) {
     const Tensor pixels = batch[1].permute({0, 2, 1}).to(float32) / 255;
     return sum(square(by_itself(where(batch[2] % 3 == 0, shifted * w[0], pixels * w[0]))));
   };
-  expect_steps_as_on_cpu(weights, loss,
-                         {{randn({6, 5, 24}), randint(0, 256, {6, 12, 5}, uint8), randint(0, 9, {6, 1, 12})}}, {1, 2});
+  expect_steps_as_on_cpu(
+      weights, loss,
+      {{randn({6, 5, 24}), randint(0, 256, {6, 12, 5}, uint8), randint(0, 9, {6, 1, 12})}}, {1, 2});
 }
 
 TEST(RowPrograms, ReportAnIntegerDividedByZero) {
@@ -56,7 +58,9 @@ TEST(FilterGradient, IsTheCpusForEveryTile) {
     SCOPED_TRACE(each.in);
     expect_as_on_cpu(
         [&](const Tensors& x) {
-          return conv2d(x[0], x[1], {}, {.stride = each.stride, .padding = each.padding, .dilation = each.dilation});
+          return conv2d(
+              x[0], x[1], {},
+              {.stride = each.stride, .padding = each.padding, .dilation = each.dilation});
         },
         {randn({3, each.in, 11, 9}), randn({each.out, each.in, each.kernel, each.kernel})});
   }
@@ -74,15 +78,20 @@ TEST(FilterGradient, LaysOutNoWindows) {
 
 TEST(MixedPrecisionOnGpu, RoundsWhereTheCpuDoes) {
   manual_seed(0);
-  const nn::Sequential narrow{nn::Linear(64, 64), nn::ReLU(), nn::Linear(64, 65), nn::Tanh(), nn::Linear(65, 3)};
-  const nn::Sequential wide{nn::Linear(5, 600), nn::ReLU(), nn::Linear(600, 200), nn::ReLU(), nn::Linear(200, 3)};
-  const nn::Sequential images{nn::Conv2d(2, 16, 3), nn::ReLU(), nn::Conv2d(16, 16, 2), nn::ReLU(), nn::Flatten(), nn::Linear(64, 3)};
-  const std::pair<nn::Sequential, Batch> cases[] = {{narrow, {randn({10, 64}), randn({10, 3})}},
-                                                    {wide, {randn({30, 5}), randn({30, 3})}},
-                                                    {images, {randn({6, 2, 5, 5}), randn({6, 3})}},
-                                                    {small_transformer(1), {randn({4, 9, 5}), randn({4, 9, 3})}}};
+  const nn::Sequential narrow{nn::Linear(64, 64), nn::ReLU(), nn::Linear(64, 65), nn::Tanh(),
+                              nn::Linear(65, 3)};
+  const nn::Sequential wide{nn::Linear(5, 600), nn::ReLU(), nn::Linear(600, 200), nn::ReLU(),
+                            nn::Linear(200, 3)};
+  const nn::Sequential images{nn::Conv2d(2, 16, 3), nn::ReLU(),    nn::Conv2d(16, 16, 2),
+                              nn::ReLU(),           nn::Flatten(), nn::Linear(64, 3)};
+  const std::pair<nn::Sequential, Batch> cases[] = {
+      {narrow, {randn({10, 64}), randn({10, 3})}},
+      {wide, {randn({30, 5}), randn({30, 3})}},
+      {images, {randn({6, 2, 5, 5}), randn({6, 3})}},
+      {small_transformer(1), {randn({4, 9, 5}), randn({4, 9, 3})}}};
   for (const auto& [net, batch] : cases) {
-    const auto gradients = [&net = net, &batch = batch](const std::vector<Device>& devices, const char* precision) {
+    const auto gradients = [&net = net, &batch = batch](const std::vector<Device>& devices,
+                                                        const char* precision) {
       const Strategy strategy = MirroredStrategy({.devices = devices, .precision = precision});
       return Trainer(net, mean_square_error, {.strategy = strategy}).gradients(batch);
     };

@@ -88,8 +88,9 @@ TEST(SteadyStep, HasAtMostThirtyKernelsForATransformersBlockAndCastsAllWeightsIn
 
 TEST(SteadyStep, HasCudnnAttendToLongSequencesOfBFloat16) {
   const auto graphs = [](const std::string& precision, std::int64_t length) {
-    Trainer trainer(small_transformer(1), squared_error,
-                    {.strategy = OneDeviceStrategy({.devices = {"cuda:0"}, .precision = precision})});
+    Trainer trainer(
+        small_transformer(1), squared_error,
+        {.strategy = OneDeviceStrategy({.devices = {"cuda:0"}, .precision = precision})});
     const standin::Counters before = standin::counters();
     trainer.step({randn({2, length, 5}), randn({2, length, 3})});
     return (standin::counters() - before).cudnn_graphs;
@@ -104,8 +105,9 @@ TEST(SteadyStep, SendsImagesAsBytes) {
     return mean(net(batch[0].to(float32) / 255));
   };
   Trainer trainer(nn::Sequential{nn::Conv2d(3, 2, 2)}, loss, {.strategy = on_gpus(1)});
-  const standin::Counters counts =
-      steady(trainer, [](int) { return Batch{randint(0, 256, {8, 3, 8, 8}, uint8)}; });
+  const standin::Counters counts = steady(trainer, [](int) {
+    return Batch{randint(0, 256, {8, 3, 8, 8}, uint8)};
+  });
   EXPECT_EQ(counts.bytes_to_device, steps * 8 * 3 * 8 * 8);
 }
 

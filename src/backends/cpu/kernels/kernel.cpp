@@ -107,7 +107,8 @@ bool takes_strides(const KernelSpec& spec, std::size_t index) {
 KernelPtr make_for_any_layout(const KernelSpec& spec, const Family& family) {
   std::unique_ptr<KernelSpec> wanted;  // Most calls need none.
   const auto staged = [&](const Layout& layout, bool is_usable) -> std::optional<Layout> {
-    const bool widens = family.computes && !(family.make == make_attention && !is_floating(layout.dtype));
+    const bool widens =
+        family.computes && !(family.make == make_attention && !is_floating(layout.dtype));
     const DType dtype = widens ? arithmetic_dtype(layout.dtype) : layout.dtype;
     if (is_usable && dtype == layout.dtype) {
       return {};

@@ -38,7 +38,7 @@ struct KernelSpec {
   SmallVector<DrawStart, 1> draws;  // For each of its steps that draws.
 
   Activation activation = Activation::none;
-  bool has_packed_weight = false;  // Its calls have one.
+  bool has_packed_weight = false;    // Its calls have one.
   bool uses_bfloat16_units = false;  // If there are any. They do not keep to the order of sums.
   int threads = 1;
   bool tiled = false;  // It is called for several tiles of rows in turn.

@@ -24,7 +24,9 @@ class NarrowKernel final : public Kernel {
         c_(contiguous_layout({a_.shape[0], b_.shape[1]}, spec.output.dtype)),
         has_bias_(spec.inputs.size() == 3),
         axis_(c_.shape[0] >= c_.shape[1] ? 0 : 1),
-        threads_(threads_for(std::min(c_.numel() * a_.shape[1] / (4 * products_per_thread), c_.shape[axis_] / grain), 1, spec.threads)) {}
+        threads_(threads_for(
+            std::min(c_.numel() * a_.shape[1] / (4 * products_per_thread), c_.shape[axis_] / grain),
+            1, spec.threads)) {}
 
   /// False if oneDNN does not take it.
   bool prepare() {
@@ -53,17 +55,19 @@ class NarrowKernel final : public Kernel {
       const auto offset = [&](const Layout& matrix, bool is_cut) {
         return is_cut ? own.begin * matrix.strides[axis_] * element_size(matrix.dtype) : 0;
       };
-      products_.at(own.size())->run(
-          call.inputs[0] + offset(a_, axis_ == 0), call.inputs[1] + offset(b_, axis_ == 1),
-          has_bias_ ? call.inputs[2] + axis_ * own.begin * element_size(bfloat16) : nullptr,
-          call.output + offset(c_, true), call.scratch + thread * thread_bytes_);
+      products_.at(own.size())
+          ->run(call.inputs[0] + offset(a_, axis_ == 0), call.inputs[1] + offset(b_, axis_ == 1),
+                has_bias_ ? call.inputs[2] + axis_ * own.begin * element_size(bfloat16) : nullptr,
+                call.output + offset(c_, true), call.scratch + thread * thread_bytes_);
     });
   }
 
  private:
   static constexpr std::int64_t grain = 64;
 
-  [[nodiscard]] Range part(int thread) const { return share(c_.shape[axis_], threads_, thread, grain); }
+  [[nodiscard]] Range part(int thread) const {
+    return share(c_.shape[axis_], threads_, thread, grain);
+  }
 
   Layout a_;
   Layout b_;
@@ -88,8 +92,9 @@ KernelPtr make_on_bfloat16_units(const KernelSpec& spec) {
   if (!first || !second) {
     return nullptr;
   }
-  auto kernel = spec.op == Op::linear ? std::make_unique<NarrowKernel>(spec, *first, transposed(*second))
-                                      : std::make_unique<NarrowKernel>(spec, transposed(*first), *second);
+  auto kernel = spec.op == Op::linear
+                    ? std::make_unique<NarrowKernel>(spec, *first, transposed(*second))
+                    : std::make_unique<NarrowKernel>(spec, transposed(*first), *second);
   return kernel->prepare() ? std::move(kernel) : nullptr;
 }
 

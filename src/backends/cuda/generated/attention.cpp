@@ -40,7 +40,9 @@ AttentionTask task_of(const KernelSpec& spec) {
   const auto settings = AttentionAttributes::from(spec.attributes);
   const Shape& key = spec.inputs[In::key].shape;
   const Shape scores = scores_shape(spec.inputs[In::query].shape, key);
-  const auto own = [&](int input) { return operand_of(spec.inputs[input], spec.inputs[input].shape); };
+  const auto own = [&](int input) {
+    return operand_of(spec.inputs[input], spec.inputs[input].shape);
+  };
 
   AttentionTask task{};
   task.query = own(In::query);
@@ -124,21 +126,24 @@ class AttentionKernel final : public Kernel {
 
   [[nodiscard]] KernelSource source(const KernelSpec& spec) const {
     const auto flags = AttentionAttributes::from(spec.attributes);
-    return {std::string(name_of(spec.op)),
-            attention_threads,
-            "const __grid_constant__ AttentionTask task",
-            text("  Attention<Case>(task).{}();\n", is_back_ ? "backward" : "forward"),
-            text("#include \"backends/cuda/generated/attention.cuh\"\n"
-                 "struct Case {{\n"
-                 "  using Stored = {};\n"
-                 "  static constexpr int tile = {}, width = {}, value_width = {};\n"
-                 "  static constexpr bool is_causal = {}, has_mask = {}, true_hides = {}, has_bias = {};\n"
-                 "  static constexpr bool fill_takes_bias = {}, has_dropout = {}, empty_is_zero = {};\n"
-                 "}};\n",
-                 type_name(spec.output.dtype), tile_, width_, value_width_, flags.is_causal,
-                 flags.has_mask, flags.true_hides, flags.has_bias, flags.fill_takes_bias,
-                 flags.has_dropout, flags.empty_is_zero),
-            shared_bytes(tile_, width_, value_width_, is_back_), true};
+    return {
+        std::string(name_of(spec.op)),
+        attention_threads,
+        "const __grid_constant__ AttentionTask task",
+        text("  Attention<Case>(task).{}();\n", is_back_ ? "backward" : "forward"),
+        text("#include \"backends/cuda/generated/attention.cuh\"\n"
+             "struct Case {{\n"
+             "  using Stored = {};\n"
+             "  static constexpr int tile = {}, width = {}, value_width = {};\n"
+             "  static constexpr bool is_causal = {}, has_mask = {}, true_hides = {}, has_bias = "
+             "{};\n"
+             "  static constexpr bool fill_takes_bias = {}, has_dropout = {}, empty_is_zero = {};\n"
+             "}};\n",
+             type_name(spec.output.dtype), tile_, width_, value_width_, flags.is_causal,
+             flags.has_mask, flags.true_hides, flags.has_bias, flags.fill_takes_bias,
+             flags.has_dropout, flags.empty_is_zero),
+        shared_bytes(tile_, width_, value_width_, is_back_),
+        true};
   }
 
   bool is_back_;

@@ -16,7 +16,9 @@ template <class Case>
 class Attention {
  public:
   __device__ explicit Attention(const AttentionTask& task)
-      : task_(task), scale_(*task.scale), fill_(Case::is_causal || Case::has_mask ? *task.fill : 0) {}
+      : task_(task),
+        scale_(*task.scale),
+        fill_(Case::is_causal || Case::has_mask ? *task.fill : 0) {}
 
   /// A block for each tile of each head's queries, the latest first, as those see most.
   __device__ void forward() {
@@ -98,10 +100,11 @@ class Attention {
   static constexpr int tile = Case::tile;
   static constexpr int side = tile / 16;  // Of a thread's part of a tile.
 
-  /// Rows in shared memory, filled up with zeros. Their pitch keeps eight out of each other's banks.
+  /// Rows in shared memory, filled up with zeros. Their pitch keeps eight out of each other's
+  /// banks.
   template <int Width>
   struct Rows {
-    static constexpr int each = (Width + 15) / 16;  // A thread's columns,
+    static constexpr int each = (Width + 15) / 16;                         // A thread's columns,
     static constexpr int run = each % 4 == 0 ? 4 : each % 2 == 0 ? 2 : 1;  // which lie in runs.
     static constexpr int pitch = 16 * each + 4;
 
@@ -132,12 +135,12 @@ class Attention {
   }
 
   template <class T>
-  [[nodiscard]] __device__ const T& at(const AttentionTask::Operand& operand, int head, int position,
-                                       int last) const {
+  [[nodiscard]] __device__ const T& at(const AttentionTask::Operand& operand, int head,
+                                       int position, int last) const {
     const std::int64_t* const strides = operand.strides;
-    return static_cast<const T*>(operand.data)[outer_ * strides[0] + middle_ * strides[1] +
-                                               head * strides[2] + position * strides[3] +
-                                               last * strides[4]];
+    return static_cast<const T*>(
+        operand.data)[outer_ * strides[0] + middle_ * strides[1] + head * strides[2] +
+                      position * strides[3] + last * strides[4]];
   }
 
   [[nodiscard]] __device__ float* statistics_of(int query) const {
@@ -191,9 +194,10 @@ class Attention {
   }
 
   template <int Width>
-  __device__ void store(const Sums<Width>& sums, int result, unsigned head, int first, int end) const {
-    Stored* const to = static_cast<Stored*>(task_.results[result]) +
-                       (std::int64_t{head} * end + first) * Width;
+  __device__ void store(const Sums<Width>& sums, int result, unsigned head, int first,
+                        int end) const {
+    Stored* const to =
+        static_cast<Stored*>(task_.results[result]) + (std::int64_t{head} * end + first) * Width;
 #pragma unroll
     for (int i = 0; i < side; ++i) {
 #pragma unroll
@@ -291,7 +295,8 @@ class Attention {
     if constexpr (Case::has_dropout) {
       const std::int64_t own = (std::int64_t{head_} * task_.queries + query) * task_.keys + key;
       const std::int64_t number =
-          task_.first + (own < task_.run ? own : own / task_.run * task_.whole_run + own % task_.run);
+          task_.first +
+          (own < task_.run ? own : own / task_.run * task_.whole_run + own % task_.run);
       return uniform_element<float>(*task_.seed, number) < *task_.dropped ? 0 : *task_.kept_scale;
     } else {
       return 1;

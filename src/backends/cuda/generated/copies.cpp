@@ -31,7 +31,8 @@ constexpr std::size_t most_copies = 120;  // An argument may take 4 KiB.
 std::pair<std::string, std::int64_t> form_of(const Layout& from, const Layout& to) {
   const Walk source(from.shape, from.strides);
   const Walk target(to.shape, to.strides);
-  const bool has_runs = source.has_runs(4) && target.has_runs(4) && (from.offset | to.offset) % 4 == 0;
+  const bool has_runs =
+      source.has_runs(4) && target.has_runs(4) && (from.offset | to.offset) % 4 == 0;
   const std::int64_t length = has_runs ? 4 : 1;
   return {text("const {} at = run * {};\n"
                "store_run(static_cast<{}*>(copy.to) + ({}), load_run<{}, {}>(static_cast<const "
@@ -89,16 +90,19 @@ class Copies final : public Kernel {
 
     const KernelSource source{
         "copies", block_threads, "const __grid_constant__ Copies all",
-        indented(text("unsigned low = 0;\n"
-                      "for (unsigned high = {}; high - low > 1;) {{\n"
-                      "const unsigned middle = (low + high) / 2;\n"
-                      "if (all.list[middle].first_block <= blockIdx.x) low = middle; else high = middle;\n"
-                      "}}\n"
-                      "const Copy& copy = all.list[low];\n"
-                      "const std::int64_t run = std::int64_t{{blockIdx.x - copy.first_block}} * {} + threadIdx.x;\n"
-                      "if (run >= copy.runs) return;\n{}",
-                      copies.size(), block_threads, cases)),
-        text("struct Copy {{ const void* from; void* to; std::int64_t runs; unsigned first_block, form; }};\n"
+        indented(text(
+            "unsigned low = 0;\n"
+            "for (unsigned high = {}; high - low > 1;) {{\n"
+            "const unsigned middle = (low + high) / 2;\n"
+            "if (all.list[middle].first_block <= blockIdx.x) low = middle; else high = middle;\n"
+            "}}\n"
+            "const Copy& copy = all.list[low];\n"
+            "const std::int64_t run = std::int64_t{{blockIdx.x - copy.first_block}} * {} + "
+            "threadIdx.x;\n"
+            "if (run >= copy.runs) return;\n{}",
+            copies.size(), block_threads, cases)),
+        text("struct Copy {{ const void* from; void* to; std::int64_t runs; unsigned first_block, "
+             "form; }};\n"
              "struct Copies {{ Copy list[{}]; }};\n",
              copies.size())};
     launches_.push_back({{gpu, source}, std::move(copies), blocks});

@@ -46,23 +46,26 @@ KernelPtr make_filter_gradient(const KernelSpec& spec) {
   const std::int64_t tile_outputs = tile_for(outputs, 64);
   const std::int64_t tile_terms = tile_for(terms, 128);
   const GeneratedKernel kernel(
-      *spec.gpu,
-      {"filter_gradient", block_threads,
-       "const float* gradient, const float* x, float* parts, std::uint64_t pixels, std::uint64_t share",
-       "  filter_gradient<Case>(gradient, x, parts, pixels, share);\n",
-       text("#include \"backends/cuda/generated/filter_gradient.cuh\"\n"
-            "struct Case {{\n"
-            "  static constexpr int outputs = {}, channels = {}, output_run = {}, channel_run = {};\n"
-            "  static constexpr int tile_outputs = {}, tile_terms = {};\n"
-            "  static constexpr FilterSlide down{}, across{};\n"
-            "}};\n",
-            outputs, x.shape[3], run_of(gradient), run_of(x), tile_outputs, tile_terms,
-            text_of(window.down), text_of(window.across)),
-       tile_pixels * (tile_outputs + tile_terms) * element_size(float32)});
+      *spec.gpu, {"filter_gradient", block_threads,
+                  "const float* gradient, const float* x, float* parts, std::uint64_t pixels, "
+                  "std::uint64_t share",
+                  "  filter_gradient<Case>(gradient, x, parts, pixels, share);\n",
+                  text("#include \"backends/cuda/generated/filter_gradient.cuh\"\n"
+                       "struct Case {{\n"
+                       "  static constexpr int outputs = {}, channels = {}, output_run = {}, "
+                       "channel_run = {};\n"
+                       "  static constexpr int tile_outputs = {}, tile_terms = {};\n"
+                       "  static constexpr FilterSlide down{}, across{};\n"
+                       "}};\n",
+                       outputs, x.shape[3], run_of(gradient), run_of(x), tile_outputs, tile_terms,
+                       text_of(window.down), text_of(window.across)),
+                  tile_pixels * (tile_outputs + tile_terms) * element_size(float32)});
 
   dim3 blocks(ceil_div(terms, tile_terms), ceil_div(outputs, tile_outputs));
-  const std::int64_t to_fill = std::max<std::int64_t>(2 * spec.gpu->multiprocessors / (blocks.x * blocks.y), 1);
-  const std::int64_t share = round_up(std::max(ceil_div(pixels, to_fill), 4 * tile_pixels), tile_pixels);
+  const std::int64_t to_fill =
+      std::max<std::int64_t>(2 * spec.gpu->multiprocessors / (blocks.x * blocks.y), 1);
+  const std::int64_t share =
+      round_up(std::max(ceil_div(pixels, to_fill), 4 * tile_pixels), tile_pixels);
   blocks.z = ceil_div(pixels, share);
   KernelPtr product = kernel_from([=](const Call& call) {
     std::array<std::uint64_t, 5> words{word_of(call.inputs[0]), word_of(call.inputs[1]),
@@ -79,7 +82,8 @@ KernelPtr make_filter_gradient(const KernelSpec& spec) {
   const Place parts = sequence->reserve(all.bytes());
   sequence->add(std::move(product), {{0}, {1}}, parts);
   sequence->add(
-      make_kernel({spec.gpu, Op::sum, {0, 0}, {all}, contiguous_layout({outputs * terms}, float32)}),
+      make_kernel(
+          {spec.gpu, Op::sum, {0, 0}, {all}, contiguous_layout({outputs * terms}, float32)}),
       {parts});
   return sequence;
 }

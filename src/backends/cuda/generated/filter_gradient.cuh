@@ -22,7 +22,7 @@ struct PixelTile {
   static constexpr unsigned across = Width / N;
   static constexpr unsigned down = 256 / across;
   static constexpr unsigned turns = (pixels + down - 1) / down;
-  static constexpr int each = Width / 16;  // A thread's columns in the product,
+  static constexpr int each = Width / 16;          // A thread's columns in the product,
   static constexpr int run = each < 4 ? each : 4;  // which lie in runs.
 
   float* shared;
@@ -39,7 +39,8 @@ struct PixelTile {
 #pragma unroll
     for (unsigned turn = 0; turn < turns; ++turn) {
       const unsigned line = turn * down + threadIdx.x / across;
-      const float* const from = line < pixels && first + line < end ? address(first + line) : nullptr;
+      const float* const from =
+          line < pixels && first + line < end ? address(first + line) : nullptr;
       held[turn] = from != nullptr ? load_run<float, N>(from) : Run<float, N>{};
     }
   }
@@ -83,7 +84,8 @@ __device__ __forceinline__ void filter_gradient(const float* __restrict__ gradie
   const int term = first_term + static_cast<int>(Right::column());
   const int tap = term / Case::channels;
   const auto of_gradient = [=](unsigned pixel) {
-    return output < Case::outputs ? gradient + std::int64_t{pixel} * Case::outputs + output : nullptr;
+    return output < Case::outputs ? gradient + std::int64_t{pixel} * Case::outputs + output
+                                  : nullptr;
   };
   const auto of_window = [=](unsigned pixel) {
     const int row = static_cast<int>(pixel / across.outputs % down.outputs) * down.stride -

@@ -41,8 +41,8 @@ std::string whole_text(const KernelSource& source, int compute_capability) {
       "using namespace tensorlite::detail::cuda;\n"
       "{}\n"
       "extern \"C\" __global__ void __launch_bounds__({}{}) tensorlite_{}({}) {{\n{}}}\n",
-      compiler_identity(compute_capability), source.preamble, source.threads, source.is_large ? ", 1" : "", source.name,
-      source.parameters, source.body);
+      compiler_identity(compute_capability), source.preamble, source.threads,
+      source.is_large ? ", 1" : "", source.name, source.parameters, source.body);
 }
 
 /// Whether it had to be compiled.
@@ -100,11 +100,11 @@ void load(Module& module) {
 
 GeneratedKernel::GeneratedKernel(const Gpu& gpu, const KernelSource& source) {
   const std::string whole = whole_text(source, gpu.compute_capability);
-  module_ = &modules
-                 .try_emplace({&gpu, whole},
-                              Module{whole, "tensorlite_" + source.name, source.threads,
-                                     static_cast<unsigned>(source.shared_bytes), &gpu})
-                 .first->second;
+  module_ =
+      &modules
+           .try_emplace({&gpu, whole}, Module{whole, "tensorlite_" + source.name, source.threads,
+                                              static_cast<unsigned>(source.shared_bytes), &gpu})
+           .first->second;
   if (module_->kernel == nullptr && std::ranges::count(requested, module_) == 0) {
     requested.push_back(module_);
   }
@@ -116,8 +116,9 @@ void GeneratedKernel::compile_all() {
     const NvtxRange range("compile kernels");
     std::map<std::string_view, Module*> first_with;  // GPUs of one kind have the same sources.
     std::vector<Module*> distinct;
-    std::ranges::copy_if(wanted, std::back_inserter(distinct),
-                         [&](Module* module) { return first_with.emplace(module->source, module).second; });
+    std::ranges::copy_if(wanted, std::back_inserter(distinct), [&](Module* module) {
+      return first_with.emplace(module->source, module).second;
+    });
     find_images(distinct);
     for (Module* module : wanted) {
       module->image = first_with.at(module->source)->image;
@@ -139,7 +140,8 @@ cudaKernelNodeParams GeneratedKernel::parameters(dim3 blocks, void** arguments) 
 
 void GeneratedKernel::launch(dim3 blocks, void** arguments, cudaStream_t stream) const {
   const cudaKernelNodeParams own = parameters(blocks, arguments);
-  const cudaLaunchConfig_t config{own.gridDim, own.blockDim, own.sharedMemBytes, stream, nullptr, 0};
+  const cudaLaunchConfig_t config{own.gridDim, own.blockDim, own.sharedMemBytes,
+                                  stream,      nullptr,      0};
   TENSORLITE_CUDA(cudaLaunchKernelExC, &config, own.func, arguments);
 }
 

@@ -25,9 +25,10 @@ class RowKernel final : public Kernel {
       add_product(gpu, precision);
     } else {
       const Node& first = nodes_[rows_.steps[0].value];
-      graph_.arithmetic = kind_of(first.op) == OpKind::elementwise
-                              ? compute_dtype(first.op, input_layouts(nodes_, first), first.layout.dtype)
-                              : float32;
+      graph_.arithmetic =
+          kind_of(first.op) == OpKind::elementwise
+              ? compute_dtype(first.op, input_layouts(nodes_, first), first.layout.dtype)
+              : float32;
     }
     while (terms_.size() < rows_.steps.size()) {
       terms_.push_back(add_step(rows_.steps[terms_.size()]));
@@ -50,7 +51,8 @@ class RowKernel final : public Kernel {
   void launch(const Call& call) const override {
     std::byte* const product = product_output_ >= 0 ? call.result(product_output_) : call.scratch;
     if (product_) {
-      product_->launch({call.inputs, product, call.scratch + product_bytes_, call.stream, call.status});
+      product_->launch(
+          {call.inputs, product, call.scratch + product_bytes_, call.stream, call.status});
     }
     if (!kernel_) {
       return;
@@ -129,7 +131,9 @@ class RowKernel final : public Kernel {
     if (is_new) {
       const int input =
           add_input(index, {shape, broadcast_strides(layout, shape), layout.offset, layout.dtype});
-      found->second = add({Op::input, {input}, layout.dtype,
+      found->second = add({Op::input,
+                           {input},
+                           layout.dtype,
                            shape.numel() == rows_.size ? Extent::elements : Extent::rows});
     }
     return found->second;
@@ -139,7 +143,8 @@ class RowKernel final : public Kernel {
     if (step.op == Op::uniform) {
       const Node& node = nodes_[step.value];
       const bool is_share = node.attributes[RandomAttributes::axis] == 0;
-      draws_.push_back(is_share ? node.attributes[RandomAttributes::first] * node.layout.strides[0] : 0);
+      draws_.push_back(is_share ? node.attributes[RandomAttributes::first] * node.layout.strides[0]
+                                : 0);
       return add({Op::uniform, {add_input(step.operands[0], input_layout(step.operands[0]))}});
     }
     RowGraph::Term term{step.op, {}, step.dtype, step.extent};
@@ -172,8 +177,8 @@ class RowKernel final : public Kernel {
         rows_.steps, [](const RowStep& step) { return step.extent == Extent::columns; });
     // Each block's part of a sum has to be written and read.
     const std::int64_t most = std::int64_t{sums_columns ? 4 : 32} * gpu.multiprocessors;
-    const std::int64_t blocks = std::min(ceil_div(written.rows, written.block_rows),
-                                         ceil_div(most, written.column_blocks));
+    const std::int64_t blocks =
+        std::min(ceil_div(written.rows, written.block_rows), ceil_div(most, written.column_blocks));
     blocks_ = {static_cast<unsigned>(blocks), written.column_blocks};
     parts_ = {static_cast<int>(blocks), written.part_elements * element_size(float32)};
   }

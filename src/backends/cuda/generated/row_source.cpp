@@ -49,7 +49,8 @@ class Writer {
     for_each_term(Extent::columns,
                   [&](int term) { add("Run<T, {}> v{}[{}] = {{}};", run_, term, turns_); });
 
-    add("for (Index top = Index{{blockIdx.x}} * {0}; top < rows; top += Index{{gridDim.x}} * {0}) {{",
+    add("for (Index top = Index{{blockIdx.x}} * {0}; top < rows; top += Index{{gridDim.x}} * {0}) "
+        "{{",
         groups_);
     add("const bool is_live = top + threadIdx.x / {} < rows;", lanes_);
     add("const Index row = is_live ? top + threadIdx.x / {} : top;", lanes_);
@@ -100,7 +101,8 @@ class Writer {
       list += text("const {}* __restrict__ in{}, ", type_name(graph_.inputs[index].dtype), index);
     }
     for (std::size_t index = 0; index < graph_.results.size(); ++index) {
-      list += text("{}* __restrict__ out{}, ", type_name(terms_[graph_.results[index]].dtype), index);
+      list +=
+          text("{}* __restrict__ out{}, ", type_name(terms_[graph_.results[index]].dtype), index);
     }
     list += "Status* status, std::uint64_t rows";
     for (std::size_t term = 0; term < terms_.size(); ++term) {
@@ -179,7 +181,10 @@ class Writer {
     for_each_term(Extent::rows, [&](int term) {
       if (is_done[term]) {
         const Op op = terms_[term].op;
-        add("T v{} = {};", term, op == Op::sum ? "0" : op == Op::amax ? "-infinity()" : "infinity()");
+        add("T v{} = {};", term,
+            op == Op::sum    ? "0"
+            : op == Op::amax ? "-infinity()"
+                             : "infinity()");
       }
     });
 
@@ -213,10 +218,12 @@ class Writer {
         write_element(term);
       }
     }
-    for_each_stored([&](std::size_t result, int term) { add("y{}.values[k] = v{};", result, term); });
-    add("}}");
     for_each_stored(
-        [&](std::size_t result, int) { add("if (is_live) store_run(out{0} + start, y{0});", result); });
+        [&](std::size_t result, int term) { add("y{}.values[k] = v{};", result, term); });
+    add("}}");
+    for_each_stored([&](std::size_t result, int) {
+      add("if (is_live) store_run(out{0} + start, y{0});", result);
+    });
     add("}}");
   }
 

@@ -13,7 +13,8 @@ namespace {
 std::string rounded(const std::string& value, DType arithmetic, DType dtype) {
   // The other conversions happen only on the way to memory.
   return dtype == boolean || (dtype == bfloat16 && arithmetic == float32)
-             ? text("converted<{}>(converted<{}>({}))", type_name(arithmetic), type_name(dtype), value)
+             ? text("converted<{}>(converted<{}>({}))", type_name(arithmetic), type_name(dtype),
+                    value)
              : value;
 }
 
@@ -63,19 +64,21 @@ bool Walk::has_runs(std::int64_t length) const {
 }
 
 std::string formula(Op op, DType arithmetic, DType dtype, std::span<const std::string> operands) {
-  const auto operand = [&](std::size_t index) { return operands[std::min(index, operands.size() - 1)]; };
-  return rounded(op == Op::copy ? operands[0]
-                                : text("scalar::stored(scalar::{}_of<scalar::Number<{}>>({}, {}, {}))",
-                                       name_of(op), type_name(arithmetic), operand(0), operand(1),
-                                       operand(2)),
+  const auto operand = [&](std::size_t index) {
+    return operands[std::min(index, operands.size() - 1)];
+  };
+  return rounded(op == Op::copy
+                     ? operands[0]
+                     : text("scalar::stored(scalar::{}_of<scalar::Number<{}>>({}, {}, {}))",
+                            name_of(op), type_name(arithmetic), operand(0), operand(1), operand(2)),
                  arithmetic, dtype);
 }
 
 std::string formula_check(Op op, DType arithmetic, std::span<const std::string> operands) {
   const bool can_fail = op == Op::floor_divide || op == Op::remainder || op == Op::pow;
-  return can_fail && arithmetic == int64
-             ? text("check_integers(status, Op::{}, {}, {});\n", name_of(op), operands[0], operands[1])
-             : "";
+  return can_fail && arithmetic == int64 ? text("check_integers(status, Op::{}, {}, {});\n",
+                                                name_of(op), operands[0], operands[1])
+                                         : "";
 }
 
 std::string indented(const std::string& lines) {

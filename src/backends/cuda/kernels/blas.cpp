@@ -58,12 +58,16 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_t (*)(
 class Plan {
  public:
   Plan(cublasLtHandle_t handle, const GemmSpec& spec)
-      : handle_(handle), has_bias_(spec.has_bias), rounds_(spec.dtype == bfloat16), beta_(spec.accumulates ? 1 : 0) {
+      : handle_(handle),
+        has_bias_(spec.has_bias),
+        rounds_(spec.dtype == bfloat16),
+        beta_(spec.accumulates ? 1 : 0) {
     cublasLtMatmulDesc_t product = nullptr;
-    TENSORLITE_LT(
-        cublasLtMatmulDescCreate, &product,
-        spec.precision == Precision::tf32 && !spec.has_bfloat16_operands ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-        CUDA_R_32F);
+    TENSORLITE_LT(cublasLtMatmulDescCreate, &product,
+                  spec.precision == Precision::tf32 && !spec.has_bfloat16_operands
+                      ? CUBLAS_COMPUTE_32F_FAST_TF32
+                      : CUBLAS_COMPUTE_32F,
+                  CUDA_R_32F);
     product_ = {product, TENSORLITE_LOADED(cublas_lt, cublasLtMatmulDescDestroy)};
     const Stored a(spec.a, spec.m, spec.k);
     const Stored b(spec.b, spec.k, spec.n);
@@ -75,10 +79,12 @@ class Plan {
     const cudaDataType type = spec.has_bfloat16_operands ? CUDA_R_16BF : CUDA_R_32F;
     a_ = describe_matrix(type, a, spec.batches, spec.a.batch);
     b_ = describe_matrix(type, b, spec.batches, spec.b.batch);
-    c_ = describe_matrix(rounds_ ? CUDA_R_16BF : CUDA_R_32F, {spec.c, spec.m, spec.n}, spec.batches, spec.c.batch);
+    c_ = describe_matrix(rounds_ ? CUDA_R_16BF : CUDA_R_32F, {spec.c, spec.m, spec.n}, spec.batches,
+                         spec.c.batch);
     // Addresses are known only at a launch, and an algorithm fails on less alignment than declared.
     const std::size_t room = needs_workspace(spec) ? 32 << 20 : 0;
-    is_usable = choose(vector_bytes, room, aligned_) && choose(spec.has_bfloat16_operands ? 2 : sizeof(float), room, unaligned_);
+    is_usable = choose(vector_bytes, room, aligned_) &&
+                choose(spec.has_bfloat16_operands ? 2 : sizeof(float), room, unaligned_);
     workspace_bytes = std::max(aligned_.workspaceSize, unaligned_.workspaceSize);
   }
 
@@ -222,7 +228,8 @@ KernelPtr make_fused_gemm(const GemmSpec& spec) {
       handles
           .plans[{spec.m, spec.n, spec.k, spec.batches, spec.a.row, spec.a.column, spec.a.batch,
                   spec.b.row, spec.b.column, spec.b.batch, spec.c.row, spec.c.column, spec.c.batch,
-                  static_cast<int>(spec.precision), spec.accumulates, spec.has_bias, spec.relu, static_cast<int>(spec.dtype), spec.has_bfloat16_operands}];
+                  static_cast<int>(spec.precision), spec.accumulates, spec.has_bias, spec.relu,
+                  static_cast<int>(spec.dtype), spec.has_bfloat16_operands}];
   if (!plan) {
     plan = std::make_shared<Plan>(handles.fused, spec);
   }

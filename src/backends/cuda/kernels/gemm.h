@@ -29,15 +29,15 @@ struct GemmSpec {
   std::int64_t batches = 1;
   MatrixStrides a{};
   MatrixStrides b{};
-  MatrixStrides c{};         // Its `column` is 1.
-  bool accumulates = false;  // The product is added to what c holds.
-  bool has_bias = false;     // Then a contiguous [n] is added to each row,
-  bool relu = false;         // and then this applies.
+  MatrixStrides c{};                   // Its `column` is 1.
+  bool accumulates = false;            // The product is added to what c holds.
+  bool has_bias = false;               // Then a contiguous [n] is added to each row,
+  bool relu = false;                   // and then this applies.
   bool has_bfloat16_operands = false;  // Otherwise a and b have the dtype of c.
 };
 
-/// A product on cuBLAS, or null if that has none for these bfloat16 operands. Its inputs are a, b and the bias if it has one, at any addresses that are
-/// aligned to an element.
+/// A product on cuBLAS, or null if that has none for these bfloat16 operands. Its inputs are a, b
+/// and the bias if it has one, at any addresses that are aligned to an element.
 [[nodiscard]] KernelPtr make_gemm(const GemmSpec& given);
 
 }  // namespace tensorlite::detail::cuda

@@ -19,7 +19,7 @@ struct KernelSpec {
   SmallVector<Layout, 3> inputs;
   Layout output;
   Precision precision = Precision::float32;
-  bool has_relu = false;  // For a product.
+  bool has_relu = false;       // For a product.
   std::int64_t first_row = 0;  // Of the batch's rows that it is given, for errors that name one.
   SmallVector<Layout, 1> later{};  // The other outputs.
 };

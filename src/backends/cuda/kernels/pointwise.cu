@@ -2,8 +2,8 @@
 // all threads.
 
 #include "backends/cuda/elements.cuh"
-#include "backends/cuda/kernels/pointwise.h"
 #include "backends/cuda/kernels/grid.cuh"
+#include "backends/cuda/kernels/pointwise.h"
 #include "core/ops/scalar_math.h"
 
 namespace tensorlite::detail::cuda {
@@ -187,7 +187,8 @@ __device__ __forceinline__ Values<T> result_of(Op op, const Values<T>& a, const 
 }
 
 template <class T>
-__global__ void __launch_bounds__(pointwise_threads) apply_op(const __grid_constant__ Pointwise task) {
+__global__ void __launch_bounds__(pointwise_threads)
+    apply_op(const __grid_constant__ Pointwise task) {
   if (task.unless_faulty && task.status->is_faulty != 0) {
     return;
   }
@@ -200,7 +201,7 @@ __global__ void __launch_bounds__(pointwise_threads) apply_op(const __grid_const
     const auto fetch = [&](int index) {
       const Pointwise::Operand& input = task.inputs[index];
       return index < task.input_count ? read<T>(input, corner.offset_in(input, task.rank), count)
-                                       : Values<T>{};
+                                      : Values<T>{};
     };
     const Values<T> result = result_of<T>(task.op, fetch(0), fetch(1), fetch(2), task.status);
     write<T>(task.output, corner.offset_in(task.output, task.rank), count, result);

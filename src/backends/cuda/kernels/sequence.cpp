@@ -110,6 +110,8 @@ Layout packed_as(const Layout& layout, DType dtype) {
 
 KernelSpec packed(const KernelSpec& spec) { return packed_with(spec, std::identity()); }
 
-KernelSpec packed_and_widened(const KernelSpec& spec) { return packed_with(spec, arithmetic_dtype); }
+KernelSpec packed_and_widened(const KernelSpec& spec) {
+  return packed_with(spec, arithmetic_dtype);
+}
 
 }  // namespace tensorlite::detail::cuda

@@ -29,7 +29,8 @@ class AttentionGraph : public DnnGraph {
         scale_(stored({1, 1, 1, 1}, {}, CUDNN_DATA_FLOAT)),
         statistics_(stored(lines_, {}, CUDNN_DATA_FLOAT)),
         output_(narrow(is_back_ ? spec.inputs[In::output] : spec.output)) {
-    const Value scores = on_scores(CUDNN_POINTWISE_MUL, {multiply(query_, key_, passing(scores_)), scale_});
+    const Value scores =
+        on_scores(CUDNN_POINTWISE_MUL, {multiply(query_, key_, passing(scores_)), scale_});
     is_back_ ? backward(scores) : forward(scores);
   }
 
@@ -48,47 +49,62 @@ class AttentionGraph : public DnnGraph {
       return scores;
     }
     const auto positions = [&](std::int64_t axis) {
-      return pointwise(CUDNN_POINTWISE_GEN_INDEX, {scores}, passing(scores_, CUDNN_DATA_INT32), axis);
+      return pointwise(CUDNN_POINTWISE_GEN_INDEX, {scores}, passing(scores_, CUDNN_DATA_INT32),
+                       axis);
     };
-    const Value is_seen = pointwise(CUDNN_POINTWISE_CMP_GE, {positions(2), positions(3)}, passing(scores_, CUDNN_DATA_BOOLEAN));
-    return on_scores(CUDNN_POINTWISE_BINARY_SELECT, {scores, number(-std::numeric_limits<float>::infinity()), is_seen});
+    const Value is_seen = pointwise(CUDNN_POINTWISE_CMP_GE, {positions(2), positions(3)},
+                                    passing(scores_, CUDNN_DATA_BOOLEAN));
+    return on_scores(CUDNN_POINTWISE_BINARY_SELECT,
+                     {scores, number(-std::numeric_limits<float>::infinity()), is_seen});
   }
 
   void forward(Value all_scores) {
     const Value scores = masked(all_scores);
     const Value largest = reduce(CUDNN_REDUCE_TENSOR_MAX, scores, passing(lines_));
-    const Value powers = on_scores(CUDNN_POINTWISE_EXP, {on_scores(CUDNN_POINTWISE_SUB, {scores, largest})});
+    const Value powers =
+        on_scores(CUDNN_POINTWISE_EXP, {on_scores(CUDNN_POINTWISE_SUB, {scores, largest})});
     const Value total = reduce(CUDNN_REDUCE_TENSOR_ADD, powers, passing(lines_));
-    pointwise(CUDNN_POINTWISE_ADD, {largest, pointwise(CUDNN_POINTWISE_LOG, {total}, passing(lines_))}, statistics_);
-    multiply(pointwise(CUDNN_POINTWISE_DIV, {powers, total}, passing(scores_, CUDNN_DATA_BFLOAT16)), value_, output_);
+    pointwise(CUDNN_POINTWISE_ADD,
+              {largest, pointwise(CUDNN_POINTWISE_LOG, {total}, passing(lines_))}, statistics_);
+    multiply(pointwise(CUDNN_POINTWISE_DIV, {powers, total}, passing(scores_, CUDNN_DATA_BFLOAT16)),
+             value_, output_);
   }
 
   void backward(Value scores) {
     const Value gradient = narrow(spec_.inputs[In::gradient]);
     const Value along = stored(lines_, {}, CUDNN_DATA_FLOAT);
     const Value of_query = narrow(spec_.output);
-    const Value terms = pointwise(CUDNN_POINTWISE_MUL, {gradient, output_}, passing(spec_.inputs[In::output].shape));
-    pointwise(CUDNN_POINTWISE_MUL, {reduce(CUDNN_REDUCE_TENSOR_ADD, terms, passing(lines_)), number(1)}, along);
+    const Value terms = pointwise(CUDNN_POINTWISE_MUL, {gradient, output_},
+                                  passing(spec_.inputs[In::output].shape));
+    pointwise(CUDNN_POINTWISE_MUL,
+              {reduce(CUDNN_REDUCE_TENSOR_ADD, terms, passing(lines_)), number(1)}, along);
 
-    const Value weights = on_scores(CUDNN_POINTWISE_EXP, {masked(on_scores(CUDNN_POINTWISE_SUB, {scores, statistics_}))});
-    const Value of_weights = on_scores(CUDNN_POINTWISE_SUB, {multiply(gradient, value_, passing(scores_)), along});
-    const Value of_scores = on_scores(CUDNN_POINTWISE_MUL, {on_scores(CUDNN_POINTWISE_MUL, {of_weights, weights}), scale_});
+    const Value weights = on_scores(
+        CUDNN_POINTWISE_EXP, {masked(on_scores(CUDNN_POINTWISE_SUB, {scores, statistics_}))});
+    const Value of_weights =
+        on_scores(CUDNN_POINTWISE_SUB, {multiply(gradient, value_, passing(scores_)), along});
+    const Value of_scores = on_scores(
+        CUDNN_POINTWISE_MUL, {on_scores(CUDNN_POINTWISE_MUL, {of_weights, weights}), scale_});
     sum_over_queries(of_scores, query_, spec_.later[0]);
     sum_over_queries(weights, gradient, spec_.later[1]);
     const Layout& key = spec_.inputs[In::key];
-    multiply(of_scores, transpose(key_, passing(key.shape, CUDNN_DATA_BFLOAT16, key.strides)), of_query);
+    multiply(of_scores, transpose(key_, passing(key.shape, CUDNN_DATA_BFLOAT16, key.strides)),
+             of_query);
   }
 
   /// And over the heads that share a key.
   void sum_over_queries(Value weights, Value rows, const Layout& result) {
-    const Value by_key = transpose(weights, passing(swapped(scores_), CUDNN_DATA_BFLOAT16, swapped(contiguous_layout(scores_, float32).strides)));
+    const Value by_key =
+        transpose(weights, passing(swapped(scores_), CUDNN_DATA_BFLOAT16,
+                                   swapped(contiguous_layout(scores_, float32).strides)));
     const Value total = narrow(result);
     Shape by_head = result.shape;
     by_head[1] = scores_[1];
     if (by_head == result.shape) {
       multiply(by_key, rows, total);
     } else {
-      reduce(CUDNN_REDUCE_TENSOR_ADD, multiply(by_key, rows, passing(by_head, CUDNN_DATA_BFLOAT16)), total);
+      reduce(CUDNN_REDUCE_TENSOR_ADD, multiply(by_key, rows, passing(by_head, CUDNN_DATA_BFLOAT16)),
+             total);
     }
   }
 

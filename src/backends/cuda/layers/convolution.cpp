@@ -1,8 +1,8 @@
 // Convolution and its transposes, on cuDNN's deterministic algorithms, with two exceptions. For the
-// weight's gradient without tensor cores, cuDNN's only deterministic channels-last algorithm is eight
-// times slower than its others, so that has a kernel of ours. And the few channels of first layers
-// leave its tiles empty, so their windows are laid out for a product. Nothing is timed, so the choice
-// repeats.
+// weight's gradient without tensor cores, cuDNN's only deterministic channels-last algorithm is
+// eight times slower than its others, so that has a kernel of ours. And the few channels of first
+// layers leave its tiles empty, so their windows are laid out for a product. Nothing is timed, so
+// the choice repeats.
 
 #include <algorithm>
 #include <array>
@@ -78,7 +78,9 @@ class CudnnConvolution final : public Kernel {
     // Nothing rounds float64, and the default is the mode that all its algorithms take. But it
     // would silently round float32 to TF32.
     TENSORLITE_CUDNN(cudnnSetConvolutionMathType, window_.get(),
-                     is_narrow ? CUDNN_TENSOR_OP_MATH : is_double_ || spec.precision == Precision::tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH);
+                     is_narrow                                         ? CUDNN_TENSOR_OP_MATH
+                     : is_double_ || spec.precision == Precision::tf32 ? CUDNN_DEFAULT_MATH
+                                                                       : CUDNN_FMA_MATH);
     choose();
   }
 
@@ -170,7 +172,8 @@ Place aligned(const KernelSpec& spec, int index, Sequence& sequence) {
     return {index};
   }
   const Place room = sequence.reserve(given.bytes());
-  sequence.add(make_copy(*spec.gpu, given, contiguous_layout(given.shape, given.dtype)), {{index}}, room);
+  sequence.add(make_copy(*spec.gpu, given, contiguous_layout(given.shape, given.dtype)), {{index}},
+               room);
   return room;
 }
 
@@ -228,8 +231,7 @@ KernelPtr as_product(const KernelSpec& spec, const Shapes& shapes) {
   for (std::int64_t first = 0; first < rows; first += at_once) {
     Images some = shapes.images;
     some.rows = std::min(at_once, rows - first);
-    sequence->add(make_patches(spec, some),
-                  {Place{0, shapes.x.bytes() / rows * first}}, patches);
+    sequence->add(make_patches(spec, some), {Place{0, shapes.x.bytes() / rows * first}}, patches);
     const std::int64_t pixels = some.rows * shapes.window.output_pixels();
     const std::int64_t in_y = shapes.y.bytes() / rows * first;
     GemmSpec product{.gpu = spec.gpu, .dtype = spec.output.dtype, .precision = spec.precision};
@@ -280,7 +282,9 @@ KernelPtr make_convolution(const KernelSpec& spec) {
   KernelSpec wanted = is_narrow ? packed(spec) : packed_and_widened(spec);
   if (spec.op == Op::conv_weight_back) {
     const Shape strides = layers::channels_last(spec.output).strides;
-    wanted.output = {spec.output.shape, {strides[0], strides[3], strides[1], strides[2]}, 0,
+    wanted.output = {spec.output.shape,
+                     {strides[0], strides[3], strides[1], strides[2]},
+                     0,
                      wanted.inputs[0].dtype};
   }
   return make_staged(spec, wanted, layers::make_channels_last);

@@ -1,7 +1,7 @@
 // Attention on tensor cores.
 //
-// cuDNN's backward pass is quick either by adding in any order or by keeping the gradients of all the
-// scores. We take the second while those fit in `most_workspace`, and else our own kernel.
+// cuDNN's backward pass is quick either by adding in any order or by keeping the gradients of all
+// the scores. We take the second while those fit in `most_workspace`, and else our own kernel.
 
 #include <algorithm>
 #include <array>
@@ -20,7 +20,7 @@ namespace {
 using In = AttentionInput;
 
 constexpr std::int64_t most_workspace = std::int64_t{1} << 30;
-constexpr std::int64_t least_length = 64;  // One of its tiles.
+constexpr std::int64_t least_length = 64;     // One of its tiles.
 constexpr std::size_t least_version = 91100;  // Earlier ones have known faults in attention.
 
 bool lies_in_vectors(const Layout& layout) {
@@ -31,11 +31,13 @@ bool lies_in_vectors(const Layout& layout) {
 
 /// cuDNN has one log-sum-exp for each query, where the op has two statistics.
 GeneratedKernel make_translation(const Gpu& gpu, bool is_back) {
-  return {gpu,
-          {"statistics", block_threads, "float* two, float* one, std::uint64_t count",
-           std::string("  const std::uint64_t at = std::uint64_t{blockIdx.x} * blockDim.x + threadIdx.x;\n") +
-               (is_back ? "  if (at < count) one[at] = two[2 * at] - logf(two[2 * at + 1]);\n"
-                        : "  if (at < count) two[2 * at] = one[at], two[2 * at + 1] = 1;\n")}};
+  return {
+      gpu,
+      {"statistics", block_threads, "float* two, float* one, std::uint64_t count",
+       std::string(
+           "  const std::uint64_t at = std::uint64_t{blockIdx.x} * blockDim.x + threadIdx.x;\n") +
+           (is_back ? "  if (at < count) one[at] = two[2 * at] - logf(two[2 * at + 1]);\n"
+                    : "  if (at < count) two[2 * at] = one[at], two[2 * at + 1] = 1;\n")}};
 }
 
 KernelPtr make_for_vectors(const KernelSpec& spec) {
@@ -49,11 +51,16 @@ KernelPtr make_for_vectors(const KernelSpec& spec) {
   const std::int64_t line_bytes = round_up(lines * element_size(float32), device_alignment);
   const auto run = [=, translation = make_translation(*spec.gpu, is_back)](const Call& call) {
     std::byte* const* const in = call.inputs;
-    std::array<std::uint64_t, 3> words{word_of(is_back ? in[In::statistics] : call.later[0]), word_of(call.scratch), static_cast<std::uint64_t>(lines)};
-    const auto translate = [&] { translation.launch(ceil_div(lines, block_threads), words, call.stream); };
-    std::vector addresses{in[In::query], in[In::key], in[In::value], in[In::scale], call.scratch, is_back ? in[In::output] : call.output};
+    std::array<std::uint64_t, 3> words{word_of(is_back ? in[In::statistics] : call.later[0]),
+                                       word_of(call.scratch), static_cast<std::uint64_t>(lines)};
+    const auto translate = [&] {
+      translation.launch(ceil_div(lines, block_threads), words, call.stream);
+    };
+    std::vector addresses{in[In::query], in[In::key],  in[In::value],
+                          in[In::scale], call.scratch, is_back ? in[In::output] : call.output};
     if (is_back) {
-      addresses.insert(addresses.end(), {in[In::gradient], call.scratch + line_bytes, call.output, call.later[0], call.later[1]});
+      addresses.insert(addresses.end(), {in[In::gradient], call.scratch + line_bytes, call.output,
+                                         call.later[0], call.later[1]});
       translate();
     }
     graph->launch(addresses, call.scratch + 2 * line_bytes, call.stream);
@@ -73,8 +80,9 @@ KernelPtr make_attention_on_cudnn(const KernelSpec& spec) {
     return shape.size() == 4 && shape[2] >= least_length && shape[3] % 8 == 0 && shape[3] <= 128;
   };
   if (spec.output.dtype != bfloat16 || !spec.gpu->has_tensor_cores_for_bfloat16() ||
-      settings.has_mask || settings.has_bias || settings.has_dropout || settings.query_offset != 0 ||
-      !suits(In::query) || !suits(In::value) || spec.inputs[In::scale].offset_bytes() % 16 != 0 ||
+      settings.has_mask || settings.has_bias || settings.has_dropout ||
+      settings.query_offset != 0 || !suits(In::query) || !suits(In::value) ||
+      spec.inputs[In::scale].offset_bytes() % 16 != 0 ||
       TENSORLITE_LOADED(cudnn, cudnnGetVersion)() < least_version) {
     return nullptr;
   }

@@ -9,9 +9,11 @@ namespace {
 constexpr cudnnDataType_t sums = CUDNN_DATA_FLOAT;
 
 template <class T>
-std::int64_t get(cudnnBackendDescriptor_t of, cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, std::span<T> values) {
+std::int64_t get(cudnnBackendDescriptor_t of, cudnnBackendAttributeName_t name,
+                 cudnnBackendAttributeType_t type, std::span<T> values) {
   std::int64_t count = 0;
-  TENSORLITE_CUDNN(cudnnBackendGetAttribute, of, name, type, std::ssize(values), &count, values.data());
+  TENSORLITE_CUDNN(cudnnBackendGetAttribute, of, name, type, std::ssize(values), &count,
+                   values.data());
   return std::min<std::int64_t>(count, std::ssize(values));
 }
 
@@ -26,8 +28,10 @@ class DnnGraph::Descriptor {
   }
 
   template <class List>
-  void set_all(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, const List& values) {
-    TENSORLITE_CUDNN(cudnnBackendSetAttribute, own.get(), name, type, std::ssize(values), values.data());
+  void set_all(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+               const List& values) {
+    TENSORLITE_CUDNN(cudnnBackendSetAttribute, own.get(), name, type, std::ssize(values),
+                     values.data());
   }
   template <class T>
   void set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, T value) {
@@ -36,9 +40,12 @@ class DnnGraph::Descriptor {
   void link(cudnnBackendAttributeName_t name, cudnnBackendDescriptor_t other) {
     set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other);
   }
-  [[nodiscard]] cudnnStatus_t finalize() const { return TENSORLITE_LOADED(cudnn, cudnnBackendFinalize)(own.get()); }
+  [[nodiscard]] cudnnStatus_t finalize() const {
+    return TENSORLITE_LOADED(cudnn, cudnnBackendFinalize)(own.get());
+  }
 
-  Owned<cudnnBackendDescriptor_t> own{nullptr, TENSORLITE_LOADED(cudnn, cudnnBackendDestroyDescriptor)};
+  Owned<cudnnBackendDescriptor_t> own{nullptr,
+                                      TENSORLITE_LOADED(cudnn, cudnnBackendDestroyDescriptor)};
 };
 
 cudnnBackendDescriptor_t DnnGraph::keep(Descriptor descriptor) {
@@ -46,14 +53,16 @@ cudnnBackendDescriptor_t DnnGraph::keep(Descriptor descriptor) {
   return kept_.emplace_back(std::move(descriptor.own)).get();
 }
 
-DnnGraph::Value DnnGraph::add_tensor(const Shape& shape, const Shape& strides, cudnnDataType_t type, bool is_virtual, bool is_by_value) {
+DnnGraph::Value DnnGraph::add_tensor(const Shape& shape, const Shape& strides, cudnnDataType_t type,
+                                     bool is_virtual, bool is_by_value) {
   const std::int64_t id = std::ssize(tensors_);
   Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
   tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id);
   tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type);
   tensor.set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, std::int64_t{16});
   tensor.set_all(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, shape);
-  tensor.set_all(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides.empty() ? contiguous_layout(shape, float32).strides : strides);
+  tensor.set_all(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64,
+                 strides.empty() ? contiguous_layout(shape, float32).strides : strides);
   tensor.set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual);
   tensor.set(CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, is_by_value);
   tensors_.push_back(keep(std::move(tensor)));
@@ -87,7 +96,9 @@ DnnGraph::Value DnnGraph::multiply(Value a, Value b, Value result) {
   return result;
 }
 
-DnnGraph::Value DnnGraph::pointwise(cudnnPointwiseMode_t mode, std::initializer_list<Value> operands, Value result, std::int64_t axis) {
+DnnGraph::Value DnnGraph::pointwise(cudnnPointwiseMode_t mode,
+                                    std::initializer_list<Value> operands, Value result,
+                                    std::int64_t axis) {
   Descriptor settings(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
   settings.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode);
   settings.set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, types_[result]);
@@ -96,7 +107,9 @@ DnnGraph::Value DnnGraph::pointwise(cudnnPointwiseMode_t mode, std::initializer_
   }
   Descriptor op(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
   op.link(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, keep(std::move(settings)));
-  constexpr std::array names{CUDNN_ATTR_OPERATION_POINTWISE_XDESC, CUDNN_ATTR_OPERATION_POINTWISE_BDESC, CUDNN_ATTR_OPERATION_POINTWISE_TDESC};
+  constexpr std::array names{CUDNN_ATTR_OPERATION_POINTWISE_XDESC,
+                             CUDNN_ATTR_OPERATION_POINTWISE_BDESC,
+                             CUDNN_ATTR_OPERATION_POINTWISE_TDESC};
   for (std::size_t index = 0; index < operands.size(); ++index) {
     op.link(names[index], tensors_[operands.begin()[index]]);
   }
@@ -134,7 +147,8 @@ bool DnnGraph::plan(cudnnHandle_t handle, std::int64_t most_bytes) {
     return false;
   }
   Descriptor ranking(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-  ranking.link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, kept_.emplace_back(std::move(graph.own)).get());
+  ranking.link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH,
+               kept_.emplace_back(std::move(graph.own)).get());
   ranking.set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, CUDNN_HEUR_MODE_A);
   if (ranking.finalize() != CUDNN_STATUS_SUCCESS) {
     return false;
@@ -146,17 +160,21 @@ bool DnnGraph::plan(cudnnHandle_t handle, std::int64_t most_bytes) {
   }
   std::int64_t count = 0;  // It stays 0 if the ranking finds the graph unsupported only now.
   static_cast<void>(TENSORLITE_LOADED(cudnn, cudnnBackendGetAttribute)(
-      ranking.own.get(), CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, configurations.size(), &count, configurations.data()));
-  return std::any_of(configurations.begin(), configurations.begin() + std::min(count, std::ssize(configurations)),
+      ranking.own.get(), CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+      configurations.size(), &count, configurations.data()));
+  return std::any_of(configurations.begin(),
+                     configurations.begin() + std::min(count, std::ssize(configurations)),
                      [&](cudnnBackendDescriptor_t each) { return try_engine(each, most_bytes); });
 }
 
 bool DnnGraph::try_engine(cudnnBackendDescriptor_t configuration, std::int64_t most_bytes) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t filled = engine.own.get();
-  get(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::span(&filled, 1));
+  get(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+      std::span(&filled, 1));
   std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
-  const std::int64_t count = get<cudnnBackendNumericalNote_t>(filled, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes);
+  const std::int64_t count = get<cudnnBackendNumericalNote_t>(
+      filled, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes);
   if (std::count(notes.begin(), notes.begin() + count, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) > 0) {
     return false;
   }
@@ -168,11 +186,13 @@ bool DnnGraph::try_engine(cudnnBackendDescriptor_t configuration, std::int64_t m
     return false;
   }
   plan_ = kept_.emplace_back(std::move(plan.own)).get();
-  get(plan_, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, std::span(&workspace_bytes_, 1));
+  get(plan_, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
+      std::span(&workspace_bytes_, 1));
   return workspace_bytes_ <= most_bytes;
 }
 
-void DnnGraph::launch(std::span<std::byte* const> addresses, std::byte* workspace, cudaStream_t stream) const {
+void DnnGraph::launch(std::span<std::byte* const> addresses, std::byte* workspace,
+                      cudaStream_t stream) const {
   std::vector<std::int64_t> ids = stored_;
   std::vector<const void*> pointers(addresses.begin(), addresses.end());
   for (const auto& [id, value] : numbers_) {

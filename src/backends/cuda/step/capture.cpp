@@ -48,7 +48,8 @@ Capture::Capture(Site& site, const std::deque<Replica>& replicas, const Buckets&
     const std::size_t first = site.lanes[lane].replicas[0];
     const std::span<const Unit> units = replicas[first].units();
     if (!units.empty() && units[0].tiles &&
-        script_.open_with(lane, replicas[first].tile_launch(bindings_[first], 0, replicas_check_))) {
+        script_.open_with(lane,
+                          replicas[first].tile_launch(bindings_[first], 0, replicas_check_))) {
       next_units_[first] = 1;
     }
   }
@@ -240,7 +241,8 @@ void Capture::advance(std::size_t index, std::size_t unit) {
       script_.capture();
       // A step that is timed runs one thing at a time.
       replica.launch(bindings_[index], next,
-                     own.branch >= 0 && !marks_ ? script_.branch(gpu, own.branch) : gpu.stream, status);
+                     own.branch >= 0 && !marks_ ? script_.branch(gpu, own.branch) : gpu.stream,
+                     status);
     }
     mark(index, {own.instructions, own.instructions.empty() ? "(sum over blocks)" : nullptr});
   }

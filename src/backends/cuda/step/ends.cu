@@ -26,7 +26,8 @@ __device__ void add_parts(const Totals::Sum& sum, T* shared) {
   const int at = static_cast<int>(blockIdx.x * totals_width + threadIdx.x);
   T total = 0;
 #pragma unroll 8
-  for (auto part = static_cast<int>(threadIdx.y); at < sum.size && part < sum.parts; part += totals_lanes) {
+  for (auto part = static_cast<int>(threadIdx.y); at < sum.size && part < sum.parts;
+       part += totals_lanes) {
     total += reinterpret_cast<const T*>(sum.from + part * sum.spacing)[at];
   }
   shared[threadIdx.y * totals_width + threadIdx.x] = total;
@@ -39,7 +40,8 @@ __device__ void add_parts(const Totals::Sum& sum, T* shared) {
   }
 }
 
-__global__ void __launch_bounds__(totals_width * totals_lanes) add_totals(const __grid_constant__ Totals totals) {
+__global__ void __launch_bounds__(totals_width* totals_lanes)
+    add_totals(const __grid_constant__ Totals totals) {
   __shared__ std::int64_t shared[totals_width * totals_lanes];
   const Totals::Sum& sum = totals.sums[blockIdx.y];
   if (static_cast<int>(blockIdx.x) * totals_width >= sum.size) {
@@ -270,7 +272,10 @@ void launch_find_leaders(const std::int64_t* rows, std::int64_t count, int* owne
 }
 
 void launch_totals(const Totals& totals, int count, cudaStream_t stream) {
-  const int largest = std::max_element(totals.sums, totals.sums + count, [](const auto& a, const auto& b) { return a.size < b.size; })->size;
+  const int largest =
+      std::max_element(totals.sums, totals.sums + count, [](const auto& a, const auto& b) {
+        return a.size < b.size;
+      })->size;
   const dim3 blocks((largest + totals_width - 1) / totals_width, count);
   launch(add_totals, {blocks, {totals_width, totals_lanes}}, stream, totals);
 }

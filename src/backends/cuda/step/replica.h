@@ -68,7 +68,7 @@ class Replica {
   Program program_;
   Units units_;
   std::vector<std::int64_t> scratch_;  // By unit.
-  std::vector<Place> places_;  // By root.
+  std::vector<Place> places_;          // By root.
   std::int64_t workspace_bytes_ = 0;
 };
 

@@ -29,7 +29,8 @@ cudaGraphNode_t first_kernel(cudaGraph_t graph) {
 
 Script::Script(Site& site) : site_(&site) {
   for (const Lane& lane : site.lanes) {
-    receivers_.push_back({lane.mailer.words() <= small_mail ? small_mail : std::ssize(Mail().words)});
+    receivers_.push_back(
+        {lane.mailer.words() <= small_mail ? small_mail : std::ssize(Mail().words)});
   }
 }
 

@@ -32,7 +32,8 @@ class Script {
   void fork();
   /// Has the main streams wait for the side ones.
   void join();
-  /// One of Gpu::branches, which first waits for the main stream, as that does for its earlier work.
+  /// One of Gpu::branches, which first waits for the main stream, as that does for its earlier
+  /// work.
   [[nodiscard]] cudaStream_t branch(const Gpu& gpu, int number);
   /// Has the main streams wait for all branches.
   void join_branches();

@@ -38,14 +38,16 @@ std::int64_t mail_words_for(const Program& program, std::size_t operands) {
       words += header + (bytes <= Mailer::most_in_argument ? ceil_div(bytes, 8) : 0);
     }
   }
-  return std::min(round_up(words, 64), std::ssize(Mail().words) - static_cast<std::int64_t>(operands));
+  return std::min(round_up(words, 64),
+                  std::ssize(Mail().words) - static_cast<std::int64_t>(operands));
 }
 
 }  // namespace
 
 TileKernel::TileKernel(Gpu& gpu, const Program& program, const TilePlan& plan)
     : operands_(operands_of(plan)),
-      reads_(std::ranges::count_if(plan.homes, [](const auto& each) { return !each.second.is_made; })),
+      reads_(
+          std::ranges::count_if(plan.homes, [](const auto& each) { return !each.second.is_made; })),
       blocks_(plan.blocks),
       rows_(program.schedule.rows),
       mail_words_(mail_words_for(program, operands_.size())),
@@ -54,7 +56,8 @@ TileKernel::TileKernel(Gpu& gpu, const Program& program, const TilePlan& plan)
 
 TileKernel::Launch::Launch(const TileKernel& kernel, std::span<std::byte* const> addresses,
                            bool checks_results)
-    : kernel_(&kernel), given_{word_of(kernel.ended_.data()), checks_results ? 1U : 0U, kernel.rows_} {
+    : kernel_(&kernel),
+      given_{word_of(kernel.ended_.data()), checks_results ? 1U : 0U, kernel.rows_} {
   for (const std::byte* address : addresses) {
     given_.push_back(word_of(address));
   }

@@ -9,8 +9,8 @@
 
 namespace tensorlite::detail::cuda {
 
-/// The kernel of a TilePlan. If it is the first of a run, it delivers the mail too, and reads its own
-/// inputs where that says they are.
+/// The kernel of a TilePlan. If it is the first of a run, it delivers the mail too, and reads its
+/// own inputs where that says they are.
 class TileKernel {
  public:
   /// The arguments for one set of addresses.
@@ -33,9 +33,15 @@ class TileKernel {
 
   TileKernel(Gpu& gpu, const Program& program, const TilePlan& plan);
 
-  [[nodiscard]] std::span<const Operand> reads() const { return std::span(operands_).first(reads_); }
-  [[nodiscard]] std::span<const Operand> writes() const { return std::span(operands_).subspan(reads_); }
-  [[nodiscard]] Parts parts_of(const Layout& sum) const { return {blocks_, TilePlan::part_bytes(sum)}; }
+  [[nodiscard]] std::span<const Operand> reads() const {
+    return std::span(operands_).first(reads_);
+  }
+  [[nodiscard]] std::span<const Operand> writes() const {
+    return std::span(operands_).subspan(reads_);
+  }
+  [[nodiscard]] Parts parts_of(const Layout& sum) const {
+    return {blocks_, TilePlan::part_bytes(sum)};
+  }
 
  private:
   std::vector<Operand> operands_;

@@ -23,7 +23,8 @@ std::int64_t work_of(const TileStep& step) { return step.sizes.numel() * step.de
 
 /// Whether element i of the step is element i of the root, or of its tile.
 bool goes_in_order(const TileStep& step, const TileAccess& access) {
-  return access.offset == 0 && access.step == 0 && Walk(step.sizes, access.strides).is_contiguous() &&
+  return access.offset == 0 && access.step == 0 &&
+         Walk(step.sizes, access.strides).is_contiguous() &&
          access.per_row == (step.has_rows ? step.sizes.numel() : 0);
 }
 
@@ -113,8 +114,8 @@ class Planner {
       const Reads& reads = reads_[root];
       const bool is_stored = home.is_made && (!home.has_parts || reads.is_summed);
       // The block that ends last has only its own tile in shared memory.
-      home.is_global = !home.is_made || (is_stored && is_needed_later[root]) ||
-                       (has_rows(root) && reads.whole);
+      home.is_global =
+          !home.is_made || (is_stored && is_needed_later[root]) || (has_rows(root) && reads.whole);
       if (home.is_made ? reads.last > 0 && !home.is_global : is_worth_loading(root)) {
         home.is_tile = home.is_made ? has_rows(root) : reads.by_tile;
         const int first = home.is_made ? reads.first_write : 0;
@@ -170,7 +171,8 @@ class Planner {
           }
           home.has_parts = home.has_parts || result.is_in_parts;
           for (std::size_t index = 1; index < step.accesses.size(); ++index) {
-            if (step.accesses[index].root >= 0 && !TilePlan::is_at_hand(loop, step, step.accesses[index])) {
+            if (step.accesses[index].root >= 0 &&
+                !TilePlan::is_at_hand(loop, step, step.accesses[index])) {
               note_read(step, index, time);
             }
           }
@@ -192,12 +194,13 @@ class Planner {
     (access.per_row != 0 ? reads.by_tile : reads.whole) = true;
     reads.is_factor |= step.kind == Kind::product;
     reads.is_looked_up |= step.kind == Kind::lookup && index == 1;
-    reads.is_scattered |= access.per_row != 0 && access.per_row * program_.schedule.rows != root.numel();
+    reads.is_scattered |=
+        access.per_row != 0 && access.per_row * program_.schedule.rows != root.numel();
 
     // Whether no move along an axis carries over into the next line.
     const std::int64_t width = root.rank() > 1 ? root.shape.back() : 1;
-    std::int64_t reach = access.offset % width +
-                         access.step % width * (step.sums_rows ? width : step.depth - 1);
+    std::int64_t reach =
+        access.offset % width + access.step % width * (step.sums_rows ? width : step.depth - 1);
     for (std::size_t axis = 0; axis < step.sizes.size(); ++axis) {
       reach += access.strides[axis] % width *
                (axis == 0 && step.has_rows ? width : step.sizes[axis] - 1);
@@ -222,7 +225,8 @@ class Planner {
   /// collide in the memory's banks.
   std::int64_t lay_out(int root, TilePlan::Home& home) {
     const Layout& layout = program_.graph[root].layout;
-    if (!home.is_made && reads_[root].is_factor && reads_[root].keeps_to_lines && layout.rank() > 1) {
+    if (!home.is_made && reads_[root].is_factor && reads_[root].keeps_to_lines &&
+        layout.rank() > 1) {
       home.width = layout.shape.back();
       home.pitch = home.width | 1;
     }

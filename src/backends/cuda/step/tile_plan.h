@@ -46,11 +46,14 @@ struct TilePlan {
   [[nodiscard]] static bool can_take(const Program& program, Instructions whole);
 
   /// Whether `access` of `step` is to the element that the same thread has just made in `loop`.
-  [[nodiscard]] static bool is_at_hand(const Loop& loop, const TileStep& step, const TileAccess& access);
+  [[nodiscard]] static bool is_at_hand(const Loop& loop, const TileStep& step,
+                                       const TileAccess& access);
   /// The distance between the blocks' parts of a sum, in bytes.
   [[nodiscard]] static std::int64_t part_bytes(const Layout& sum);
   /// bfloat16 takes a float's room in shared memory.
-  [[nodiscard]] static DType shared_dtype(DType dtype) { return dtype == bfloat16 ? float32 : dtype; }
+  [[nodiscard]] static DType shared_dtype(DType dtype) {
+    return dtype == bfloat16 ? float32 : dtype;
+  }
 
   std::int64_t tile_rows = 0;
   int blocks = 1;
@@ -58,7 +61,7 @@ struct TilePlan {
   /// ends last.
   std::vector<std::vector<Loop>> phases;
   std::size_t last_block_phase = 0;
-  std::map<int, Home> homes;  // By root.
+  std::map<int, Home> homes;      // By root.
   std::int64_t shared_bytes = 0;  // The last word of them is for `ends_last`.
 };
 

@@ -1,6 +1,7 @@
 // In the text, `g7`, `p7` and `s7` are value 7 in global memory, in parts and in shared memory, and
-// `v7` is the thread's element of it, which was `r7` before it took its dtype. `e` numbers a loop's elements, and `k` a sum's terms. The
-// batch's size is an argument, so a last, shorter batch seldom needs a kernel of its own.
+// `v7` is the thread's element of it, which was `r7` before it took its dtype. `e` numbers a loop's
+// elements, and `k` a sum's terms. The batch's size is an argument, so a last, shorter batch seldom
+// needs a kernel of its own.
 
 #include "backends/cuda/step/tile_source.h"
 
@@ -23,7 +24,9 @@ class Writer {
 
   KernelSource write(std::span<const Operand> operands, std::int64_t mail_words) {
     std::string parameters = text(
-        "const __grid_constant__ BasicMail<{}> mail, unsigned* ended, std::uint64_t checks, std::uint64_t all_rows", mail_words);
+        "const __grid_constant__ BasicMail<{}> mail, unsigned* ended, std::uint64_t checks, "
+        "std::uint64_t all_rows",
+        mail_words);
     for (const Operand operand : operands) {
       const Node& node = program_.graph[operand.value];
       parameters += text(", {}{}* {}{}", plan_.homes.at(operand.value).is_made ? "" : "const ",
@@ -37,7 +40,9 @@ class Writer {
     add("const unsigned thread = threadIdx.x % {};", tile_threads);
     add("const unsigned top = blockIdx.x * {};", plan_.tile_rows);
     add("const unsigned rows = {}{};",
-        rows % plan_.tile_rows == 0 ? "" : text("all_rows - top < {} ? all_rows - top : ", plan_.tile_rows),
+        rows % plan_.tile_rows == 0
+            ? ""
+            : text("all_rows - top < {} ? all_rows - top : ", plan_.tile_rows),
         plan_.tile_rows);
     for (const auto& [root, home] : plan_.homes) {
       if (home.shared >= 0) {
@@ -56,8 +61,13 @@ class Writer {
         write_loop(loop);
       }
     }
-    return {"tiles", tile_threads, parameters, indented(body_),
-            "#include \"backends/cuda/step/tiles.cuh\"\n", plan_.shared_bytes, true};
+    return {"tiles",
+            tile_threads,
+            parameters,
+            indented(body_),
+            "#include \"backends/cuda/step/tiles.cuh\"\n",
+            plan_.shared_bytes,
+            true};
   }
 
  private:
@@ -71,15 +81,18 @@ class Writer {
     }
     const std::int64_t count = layout(root).numel() / (home.is_tile ? program_.schedule.rows : 1);
     add("#pragma unroll 4");
-    add("for (unsigned e = thread; e < {}{}; e += {}) start_load(s{} + e / {} * {} + e % {}, g{} + {}e);",
-        count, home.is_tile ? " * rows" : "", tile_threads, root, home.width, home.pitch, home.width,
-        root, home.is_tile ? text("top * {} + ", count) : "");
+    add("for (unsigned e = thread; e < {}{}; e += {}) start_load(s{} + e / {} * {} + e % {}, g{} + "
+        "{}e);",
+        count, home.is_tile ? " * rows" : "", tile_threads, root, home.width, home.pitch,
+        home.width, root, home.is_tile ? text("top * {} + ", count) : "");
   }
 
   /// The offset of an access's element, or of its term number `term`.
   [[nodiscard]] std::string offset(const TileStep& step, const TileAccess& access,
                                    const TilePlan::Home& home, std::string_view term) const {
-    const auto spread = [&](std::int64_t at) { return at / home.width * home.pitch + at % home.width; };
+    const auto spread = [&](std::int64_t at) {
+      return at / home.width * home.pitch + at % home.width;
+    };
     Shape sizes = step.sizes;
     Shape strides = access.strides;
     std::ranges::transform(strides, strides.begin(), spread);
@@ -88,7 +101,8 @@ class Writer {
     }
     return Walk(sizes, strides).offset("e") +
            (access.offset != 0 ? text(" + {}", spread(access.offset)) : "") +
-           (access.step != 0 && !term.empty() ? text(" + {} * {}", term, spread(access.step)) : "") +
+           (access.step != 0 && !term.empty() ? text(" + {} * {}", term, spread(access.step))
+                                              : "") +
            (access.per_row != 0 && !home.is_tile ? text(" + top * {}", access.per_row) : "");
   }
 
@@ -96,8 +110,11 @@ class Writer {
                                     std::string_view term = "k") const {
     const TilePlan::Home& home = plan_.homes.at(access.root);
     const bool is_shared = home.shared >= 0 && !access.is_in_parts;
-    return text("{}{}[{}]", access.is_in_parts ? 'p' : is_shared ? 's' : 'g', access.root,
-                offset(step, access, is_shared ? home : TilePlan::Home(), term));
+    return text("{}{}[{}]",
+                access.is_in_parts ? 'p'
+                : is_shared        ? 's'
+                                   : 'g',
+                access.root, offset(step, access, is_shared ? home : TilePlan::Home(), term));
   }
 
   [[nodiscard]] std::string read(const TileStep& step, std::size_t index, DType type,
@@ -120,11 +137,13 @@ class Writer {
     loop_ = &loop;
     const std::int64_t most = loop.count * (loop.has_rows ? plan_.tile_rows : 1);
     const bool multiplies = std::ranges::count(loop.steps, Kind::product, &TileStep::kind) > 0;
-    const std::int64_t at_once = multiplies ? std::min(ceil_div(most, tile_threads), most_at_once) : 1;
+    const std::int64_t at_once =
+        multiplies ? std::min(ceil_div(most, tile_threads), most_at_once) : 1;
     const std::string count = text("{}{}", loop.count, loop.has_rows ? " * rows" : "");
     const std::string each = text("#pragma unroll\nfor (unsigned n = 0; n < {}; ++n) {{", at_once);
-    const bool is_even = at_once == 1 || (most % (at_once * tile_threads) == 0 &&
-                                          (!loop.has_rows || program_.schedule.rows % plan_.tile_rows == 0));
+    const bool is_even =
+        at_once == 1 || (most % (at_once * tile_threads) == 0 &&
+                         (!loop.has_rows || program_.schedule.rows % plan_.tile_rows == 0));
 
     add("#pragma unroll 1");
     add("for (unsigned base = thread; base < {}; base += {}) {{", count, at_once * tile_threads);
@@ -161,7 +180,8 @@ class Writer {
       add("p{0}[blockIdx.x * {1} + e] = v{0};", result.root,
           TilePlan::part_bytes(layout(result.root)) / element_size(dtype));
       if (dtype == float32 && is_result(result.root)) {  // The sum of all parts has to be finite.
-        add("if (checks != 0 && !(std::abs(v{}) * (gridDim.x + 1) <= {:e}F)) raise(status, {{FaultKind::gradient_not_finite}});",
+        add("if (checks != 0 && !(std::abs(v{}) * (gridDim.x + 1) <= {:e}F)) raise(status, "
+            "{{FaultKind::gradient_not_finite}});",
             result.root, std::numeric_limits<float>::max());
       }
     } else if (home.is_global || home.shared >= 0) {
@@ -173,7 +193,8 @@ class Writer {
 
   void write_value(const TileStep& step, const std::string& value) {
     const DType type = step.arithmetic;
-    const auto is_in_range = text("is_in_range(status, Op::{}, index, {})", name_of(step.op), step.limit);
+    const auto is_in_range =
+        text("is_in_range(status, Op::{}, index, {})", name_of(step.op), step.limit);
     switch (step.kind) {
       case Kind::formula:
         return write_formula(step, value);
@@ -189,7 +210,8 @@ class Writer {
         add("{} largest = fmaxf(largest, {});", terms_of(step, 8), read(step, 2, type));
         add("{} total += expf({} - largest);", terms_of(step, 4), read(step, 2, type));
         add("const float own = {} - largest;", read(step, 1, type));
-        return add("{} = {};\n}}", value, step.op == Op::softmax ? "expf(own) / total" : "own - logf(total)");
+        return add("{} = {};\n}}", value,
+                   step.op == Op::softmax ? "expf(own) / total" : "own - logf(total)");
       case Kind::lookup:
         return add("if (const std::int64_t index = {}; {}) {} = {};", read(step, 2, int64),
                    is_in_range, value, read(step, 1, type, "index"));

@@ -14,7 +14,8 @@ struct Operand {
 };
 
 /// The kernel's parameters are a BasicMail of `mail_words`, the count of the blocks that have
-/// ended, whether it is to check its parts of the program's results, the batch's rows, and the `operands`.
+/// ended, whether it is to check its parts of the program's results, the batch's rows, and the
+/// `operands`.
 [[nodiscard]] KernelSource write_tile_kernel(const Program& program, const TilePlan& plan,
                                              std::span<const Operand> operands,
                                              std::int64_t mail_words);

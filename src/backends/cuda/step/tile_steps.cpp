@@ -32,7 +32,8 @@ class Drafter {
         is_partial_(program.is_partial(value)),
         output_{value, program.schedule.placements[value].output_axis()} {
     for (std::size_t index = 0; index < node_.inputs.size(); ++index) {
-      inputs_.push_back({node_.inputs[index], program.schedule.placements[value].input_axis(index)});
+      inputs_.push_back(
+          {node_.inputs[index], program.schedule.placements[value].input_axis(index)});
     }
   }
 
@@ -227,7 +228,8 @@ class Drafter {
     const Use values = inputs_.back();
     const int axis = by_row ? 0 : static_cast<int>(node_.attributes[0]);
     const Shape& shape = node_.layout.shape;
-    if (by_row ? of(index).rank() != 1 : with_zero(of(index).shape, axis) != with_zero(shape, axis)) {
+    if (by_row ? of(index).rank() != 1
+               : with_zero(of(index).shape, axis) != with_zero(shape, axis)) {
       return false;
     }
     TileStep& step = begin(Kind::scatter);
@@ -248,7 +250,8 @@ class Drafter {
     TileAccess numbers = begin(Kind::uniform).accesses[0];
     access(inputs_[0], zeros_for(node_.layout.shape.size()));
     numbers.root = -1;
-    numbers.offset = cut == 0 ? node_.attributes[RandomAttributes::first] * node_.layout.strides[0] : 0;
+    numbers.offset =
+        cut == 0 ? node_.attributes[RandomAttributes::first] * node_.layout.strides[0] : 0;
     steps_.back().accesses.push_back(numbers);
     return cut <= 0 && node_.layout.dtype == float32;
   }

@@ -9,10 +9,10 @@ namespace tensorlite::detail::cuda {
 
 /// How a step goes through a value, before anybody has said where that lies.
 struct TileAccess {
-  int root = -1;            // -1: the numbers of random elements.
-  std::int64_t offset = 0;  // From the root's first element. All of these count elements.
-  Shape strides{};          // Along the step's sizes,
-  std::int64_t step = 0;    // and along its depth.
+  int root = -1;             // -1: the numbers of random elements.
+  std::int64_t offset = 0;   // From the root's first element. All of these count elements.
+  Shape strides{};           // Along the step's sizes,
+  std::int64_t step = 0;     // and along its depth.
   std::int64_t per_row = 0;  // 0: every block starts at the same place.
   bool is_in_parts = false;  // It goes to the blocks' parts of a sum, and not to that sum.
 };
@@ -37,7 +37,7 @@ struct TileStep {
   std::int64_t depth = 1;
   bool has_rows = false;   // The first size is for one row,
   bool sums_rows = false;  // or the depth is.
-  bool is_piece = false;  // It makes only a part of its result.
+  bool is_piece = false;   // It makes only a part of its result.
   std::int64_t limit = 0;  // Of an index.
   int axis = 0;            // That a scatter's indices go along.
   std::vector<TileAccess> accesses{};

@@ -11,8 +11,9 @@ namespace tensorlite::detail::cuda {
 template <class T, class AnyMail>
 __device__ __forceinline__ const T* found_in(const AnyMail& mail, const T* given) {
   const auto offset = reinterpret_cast<std::uintptr_t>(given);
-  return offset < sizeof mail ? reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(&mail) + offset)
-                              : given;
+  return offset < sizeof mail
+             ? reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(&mail) + offset)
+             : given;
 }
 
 /// Starts a copy to shared memory, which `wait_for_loads` waits for.

@@ -16,7 +16,12 @@ class Chooser {
  public:
   Chooser(Gpu& gpu, const Program& program, Precision precision,
           const std::map<int, std::int64_t>& fixed, Units& units)
-      : gpu_(gpu), program_(program), graph_(program.graph), precision_(precision), fixed_(fixed), units_(units) {}
+      : gpu_(gpu),
+        program_(program),
+        graph_(program.graph),
+        precision_(precision),
+        fixed_(fixed),
+        units_(units) {}
 
   void run() {
     const std::vector<Stage>& stages = program_.stages;
@@ -69,7 +74,8 @@ class Chooser {
       if (home.has_parts) {
         units_.parts[root] = unit.tiles->parts_of(layout(root));
       }
-      if (home.has_parts && !home.is_global && is_needed[root] && !can_stay_in_parts(root, last + 1)) {
+      if (home.has_parts && !home.is_global && is_needed[root] &&
+          !can_stay_in_parts(root, last + 1)) {
         unfinished.push_back(root);
       }
     }
@@ -83,9 +89,10 @@ class Chooser {
       return std::ranges::any_of(instruction.inputs, is_it, &Use::value);
     };
     return !fixed_.contains(root) && std::ranges::none_of(program_.goals.kept, is_it) &&
-           std::ranges::none_of(std::span(program_.stages).subspan(next_stage), [&](const Stage& stage) {
-             return std::ranges::any_of(stage.instructions, reads_it);
-           });
+           std::ranges::none_of(std::span(program_.stages).subspan(next_stage),
+                                [&](const Stage& stage) {
+                                  return std::ranges::any_of(stage.instructions, reads_it);
+                                });
   }
 
   /// The casts of the weights, which need nothing else, are one launch.
@@ -122,8 +129,9 @@ class Chooser {
     gpu_.use();
     // A lone elementwise op has nothing to fuse, and is spared the compiler.
     const bool is_fused = instruction.rows.steps.size() > 1;
-    Unit unit{{&instruction}, is_fused ? make_row_program(gpu_, program_, instruction, precision_)
-                                       : kernel_for(instruction)};
+    Unit unit{{&instruction},
+              is_fused ? make_row_program(gpu_, program_, instruction, precision_)
+                       : kernel_for(instruction)};
     if (is_fused) {
       for (const Use use : instruction.inputs) {
         unit.reads.push_back({use.value});
@@ -180,7 +188,8 @@ class Chooser {
       offset += input.shape[axis] * spec.output.strides[axis];
     }
     auto sequence = std::make_unique<Sequence>();
-    sequence->add(make_copies(gpu_, spec.inputs, slices), inputs, outputs[0], std::span(outputs).subspan(1));
+    sequence->add(make_copies(gpu_, spec.inputs, slices), inputs, outputs[0],
+                  std::span(outputs).subspan(1));
     return sequence;
   }
 
@@ -203,12 +212,17 @@ class Chooser {
     for (std::size_t first = 0; first < waiting_.size(); first += Totals::most) {
       Unit unit;
       Totals plan{};
-      const auto count = static_cast<int>(std::min<std::size_t>(Totals::most, waiting_.size() - first));
+      const auto count =
+          static_cast<int>(std::min<std::size_t>(Totals::most, waiting_.size() - first));
       for (int index = 0; index < count; ++index) {
         const int root = waiting_[first + index];
         const Parts parts = units_.parts.at(root);
-        plan.sums[index] = {nullptr, nullptr, parts.spacing, parts.count,
-                            static_cast<int>(layout(root).numel()), layout(root).dtype == int64};
+        plan.sums[index] = {nullptr,
+                            nullptr,
+                            parts.spacing,
+                            parts.count,
+                            static_cast<int>(layout(root).numel()),
+                            layout(root).dtype == int64};
         unit.reads.push_back({root, true});
         unit.writes.push_back({root});
       }

@@ -11,19 +11,19 @@
 
 namespace tensorlite::detail::cuda {
 
-/// One kernel or a few. With neither kind, the caller has to carry it out: Op::host and Op::all_sum.
+/// One kernel or a few. With neither kind, the caller has to carry it out: Op::host and
+/// Op::all_sum.
 struct Unit {
   std::vector<const Instruction*> instructions{};  // None, if it adds up what others left in parts.
   KernelPtr kernel{};
   std::unique_ptr<TileKernel> tiles{};
   std::vector<Operand> reads{};
   std::vector<Operand> writes{};
-  /// The one of Gpu::branches that it runs on, or -1. It has ended before the next one there starts.
+  /// The one of Gpu::branches that it runs on, or -1. It has ended before the next one there
+  /// starts.
   int branch = -1;
 
-  [[nodiscard]] bool is(Op op) const {
-    return !kernel && !tiles && instructions[0]->op == op;
-  }
+  [[nodiscard]] bool is(Op op) const { return !kernel && !tiles && instructions[0]->op == op; }
 };
 
 struct Units {

@@ -30,7 +30,10 @@ Tensor extreme(const Tensor& x, const Axes& axes, bool keepdim) {
   if (x.numel() > 0) {
     return largest ? amax(x, axes, keepdim) : amin(x, axes, keepdim);
   }
-  const std::int64_t most = x.dtype() == int64 ? INT64_MAX : x.dtype() == int32 ? INT32_MAX : x.dtype() == uint8 ? UINT8_MAX : 1;
+  const std::int64_t most = x.dtype() == int64   ? INT64_MAX
+                            : x.dtype() == int32 ? INT32_MAX
+                            : x.dtype() == uint8 ? UINT8_MAX
+                                                 : 1;
   const double infinity = std::numeric_limits<double>::infinity();
   const Scalar end = is_floating(x.dtype()) ? Scalar(largest ? -infinity : infinity)
                      : largest              ? Scalar(most <= UINT8_MAX ? 0 : -most - 1)

@@ -1,5 +1,5 @@
-// Included ahead of a generated kernel, it gives the host's compiler what NVRTC has built in. It has
-// no standard headers, as NVRTC has none.
+// Included ahead of a generated kernel, it gives the host's compiler what NVRTC has built in. It
+// has no standard headers, as NVRTC has none.
 
 #define __global__
 #define __device__
@@ -41,10 +41,10 @@ inline unsigned atomicInc(unsigned* address, unsigned last) {
   return old;
 }
 
-#define STANDIN_OF_ONE(name, builtin)                             \
+#define STANDIN_OF_ONE(name, builtin)                              \
   inline float name(float x) { return __builtin_##builtin##f(x); } \
   inline double name(double x) { return __builtin_##builtin(x); }
-#define STANDIN_OF_TWO(name)                                               \
+#define STANDIN_OF_TWO(name)                                                \
   inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
   inline double name(double x, double y) { return __builtin_##name(x, y); }
 STANDIN_OF_ONE(abs, fabs)

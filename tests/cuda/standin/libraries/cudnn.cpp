@@ -10,11 +10,14 @@ cudnnTensorStruct packed(cudnnDataType_t type, cudnnTensorFormat_t format, int n
                          int w) {
   expect_parameter(n > 0 && c > 0 && h > 0 && w > 0);
   const std::int64_t image = std::int64_t{c} * h * w;
-  expect_supported((type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_DOUBLE || type == CUDNN_DATA_BFLOAT16) &&
-                   format != CUDNN_TENSOR_NCHW_VECT_C && n * image < std::int64_t{1} << 31);
+  expect_supported(
+      (type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_DOUBLE || type == CUDNN_DATA_BFLOAT16) &&
+      format != CUDNN_TENSOR_NCHW_VECT_C && n * image < std::int64_t{1} << 31);
   expect_supported(type != CUDNN_DATA_DOUBLE || format == CUDNN_TENSOR_NCHW);
   using Strides = std::array<std::int64_t, 4>;
-  return {type == CUDNN_DATA_FLOAT ? CUDA_R_32F : type == CUDNN_DATA_DOUBLE ? CUDA_R_64F : CUDA_R_16BF,
+  return {type == CUDNN_DATA_FLOAT    ? CUDA_R_32F
+          : type == CUDNN_DATA_DOUBLE ? CUDA_R_64F
+                                      : CUDA_R_16BF,
           {n, c, h, w},
           format == CUDNN_TENSOR_NHWC ? Strides{image, 1, w * c, c} : Strides{image, h * w, w, 1}};
 }

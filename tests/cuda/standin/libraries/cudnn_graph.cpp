@@ -2,9 +2,9 @@
 // has one for ours is for tests/cuda/generated/cudnn_engines.cpp to say.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
-#include <bit>
 #include <map>
 #include <numeric>
 
@@ -34,7 +34,8 @@ using Index = std::array<std::int64_t, 4>;
 struct Array {
   explicit Array(const Descriptor& tensor)
       : id(tensor.one(CUDNN_ATTR_TENSOR_UNIQUE_ID)),
-        type(tensor.one(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_BFLOAT16 ? CUDA_R_16BF : CUDA_R_32F),
+        type(tensor.one(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_BFLOAT16 ? CUDA_R_16BF
+                                                                            : CUDA_R_32F),
         is_virtual(tensor.one(CUDNN_ATTR_TENSOR_IS_VIRTUAL) != 0),
         is_by_value(tensor.one(CUDNN_ATTR_TENSOR_IS_BY_VALUE) != 0) {
     std::copy_n(tensor.all(CUDNN_ATTR_TENSOR_DIMENSIONS).begin(), 4, sizes.begin());
@@ -44,7 +45,8 @@ struct Array {
   template <class Visit>
   void each(Visit visit) const {
     for (std::int64_t at = 0; at < sizes[0] * sizes[1] * sizes[2] * sizes[3]; ++at) {
-      visit(Index{at / sizes[3] / sizes[2] / sizes[1], at / sizes[3] / sizes[2] % sizes[1], at / sizes[3] % sizes[2], at % sizes[3]});
+      visit(Index{at / sizes[3] / sizes[2] / sizes[1], at / sizes[3] / sizes[2] % sizes[1],
+                  at / sizes[3] % sizes[2], at % sizes[3]});
     }
   }
   /// `index` counts within `whole`, of which each size is a multiple of its own.
@@ -82,7 +84,8 @@ struct Graph {
   std::int64_t workspace_bytes = 0;
 
   explicit Graph(const Descriptor& plan) {
-    const Descriptor& graph = plan.linked(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).linked(CUDNN_ATTR_ENGINE_OPERATION_GRAPH);
+    const Descriptor& graph = plan.linked(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)
+                                  .linked(CUDNN_ATTR_ENGINE_OPERATION_GRAPH);
     for (const std::int64_t address : graph.all(CUDNN_ATTR_OPERATIONGRAPH_OPS)) {
       add(*std::bit_cast<const Descriptor*>(address));
     }
@@ -90,10 +93,13 @@ struct Graph {
 
   void add(const Descriptor& op) {
     Step& step = steps.emplace_back(Step{op.type, {}});
-    for (const auto name : {CUDNN_ATTR_OPERATION_MATMUL_ADESC, CUDNN_ATTR_OPERATION_MATMUL_BDESC, CUDNN_ATTR_OPERATION_MATMUL_CDESC,
-                            CUDNN_ATTR_OPERATION_POINTWISE_XDESC, CUDNN_ATTR_OPERATION_POINTWISE_BDESC, CUDNN_ATTR_OPERATION_POINTWISE_TDESC,
-                            CUDNN_ATTR_OPERATION_POINTWISE_YDESC, CUDNN_ATTR_OPERATION_REDUCTION_XDESC, CUDNN_ATTR_OPERATION_REDUCTION_YDESC,
-                            CUDNN_ATTR_OPERATION_RESHAPE_XDESC, CUDNN_ATTR_OPERATION_RESHAPE_YDESC}) {
+    for (const auto name :
+         {CUDNN_ATTR_OPERATION_MATMUL_ADESC, CUDNN_ATTR_OPERATION_MATMUL_BDESC,
+          CUDNN_ATTR_OPERATION_MATMUL_CDESC, CUDNN_ATTR_OPERATION_POINTWISE_XDESC,
+          CUDNN_ATTR_OPERATION_POINTWISE_BDESC, CUDNN_ATTR_OPERATION_POINTWISE_TDESC,
+          CUDNN_ATTR_OPERATION_POINTWISE_YDESC, CUDNN_ATTR_OPERATION_REDUCTION_XDESC,
+          CUDNN_ATTR_OPERATION_REDUCTION_YDESC, CUDNN_ATTR_OPERATION_RESHAPE_XDESC,
+          CUDNN_ATTR_OPERATION_RESHAPE_YDESC}) {
       if (op.attributes.contains(name)) {
         const Array array(op.linked(name));
         step.tensors.push_back(arrays.emplace(array.id, array).first->first);
@@ -102,10 +108,12 @@ struct Graph {
     if (op.type == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR) {
       const Descriptor& settings = op.linked(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR);
       step.mode = settings.one(CUDNN_ATTR_POINTWISE_MODE);
-      step.axis = step.mode == CUDNN_POINTWISE_GEN_INDEX ? settings.one(CUDNN_ATTR_POINTWISE_AXIS) : 0;
+      step.axis =
+          step.mode == CUDNN_POINTWISE_GEN_INDEX ? settings.one(CUDNN_ATTR_POINTWISE_AXIS) : 0;
     } else if (op.type == CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR) {
       step.mode = op.linked(CUDNN_ATTR_OPERATION_REDUCTION_DESC).one(CUDNN_ATTR_REDUCTION_OPERATOR);
-    } else if (op.type == CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR) {  // As for the scores' gradients.
+    } else if (op.type ==
+               CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR) {  // As for the scores' gradients.
       const Index& s = arrays.at(step.tensors[0]).sizes;
       workspace_bytes = std::max(workspace_bytes, 2 * s[0] * s[1] * s[2] * s[3]);
     }
@@ -117,16 +125,26 @@ struct Graph {
       return x.values[x.place(at, whole)];
     };
     switch (step.mode) {
-      case CUDNN_POINTWISE_ADD: return operand(0) + operand(1);
-      case CUDNN_POINTWISE_SUB: return operand(0) - operand(1);
-      case CUDNN_POINTWISE_MUL: return operand(0) * operand(1);
-      case CUDNN_POINTWISE_DIV: return operand(0) / operand(1);
-      case CUDNN_POINTWISE_EXP: return std::exp(operand(0));
-      case CUDNN_POINTWISE_LOG: return std::log(operand(0));
-      case CUDNN_POINTWISE_GEN_INDEX: return static_cast<double>(at[step.axis]);
-      case CUDNN_POINTWISE_CMP_GE: return operand(0) >= operand(1) ? 1 : 0;
-      case CUDNN_POINTWISE_BINARY_SELECT: return operand(2) != 0 ? operand(0) : operand(1);
-      default: die("cuDNN's pointwise mode " + std::to_string(step.mode) + " is not implemented");
+      case CUDNN_POINTWISE_ADD:
+        return operand(0) + operand(1);
+      case CUDNN_POINTWISE_SUB:
+        return operand(0) - operand(1);
+      case CUDNN_POINTWISE_MUL:
+        return operand(0) * operand(1);
+      case CUDNN_POINTWISE_DIV:
+        return operand(0) / operand(1);
+      case CUDNN_POINTWISE_EXP:
+        return std::exp(operand(0));
+      case CUDNN_POINTWISE_LOG:
+        return std::log(operand(0));
+      case CUDNN_POINTWISE_GEN_INDEX:
+        return static_cast<double>(at[step.axis]);
+      case CUDNN_POINTWISE_CMP_GE:
+        return operand(0) >= operand(1) ? 1 : 0;
+      case CUDNN_POINTWISE_BINARY_SELECT:
+        return operand(2) != 0 ? operand(0) : operand(1);
+      default:
+        die("cuDNN's pointwise mode " + std::to_string(step.mode) + " is not implemented");
     }
   }
 
@@ -139,8 +157,10 @@ struct Graph {
       return pointwise(step, at, whole);
     }
     const Array& b = arrays.at(step.tensors[1]);
-    const double* const left = &a.values[a.place({at[0], at[1], at[2], 0}, {whole[0], whole[1], whole[2], 1})];
-    const double* const right = &b.values[b.place({at[0], at[1], 0, at[3]}, {whole[0], whole[1], 1, whole[3]})];
+    const double* const left =
+        &a.values[a.place({at[0], at[1], at[2], 0}, {whole[0], whole[1], whole[2], 1})];
+    const double* const right =
+        &b.values[b.place({at[0], at[1], 0, at[3]}, {whole[0], whole[1], 1, whole[3]})];
     double sum = 0;
     for (std::int64_t k = 0; k < a.sizes[3]; ++k) {
       sum += left[k] * right[k * b.sizes[3]];
@@ -160,7 +180,8 @@ struct Graph {
         total = adds ? total + term : std::max(total, term);
       });
     } else {
-      result.each([&](const Index& at) { result.values.push_back(element(step, at, result.sizes)); });
+      result.each(
+          [&](const Index& at) { result.values.push_back(element(step, at, result.sizes)); });
     }
     result.each([&](const Index& at) {
       float room = 0;
@@ -184,13 +205,16 @@ struct Graph {
   }
 };
 
-Descriptor& descriptor(cudnnBackendDescriptor_t handle) { return *static_cast<Descriptor*>(handle); }
+Descriptor& descriptor(cudnnBackendDescriptor_t handle) {
+  return *static_cast<Descriptor*>(handle);
+}
 
 }  // namespace
 
 size_t cudnnGetVersion() { return CUDNN_VERSION; }
 
-cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, cudnnBackendDescriptor_t* made) {
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
+                                           cudnnBackendDescriptor_t* made) {
   *made = new Descriptor{type};
   return CUDNN_STATUS_SUCCESS;
 }
@@ -208,8 +232,12 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t made) {
   });
 }
 
-cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t of, cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t count, const void* values) {
-  const bool is_wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_HANDLE || type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t of,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, int64_t count,
+                                       const void* values) {
+  const bool is_wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_HANDLE ||
+                       type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
   const std::size_t bytes = is_wide ? 8 : type == CUDNN_TYPE_BOOLEAN ? 1 : 4;
   std::vector<std::int64_t>& list = descriptor(of).attributes[name];
   list.assign(count, 0);
@@ -219,11 +247,15 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t of, cudnnBackend
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t of, cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t /*type*/, int64_t /*room*/, int64_t* count, void* values) {
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t of,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t /*type*/, int64_t /*room*/,
+                                       int64_t* count, void* values) {
   return cudnn_call([&] {
     *count = name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE ? 0 : 1;
     if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
-      descriptor(*static_cast<cudnnBackendDescriptor_t*>(values)).attributes[CUDNN_ATTR_ENGINE_OPERATION_GRAPH] =
+      descriptor(*static_cast<cudnnBackendDescriptor_t*>(values))
+          .attributes[CUDNN_ATTR_ENGINE_OPERATION_GRAPH] =
           descriptor(of).all(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
     } else if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) {
       *static_cast<std::int64_t*>(values) = Graph(descriptor(of)).workspace_bytes;
@@ -231,7 +263,8 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t of, cudnnBackend
   });
 }
 
-cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t operands) {
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                                  cudnnBackendDescriptor_t operands) {
   return cudnn_call([&] {
     CUstream_st& stream = stream_for(handle->device, handle->stream);
     Graph graph(descriptor(plan));
@@ -249,7 +282,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
       }
       expect_parameter(address % 16 == 0);
       const Index last{x.sizes[0] - 1, x.sizes[1] - 1, x.sizes[2] - 1, x.sizes[3] - 1};
-      require_memory(x.data, (x.offset(last) + 1) * size_of(x.type), stream.device, "a graph's tensor");
+      require_memory(x.data, (x.offset(last) + 1) * size_of(x.type), stream.device,
+                     "a graph's tensor");
     }
     ++state().counters.cudnn_graphs;
     submit(stream, {.type = cudaGraphNodeTypeKernel, .run = [graph, workspace] {

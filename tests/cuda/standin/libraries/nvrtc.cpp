@@ -3,9 +3,9 @@
 
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <nvrtc.h>
 #include <spawn.h>
-#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -41,13 +41,33 @@ std::string contents_of(const fs::path& path) {
 
 bool compile_in(const fs::path& folder) {
   // Misaligned and overrunning accesses trap, as in the kernels that are built with the tests.
-  std::vector<std::string> words{STANDIN_COMPILER, "-std=c++20", "-Og", "-shared", "-fPIC", "-pipe", "-w", "-s",
-                                 "-nostdinc", "-nostdlib", "-fno-exceptions", "-fno-rtti",
-                                 "-fvisibility-inlines-hidden", "-fno-gnu-unique", "-Wl,-Bsymbolic",
-                                 "-fno-strict-aliasing", "-fno-math-errno",
-                                 "-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error",
-                                 "-include", STANDIN_BUILT_INS, "-I", folder, "-xc++", folder / "kernel.cu",
-                                 "-o", folder / "kernel.so"};
+  std::vector<std::string> words{STANDIN_COMPILER,
+                                 "-std=c++20",
+                                 "-Og",
+                                 "-shared",
+                                 "-fPIC",
+                                 "-pipe",
+                                 "-w",
+                                 "-s",
+                                 "-nostdinc",
+                                 "-nostdlib",
+                                 "-fno-exceptions",
+                                 "-fno-rtti",
+                                 "-fvisibility-inlines-hidden",
+                                 "-fno-gnu-unique",
+                                 "-Wl,-Bsymbolic",
+                                 "-fno-strict-aliasing",
+                                 "-fno-math-errno",
+                                 "-fsanitize=alignment,bounds",
+                                 "-fsanitize-undefined-trap-on-error",
+                                 "-include",
+                                 STANDIN_BUILT_INS,
+                                 "-I",
+                                 folder,
+                                 "-xc++",
+                                 folder / "kernel.cu",
+                                 "-o",
+                                 folder / "kernel.so"};
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
   for (std::string& word : words) {
@@ -56,7 +76,8 @@ bool compile_in(const fs::path& folder) {
   arguments.push_back(nullptr);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, (folder / "log").c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, (folder / "log").c_str(),
+                                   O_WRONLY | O_CREAT, 0600);
   pid_t child = 0;
   int status = 1;
   if (posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ) == 0) {
@@ -76,7 +97,8 @@ nvrtcResult give(const std::string& bytes, char* to) {
 
 extern "C" void standin_meet_block(int line) { standin::meet_block(line); }
 
-extern "C" unsigned long long standin_meet_warp(unsigned mask, unsigned long long value, int source_lane) {
+extern "C" unsigned long long standin_meet_warp(unsigned mask, unsigned long long value,
+                                                int source_lane) {
   return standin::meet_warp(mask, value, source_lane).value;
 }
 
@@ -108,7 +130,8 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const 
   const std::string_view text = source;
   const std::size_t name = text.rfind("tensorlite_");
   (*program)->files["kernel.cu"] = std::string(text) + "StandinSignature standin_signature(" +
-                                   std::string(text.substr(name, text.find('(', name) - name)) + ");\n";
+                                   std::string(text.substr(name, text.find('(', name) - name)) +
+                                   ");\n";
   return NVRTC_SUCCESS;
 }
 
@@ -117,7 +140,8 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) {
   return NVRTC_SUCCESS;
 }
 
-nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int /*count*/, const char* const* /*options*/) {
+nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int /*count*/,
+                                const char* const* /*options*/) {
   std::string name = fs::temp_directory_path() / "standin-nvrtc-XXXXXX";
   const fs::path folder = mkdtemp(name.data());
   for (const auto& [path, text] : program->files) {
@@ -150,9 +174,10 @@ nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {
 
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* code) { return give(program->image, code); }
 
-cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJitOption* /*options*/,
-                                void** /*values*/, unsigned /*count*/, cudaLibraryOption* /*own_options*/,
-                                void** /*own_values*/, unsigned /*own_count*/) {
+cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code,
+                                cudaJitOption* /*options*/, void** /*values*/, unsigned /*count*/,
+                                cudaLibraryOption* /*own_options*/, void** /*own_values*/,
+                                unsigned /*own_count*/) {
   return standin::api([&] {
     standin::refuse_unsafe_call();
     std::size_t size = 0;
@@ -161,8 +186,8 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJi
     static int loaded = 0;
     const fs::path path = fs::temp_directory_path() / ("standin-" + std::to_string(getpid()) + "-" +
                                                        std::to_string(++loaded) + ".so");
-    std::ofstream(path, std::ios::binary).write(static_cast<const char*>(code) + sizeof size,
-                                                static_cast<std::streamsize>(size));
+    std::ofstream(path, std::ios::binary)
+        .write(static_cast<const char*>(code) + sizeof size, static_cast<std::streamsize>(size));
     *library = static_cast<cudaLibrary_t>(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL));
     fs::remove(path);
     if (*library == nullptr) {
@@ -173,6 +198,8 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJi
 
 cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, const char* name) {
   *kernel = static_cast<cudaKernel_t>(dlsym(library, name));
-  standin::declare_kernel(*kernel, *static_cast<const standin::Signature*>(dlsym(library, "standin_signature")));
-  return standin::api([&] { standin::require(*kernel != nullptr, cudaErrorInvalidDeviceFunction); });
+  standin::declare_kernel(
+      *kernel, *static_cast<const standin::Signature*>(dlsym(library, "standin_signature")));
+  return standin::api(
+      [&] { standin::require(*kernel != nullptr, cudaErrorInvalidDeviceFunction); });
 }

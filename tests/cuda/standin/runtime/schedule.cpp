@@ -28,8 +28,8 @@ bool try_to_run(Task& task) {
     }
     if (task.work->run) {
       if (!state().skips_kernels || task.work->type != cudaGraphNodeTypeKernel) {
- task.work->run();
-}
+        task.work->run();
+      }
     }
   }
   task.is_done = true;
