@@ -14,6 +14,24 @@ function(tensorlite_use_headers target header debian_package)
   target_include_directories(${target} SYSTEM PRIVATE ${${folder}})
 endfunction()
 
+# Compiles each folder's C++ files as one, so that their headers are read and their templates made
+# once. That takes a third of the time. Names that are private to a file must then differ within
+# its folder. CMake leaves out the files that have options of their own.
+function(tensorlite_join_sources target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  get_target_property(home ${target} SOURCE_DIR)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/cpu/simd/")  # Each includes itself once per instruction set.
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${home} NORMALIZE)
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE folder)
+    cmake_path(GET folder PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # tensorlite_add_library(NAME): tensorlite_NAME, static or shared as BUILD_SHARED_LIBS says.
 function(tensorlite_add_library name)
   set(target tensorlite_${name})
@@ -44,10 +62,9 @@ function(tensorlite_add_library name)
     # Its threads may outlive a dlclose, so their code has to stay mapped.
     target_link_options(${target} PRIVATE LINKER:-z,nodelete)
   endif()
-  if(TENSORLITE_PRECOMPILE_HEADERS)  # Quicker from cold, but ccache cannot share such objects.
-    target_precompile_headers(${target} PRIVATE <algorithm> <array> <atomic> <chrono> <cmath>
-      <filesystem> <functional> <map> <memory> <mutex> <numeric> <optional> <span> <string>
-      <thread> <unordered_map> <variant> <vector>)
+  if(TENSORLITE_UNITY_BUILD)
+    cmake_language(EVAL CODE
+      "cmake_language(DEFER DIRECTORY [[${PROJECT_SOURCE_DIR}]] CALL tensorlite_join_sources ${target})")
   endif()
   tensorlite_warnings(${target})
   tensorlite_use_headers(${target} fmt/core.h libfmt-dev)

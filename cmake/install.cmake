@@ -1,5 +1,6 @@
 include(CMakePackageConfigHelpers)
 
+# The component `command` is what the command needs to run. A wheel takes only that.
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tensorlite)
 
 set_target_properties(tensorlite_local PROPERTIES INSTALL_RPATH $ORIGIN)
@@ -16,11 +17,11 @@ if(TENSORLITE_WITH_PARQUET)
     # With its libraries beside the module, an installation needs no Python package.
     set_target_properties(tensorlite_parquet PROPERTIES INSTALL_RPATH $ORIGIN)
     file(GLOB notices ${TENSORLITE_PYARROW_DIR}-*.dist-info/licenses/*.txt)
-    install(FILES ${parquet_libraries} ${notices} DESTINATION ${module_dir})
+    install(FILES ${parquet_libraries} ${notices} DESTINATION ${module_dir} COMPONENT command)
   else()
     set_target_properties(tensorlite_parquet PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   endif()
-  install(TARGETS tensorlite_parquet LIBRARY DESTINATION ${module_dir})
+  install(TARGETS tensorlite_parquet LIBRARY DESTINATION ${module_dir} COMPONENT command)
 endif()
 install(DIRECTORY include/tensorlite TYPE INCLUDE)
 install(EXPORT tensorlite-targets NAMESPACE tensorlite:: DESTINATION ${package_dir})
@@ -38,7 +39,7 @@ if(TARGET tensorlite_cli)
   elseif(TENSORLITE_WITH_PARQUET)
     set_target_properties(tensorlite_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}/tensorlite")
   endif()
-  install(TARGETS tensorlite_cli)
+  install(TARGETS tensorlite_cli COMPONENT command)
 endif()
 
 configure_package_config_file(cmake/tensorlite-config.cmake.in tensorlite-config.cmake

@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::string_view_literals;
 
-struct Kind {
+struct OutputKind {
   std::string_view name;
   std::array<std::string_view, 3> extensions;
   /// What every such file of tensorlite's has at `offset`.
@@ -23,7 +23,7 @@ struct Kind {
 };
 
 /// In the order of Output.
-constexpr std::array<Kind, 5> kinds{{
+constexpr std::array<OutputKind, 5> kinds{{
     {"safetensors file", {".safetensors", ".ckpt", ".next"}, 4, "\0\0\0\0{"sv},
     {"ONNX model", {".onnx"}, 2, "\x12\x0Atensorlite"},
     {"page", {".html", ".htm"}, 0, "<!DOCTYPE html>"},
@@ -34,7 +34,7 @@ constexpr std::array<Kind, 5> kinds{{
 }  // namespace
 
 void require_replaceable(const fs::path& path, Output output) {
-  const Kind& kind = kinds.at(static_cast<std::size_t>(output));
+  const OutputKind& kind = kinds.at(static_cast<std::size_t>(output));
   std::error_code error;
   if (!fs::is_regular_file(path, error) ||
       (path.has_extension() &&

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using nlohmann::json;
-using Event = json::parse_event_t;
+using Parsed = json::parse_event_t;
 
 [[noreturn]] void fail_for_other_json(const fs::path& index) {
   fail(
@@ -30,11 +30,11 @@ std::map<std::string, std::vector<std::string>> read_weight_map(const fs::path& 
         index.string(), most_index_bytes >> 20);
   }
   // Nothing else is kept, since parsed JSON can take fifty times the memory of its text.
-  const auto is_kept = [&, is_in_map = false](int depth, Event event, const json& value) mutable {
+  const auto is_kept = [&, is_in_map = false](int depth, Parsed event, const json& value) mutable {
     constexpr int deepest_nesting = 32;
-    is_in_map = depth == 1 && event == Event::key ? value == "weight_map" : is_in_map;
-    if ((event == Event::object_start || event == Event::array_start) &&
-        (depth > deepest_nesting || (is_in_map && (depth > 1 || event == Event::array_start)))) {
+    is_in_map = depth == 1 && event == Parsed::key ? value == "weight_map" : is_in_map;
+    if ((event == Parsed::object_start || event == Parsed::array_start) &&
+        (depth > deepest_nesting || (is_in_map && (depth > 1 || event == Parsed::array_start)))) {
       fail_for_other_json(index);
     }
     return depth == 0 || is_in_map;

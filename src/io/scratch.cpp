@@ -13,7 +13,7 @@
 namespace tensorlite::detail {
 namespace {
 
-constexpr std::int64_t chunk_bytes = 1 << 20;
+constexpr std::int64_t part_bytes = 1 << 20;
 
 std::string default_folder() {
   const char* const named = std::getenv("TMPDIR");
@@ -27,14 +27,14 @@ std::string default_folder() {
 
 void Scratch::append(std::string_view bytes) {
   while (!bytes.empty()) {
-    if (chunks_.empty() || std::ssize(chunks_.back()) == chunk_bytes) {
-      chunks_.emplace_back().reserve(chunk_bytes);
+    if (chunks_.empty() || std::ssize(chunks_.back()) == part_bytes) {
+      chunks_.emplace_back().reserve(part_bytes);
     }
-    const std::string_view piece = bytes.substr(0, chunk_bytes - chunks_.back().size());
+    const std::string_view piece = bytes.substr(0, part_bytes - chunks_.back().size());
     chunks_.back().append(piece);
     bytes.remove_prefix(piece.size());
     size_ += std::ssize(piece);
-    if (is_in_memory() ? size_ > memory_bytes_ : size_ - written_ == chunk_bytes) {
+    if (is_in_memory() ? size_ > memory_bytes_ : size_ - written_ == part_bytes) {
       spill();
     }
   }
@@ -73,9 +73,9 @@ void Scratch::read_at(std::int64_t offset, std::span<char> into) const {
       }
       count = std::max<std::int64_t>(count, 0);
     } else {
-      const std::string& chunk = chunks_.at((offset - written_) / chunk_bytes);
+      const std::string& chunk = chunks_.at((offset - written_) / part_bytes);
       count = static_cast<std::int64_t>(
-          chunk.copy(into.data(), into.size(), (offset - written_) % chunk_bytes));
+          chunk.copy(into.data(), into.size(), (offset - written_) % part_bytes));
     }
     into = into.subspan(count);
     offset += count;

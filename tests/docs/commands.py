@@ -26,9 +26,11 @@ from python_blocks import GIVEN
 # The commands that cannot run in a test, by the reason. `inspect` checks what it can of them.
 NOT_RUN = {
     "other hosts": r"--chief|--ps_hosts|--worker_hosts|^export TENSORLITE_TOKEN=",
+    # scripts/soak-packages takes these from the page, and runs them.
+    "a package": r"dist/tensorlite|^mkdir -p ~/.local$",
     "a download": r"^(git clone|curl|pip install|sudo apt-get install) ",
     "a downloaded model": r"^python examples/fine_tune/export\.py |^build/bin/fine_tune",
-    "a whole build, or all its tests": r"^(scripts/(demo|build|test)\b|cmake --|ctest --preset )",
+    "a whole build, or all its tests": r"^(scripts/(demo|build|test|package|soak-\w+)\b|cmake --|ctest --preset )",
     "a real GPU": r"^scripts/check-gpu|^tar xf check-gpu|^check-gpu/run",
     "a long benchmark": r"^(sudo )?benchmarks/\w+\.py ",
 }
@@ -159,6 +161,11 @@ def inspect(words):
             require(word in [preset["name"] for preset in presets], f"there is no preset {word}")
         elif before == "-L" and program == "ctest":
             require(has_word(build, f"LABELS {word}"), f"no test has the label {word}")
+        elif "dist/" in word:
+            packages = text_of("scripts/package")
+            require(
+                re.search(rf"[{{,]{word.split('*.')[1]}[,}}]", packages), f"nothing makes {word}"
+            )
         elif program in ("pip", "apt-get", "git") and word not in ("install", "clone", "."):
             users = text_of("scripts/*", "examples/**/*", "pyproject.toml")
             require(has_word(users, word.split("[")[0]), f"no script or example asks for {word}")
@@ -245,8 +252,6 @@ def check_cmake(block):
 def check(block, folder, output):
     """Returns what an `sh` block printed, for the block after it."""
     match block.language:
-        case "sh" if block.page == "installing.md":  # The tests of the packages run these.
-            shell(block.code, folder, "-n")
         case "sh":
             return run(block, folder)
         case "text":

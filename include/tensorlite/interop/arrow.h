@@ -64,9 +64,11 @@ namespace tensorlite {
 
 /// Copies all of a stream's batches into a table. A column's kind follows from its type, unless
 /// `options` name it. The options about a text file's layout and encoding play no part.
+/// Errors and warnings call the table by its `name`.
 ///
 /// It releases the stream, also when it throws. Throws Error if the stream fails, and for a nested
 /// or binary column that `options` do not leave out.
-[[nodiscard]] Table from_arrow(ArrowArrayStream* stream, const CsvOptions& options = {});
+[[nodiscard]] Table from_arrow(ArrowArrayStream* stream, const CsvOptions& options = {},
+                               std::string_view name = "Arrow stream");
 
 }  // namespace tensorlite

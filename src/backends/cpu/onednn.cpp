@@ -83,9 +83,9 @@ dnnl_engine_t engine() {
 }
 
 /// oneDNN's description of a matrix.
-class Matrix {
+class Described {
  public:
-  explicit Matrix(const Layout& layout) {
+  explicit Described(const Layout& layout) {
     const dnnl_dims_t sizes{layout.shape[0], layout.shape[1]};
     const dnnl_dims_t strides{layout.strides[0], layout.strides[1]};
     const dnnl_data_type_t type = layout.dtype == bfloat16 ? dnnl_bf16 : dnnl_f32;
@@ -111,8 +111,8 @@ class Matrix {
 };
 
 /// Null if oneDNN has no way to compute it.
-Owned<dnnl_primitive_desc_t> describe_product(const Matrix& a, const Matrix& b, const Matrix* bias,
-                                              const Matrix& c) {
+Owned<dnnl_primitive_desc_t> describe_product(const Described& a, const Described& b,
+                                              const Described* bias, const Described& c) {
   dnnl_primitive_attr_t attributes = nullptr;
   check(TENSORLITE_DNNL(dnnl_primitive_attr_create)(&attributes), "planning a product");
   const Owned<dnnl_primitive_attr_t> owned(attributes,
@@ -212,9 +212,9 @@ std::unique_ptr<cpu::NarrowProduct> cpu::make_narrow_product(const Layout& a, co
     return nullptr;
   }
   const OneThread alone;
-  const Matrix bias(contiguous_layout({1, c.shape[1]}, bfloat16));
+  const Described bias(contiguous_layout({1, c.shape[1]}, bfloat16));
   Owned<dnnl_primitive_desc_t> description =
-      describe_product(Matrix(a), Matrix(b), has_bias ? &bias : nullptr, Matrix(c));
+      describe_product(Described(a), Described(b), has_bias ? &bias : nullptr, Described(c));
   const char* name = "ref";
   if (description) {
     check(TENSORLITE_DNNL(dnnl_primitive_desc_query)(description.get(), dnnl_query_impl_info_str, 0,

@@ -17,14 +17,14 @@ using detail::Op;
 namespace {
 
 /// A tensor without axes counts as having one of size 1.
-int axis_of(std::string_view op, const Tensor& x, std::int64_t axis) {
+int reduced_axis(std::string_view op, const Tensor& x, std::int64_t axis) {
   return checked_axis(op, layout_of(x), axis, std::max(layout_of(x).rank(), 1));
 }
 
 Attributes reduction(std::string_view op, const Tensor& x, const Axes& axes, bool keepdim) {
   Attributes attributes{keepdim ? 1 : 0};
   for (const std::int64_t axis : axes) {
-    const int position = axis_of(op, x, axis);
+    const int position = reduced_axis(op, x, axis);
     if (x.dim() > 0) {
       attributes.push_back(position);
     }
@@ -79,7 +79,7 @@ Tensor position(Op op, const Tensor& x, const Axes& axis, bool keepdim) {
 
 Tensor along_last_axis(Op op, const Tensor& x, std::int64_t axis) {
   detail::require_floating(detail::name_of(op), x);
-  const bool is_last = axis_of(detail::name_of(op), x, axis) == x.dim() - 1;
+  const bool is_last = reduced_axis(detail::name_of(op), x, axis) == x.dim() - 1;
   return in_full_precision(x, [&](const Tensor& v) {
     if (v.dim() == 0) {
       return apply(op, {v.flatten()}).reshape({});
@@ -194,13 +194,13 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdim) {
 }
 
 Tensor cumsum(const Tensor& x, std::int64_t axis) {
-  const int position = axis_of("cumsum", x, axis);
+  const int position = reduced_axis("cumsum", x, axis);
   return x.dim() == 0 ? widened(x).clone() : apply(Op::cumsum, {widened(x)}, {position, 0});
 }
 
 // Each pass doubles how far back the products reach. Nothing is divided, so zeros do no harm.
 Tensor cumprod(const Tensor& x, std::int64_t axis) {
-  const int position = axis_of("cumprod", x, axis);
+  const int position = reduced_axis("cumprod", x, axis);
   Tensor products = x.dtype() == bfloat16 ? x.to(float32) : widened(x).clone();
   for (std::int64_t gap = 1; x.dim() > 0 && gap < x.size(position); gap *= 2) {
     products = cat({products.slice(position, 0, gap),

@@ -1,4 +1,4 @@
-set(sources
+target_sources(tensorlite_core PRIVATE
   bind.cpp
   export.cpp
   file.cpp
@@ -22,7 +22,3 @@ set(sources
   stored_tensors.cpp
   translation.cpp
 )
-target_sources(tensorlite_core PRIVATE ${sources})
-# They only call the ops, so optimising them further would add to the build and to no speed.
-set_source_files_properties(${sources} TARGET_DIRECTORY tensorlite_core
-  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)

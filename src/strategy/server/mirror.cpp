@@ -18,7 +18,7 @@ struct Mirror::Usage {
 namespace {
 
 constexpr std::int64_t large_bytes = 16 << 20;
-constexpr std::int64_t bucket_bytes = 256 << 10;
+constexpr std::int64_t fetch_bytes = 256 << 10;
 
 /// An array on the servers.
 class Remote : public Source, public std::enable_shared_from_this<Remote> {
@@ -165,7 +165,7 @@ void Mirror::expire(const Numbers& entries) {
 void Mirror::fetch_later(const std::vector<Local*>& locals) {
   for (auto first = locals.begin(), end = first; first != locals.end(); first = end) {
     std::int64_t bytes = 0;
-    for (; end != locals.end() && bytes < bucket_bytes; ++end) {
+    for (; end != locals.end() && bytes < fetch_bytes; ++end) {
       bytes += (*end)->storage->bytes();
     }
     const auto memory = std::make_shared<Block>(bytes);
@@ -202,7 +202,7 @@ void Mirror::fetch(bool under_next_step) {
   for (const Local& local : locals_) {
     held += local.usage->is_held ? layout_of(local.tensor).bytes() : 0;
   }
-  under_next_step = under_next_step && held > 2 * bucket_bytes;
+  under_next_step = under_next_step && held > 2 * fetch_bytes;
   std::vector<Local*> unchanged;
   std::vector<Session::Transfer> transfers;
   std::vector<Storage*> filled;

@@ -8,7 +8,7 @@
 namespace tensorlite::detail {
 namespace {
 
-constexpr std::int64_t most_rows = 1000;
+constexpr std::int64_t most_trend_rows = 1000;
 /// Of the training range: the part at its end whose rows are moved back.
 constexpr double newest_share = 0.25;
 
@@ -21,7 +21,8 @@ std::vector<double> rises_over(double lag, const FittedModel& model, const Train
   const std::vector<double> times = times_of(set, lateness);
   const Permutation order(std::ssize(times), hash_text("trend"));
   EncodedRows pairs{.slots = set.held.encoded.slots};
-  for (std::int64_t place = 0; place < std::ssize(times) && pairs.rows < 2 * most_rows; ++place) {
+  for (std::int64_t place = 0; place < std::ssize(times) && pairs.rows < 2 * most_trend_rows;
+       ++place) {
     if (const std::int64_t row = order(place); times[row] >= earliest) {
       for (const double time : {times[row], times[row] - lag}) {
         pairs.values.insert(pairs.values.end(), set.held.encoded.row(row),

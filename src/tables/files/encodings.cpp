@@ -14,7 +14,7 @@ namespace tensorlite::detail {
 namespace {
 
 constexpr const char* default_encoding = "windows-1252";
-constexpr std::size_t block_bytes = 1U << 16U;
+constexpr std::size_t decoded_bytes = 1U << 16U;
 constexpr std::size_t judged_bytes = 1U << 13U;
 
 /// The form of Unicode that `bytes` are in, or "". The detector's guess among other encodings is
@@ -98,7 +98,7 @@ class Decoder {
  private:
   void refill() {
     const bool is_start = taken_ == 0;
-    std::size_t count = read_fully(encoded_, std::span(block_).first(block_bytes));
+    std::size_t count = read_fully(encoded_, std::span(block_).first(decoded_bytes));
     const std::string_view block(block_.data(), count);
     // Half of each ASCII character in UTF-16 is a zero.
     const bool has_zeros = is_start && block.find('\0') != std::string_view::npos;
@@ -162,7 +162,7 @@ class Decoder {
   std::array<UChar, 1024> pivot_{};
   UChar* pivot_first_ = pivot_.data();
   UChar* pivot_last_ = pivot_.data();
-  std::string block_ = std::string(block_bytes + judged_bytes, '\0');
+  std::string block_ = std::string(decoded_bytes + judged_bytes, '\0');
   std::string_view unread_;
   std::size_t taken_ = 0;
   bool is_settled_ = false;

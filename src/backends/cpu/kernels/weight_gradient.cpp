@@ -17,7 +17,7 @@ namespace {
 constexpr std::int64_t few_channels = 16;
 constexpr std::int64_t most_joined_rows = 48;
 /// Whole tiles of either height.
-constexpr std::int64_t row_grain = 24;
+constexpr std::int64_t tile_grain = 24;
 
 /// Narrow groups are taken several at a time as if they were one, which fills the tiles. The sums
 /// between different groups are then left out of the result.
@@ -53,8 +53,8 @@ class WeightGradient final : public Kernel {
                                        channels_.read / ceil_div(threads_, column_blocks));
     block_channels_ = blocking::even_block(
         channels_.read,
-        channels_.read <= most ? most : std::max<std::int64_t>(most / row_grain, 1) * row_grain,
-        row_grain);
+        channels_.read <= most ? most : std::max<std::int64_t>(most / tile_grain, 1) * tile_grain,
+        tile_grain);
     blocks_ = column_blocks * ceil_div(channels_.read, block_channels_);
     threads_ = threads_for(blocks_, 1, threads_);
     if (channels_.read < few_channels && window_.groups == 1 && window_.across.dilation == 1) {

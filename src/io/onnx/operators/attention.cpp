@@ -119,7 +119,7 @@ Tensor rotate(In c) {
   return as_given(cat({turned.flatten(3), x.slice(3, width)}, 3), c[0]);
 }
 
-constexpr Operator table[] = {
+constexpr Operator attention_table[] = {
     {"Attention", "xxxxxxx",
      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode=0|1|2|3 scale softcap "
      "softmax_precision=1|10|16",
@@ -131,6 +131,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-Operators attention_operators() { return table; }
+Operators attention_operators() { return attention_table; }
 
 }  // namespace tensorlite::detail::onnx

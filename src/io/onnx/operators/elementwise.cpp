@@ -81,7 +81,7 @@ std::string lacks_type(const Plan& /*plan*/, const Step& step) {
   return dtype_for(step.integer("to", 0)) ? "" : "to " + type_name(step.integer("to", 0));
 }
 
-constexpr Operator table[] = {
+constexpr Operator elementwise_table[] = {
     {"Abs", "x", "", unary<abs>},
     {"Acos", "x", "", [](In c) { return atan2(other_side(c[0]), c[0]); }},
     {"Acosh", "x", "", [](In c) { return log(c[0] + sqrt(c[0] - 1) * sqrt(c[0] + 1)); }},
@@ -158,6 +158,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-Operators elementwise_operators() { return table; }
+Operators elementwise_operators() { return elementwise_table; }
 
 }  // namespace tensorlite::detail::onnx

@@ -218,7 +218,7 @@ Tensor resize(In c) {
 #define TENSORLITE_SLIDING \
   "auto_pad=NOTSET|SAME_UPPER|SAME_LOWER|VALID dilations kernel_shape pads strides "
 
-constexpr Operator table[] = {
+constexpr Operator image_table[] = {
     {"AveragePool", "x", TENSORLITE_SLIDING "ceil_mode count_include_pad",
      [](In c) { return pool(c, c[0], Kind::mean); }, 1, lacks_rounding},
     {"Conv", "xww", TENSORLITE_SLIDING "group", convolve, 1, lacks_volumes},
@@ -244,6 +244,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-Operators image_operators() { return table; }
+Operators image_operators() { return image_table; }
 
 }  // namespace tensorlite::detail::onnx

@@ -128,7 +128,7 @@ Tensor one_hot_values(In c) {
   return moved(where(is_hot, c[2][1], c[2][0]), -1, c.step.integer("axis", -1));
 }
 
-constexpr Operator table[] = {
+constexpr Operator indexing_table[] = {
     {"Compress", "xx", "axis", compress},
     {"Gather", "wx", "axis padding_idx", take},
     {"GatherElements", "xx", "axis",
@@ -146,6 +146,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-Operators indexing_operators() { return table; }
+Operators indexing_operators() { return indexing_table; }
 
 }  // namespace tensorlite::detail::onnx

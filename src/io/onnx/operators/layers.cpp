@@ -127,7 +127,7 @@ Tensor class_loss(In c) {
 
 constexpr std::string_view of_losses = "ignore_index reduction=none|sum|mean";
 
-constexpr Operator table[] = {
+constexpr Operator layer_table[] = {
     {"BatchNormalization", "xwwrr", "epsilon momentum spatial=1 training_mode untracked",
      batch_normalization, 3, lacks_statistics, 7, true},
     {"Dropout", "xss", "ratio seed", drop, 2, lacks_mode, 7, true},
@@ -149,6 +149,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-Operators layer_operators() { return table; }
+Operators layer_operators() { return layer_table; }
 
 }  // namespace tensorlite::detail::onnx

@@ -129,7 +129,7 @@ std::string lacks_activations(const Plan& /*plan*/, const Step& step) {
 #define TENSORLITE_RECURRENT \
   "activations direction=forward|reverse|bidirectional hidden_size layout"
 
-constexpr Operator table[] = {
+constexpr Operator recurrent_table[] = {
     {"GRU", "xwwwxx", TENSORLITE_RECURRENT " linear_before_reset", recurrent, 2, lacks_activations,
      7},
     {"LSTM", "xwwwxxx", TENSORLITE_RECURRENT " input_forget=0", recurrent, 3, lacks_activations, 7},
@@ -140,6 +140,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-Operators recurrent_operators() { return table; }
+Operators recurrent_operators() { return recurrent_table; }
 
 }  // namespace tensorlite::detail::onnx

@@ -113,7 +113,7 @@ Tensor standardised(In c) {
 constexpr std::string_view reducing = "axes keepdims noop_with_empty_axes";
 constexpr std::string_view choosing = "axis keepdims select_last_index";
 
-constexpr Operator table[] = {
+constexpr Operator reduction_table[] = {
     {"ArgMax", "x", choosing, position<argmax>},
     {"ArgMin", "x", choosing, position<argmin>},
     {"CumProd", "xs", "exclusive reverse", running<cumprod, 1>},
@@ -139,6 +139,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-Operators reduction_operators() { return table; }
+Operators reduction_operators() { return reduction_table; }
 
 }  // namespace tensorlite::detail::onnx

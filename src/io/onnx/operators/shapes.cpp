@@ -209,7 +209,7 @@ Tensor merge(In c) {
   return {};
 }
 
-constexpr Operator table[] = {
+constexpr Operator shape_table[] = {
     {"Concat", "p*", "axis", [](In c) { return cat(c.all(), c.step.integer("axis", 0)); }},
     {"ConcatFromSequence", "x", "axis new_axis",
      [](In c) {
@@ -249,6 +249,6 @@ constexpr Operator table[] = {
 
 }  // namespace
 
-Operators shape_operators() { return table; }
+Operators shape_operators() { return shape_table; }
 
 }  // namespace tensorlite::detail::onnx

@@ -1,0 +1,152 @@
+// Training, predicting and saving, all without the interpreter's lock.
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+#include <tensorlite/train/estimator.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "bindings.h"
+
+namespace tensorlite::python {
+namespace {
+
+using Array = nb::ndarray<nb::numpy, double>;
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+using Clock = std::chrono::steady_clock;
+
+/// A flat array that owns `values`.
+Array to_array(std::vector<double> values) {
+  auto* const kept = new std::vector(std::move(values));
+  const nb::capsule owner(
+      kept, [](void* own) noexcept { delete static_cast<std::vector<double>*>(own); });
+  return {kept->data(), {kept->size()}, owner};
+}
+
+Array to_array(const Tensor& values) { return to_array(values.to_vector<double>()); }
+
+/// Runs `work` on at most `threads` threads, while Python's other threads go on.
+template <class Work>
+auto unlocked(std::int64_t threads, const Work& work) {
+  const nb::gil_scoped_release unlocked;
+  const ThreadLimit limit(threads);
+  return work();
+}
+
+/// Throws what a signal's handler raises, as Ctrl-C's does. It needs the lock.
+void check_signals() {
+  if (PyErr_CheckSignals() != 0) {
+    throw nb::python_error();
+  }
+}
+
+std::string train(Estimator& model, const Table& table, TrainOptions options, std::int64_t threads,
+                  nb::handle progress, nb::handle warn) {
+  // Taking the lock can cost milliseconds, and a step only microseconds.
+  constexpr std::chrono::milliseconds period(100);
+  std::exception_ptr raised;
+  options.on_warning = warnings_to(warn);
+  options.keep_stopped_model = false;
+  options.on_progress = [&, last = Clock::now()](const TrainProgress& now) mutable {
+    if (Clock::now() - last >= period) {
+      const nb::gil_scoped_acquire lock;
+      try {
+        check_signals();
+        progress(now.fraction, now.loss);
+      } catch (const nb::python_error&) {
+        raised = std::current_exception();
+      }
+      last = Clock::now();
+    }
+    return !raised;
+  };
+  const TrainResult result = unlocked(threads, [&] { return model.train(table, options); });
+  if (raised) {
+    std::rethrow_exception(raised);
+  }
+  return to_string(result);
+}
+
+Array outputs(const Estimator& model, const Table& table, std::int64_t threads, nb::handle warn) {
+  return to_array(unlocked(threads, [&] {
+    std::vector<double> all;
+    Clock::time_point last = Clock::now();
+    const auto take = [&](std::int64_t, const Tensor& block) {
+      std::ranges::copy(block.to_vector<double>(), std::back_inserter(all));
+      if (Clock::now() - last >= std::chrono::milliseconds(100)) {
+        const nb::gil_scoped_acquire lock;
+        check_signals();
+        last = Clock::now();
+      }
+    };
+    model.predict_in_blocks(table, take, {warnings_to(warn)});
+    return all;
+  }));
+}
+
+auto explain(const Estimator& model, const Table& table, const std::string& target,
+             std::int64_t threads, nb::handle warn) {
+  const Explanation why = unlocked(threads, [&] {
+    return model.explain(table, {target, warnings_to(warn)});
+  });
+  return std::tuple(why.columns, to_array(why.base), to_array(why.because));
+}
+
+auto interval(const DNNRegressor& model, const Table& table, double level, std::int64_t threads,
+              nb::handle warn) {
+  const Interval bounds =
+      unlocked(threads, [&] { return model.predict_interval(table, level, {warnings_to(warn)}); });
+  return std::pair(to_array(bounds.lower), to_array(bounds.upper));
+}
+
+std::vector<std::int64_t> decide(
+    const DNNClassifier& model,
+    const nb::ndarray<const double, nb::ndim<2>, nb::c_contig>& probabilities) {
+  const std::size_t classes = probabilities.shape(1);
+  std::vector<std::int64_t> chosen(probabilities.shape(0));
+  for (std::size_t row = 0; row < chosen.size(); ++row) {
+    chosen[row] = model.decide({probabilities.data() + row * classes, classes});
+  }
+  return chosen;
+}
+
+std::vector<std::string> inputs(const Estimator& model) {
+  std::vector<std::string> names;
+  for (const ColumnFormat& input : model.summary().inputs) {
+    names.push_back(input.name);
+  }
+  return names;
+}
+
+}  // namespace
+
+void bind_estimators(nb::module_& module) {
+  nb::class_<Estimator>(module, "Model")
+      .def("train", train)
+      .def("outputs", outputs)
+      .def("explain", explain)
+      .def("inputs", inputs)
+      .def("read_options", &Estimator::csv_for_predict)
+      .def("save", &Estimator::save, Unlocked())
+      .def("export_onnx", &Estimator::export_onnx, Unlocked());
+
+  nb::class_<DNNRegressor, Estimator>(module, "Regressor")
+      .def(nb::init<DNNOptions>())
+      .def_static("load", &DNNRegressor::load, Unlocked())
+      .def("targets", &DNNRegressor::targets)
+      .def("output_names", &DNNRegressor::outputs)
+      .def("quantiles", [](const DNNRegressor& model) { return model.summary().quantiles; })
+      .def("interval", interval);
+
+  nb::class_<DNNClassifier, Estimator>(module, "Classifier")
+      .def(nb::init<DNNOptions>())
+      .def_static("load", &DNNClassifier::load, Unlocked())
+      .def("classes", &DNNClassifier::classes)
+      .def("decide", decide);
+}
+
+}  // namespace tensorlite::python
