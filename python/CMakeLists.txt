@@ -9,7 +9,8 @@ endif()
 
 # In the build folder, python/ is a whole package for PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tensorlite)
-nanobind_add_module(tensorlite_python NB_SUPPRESS_WARNINGS bindings/estimators.cpp bindings/module.cpp)
+nanobind_add_module(tensorlite_python NB_SUPPRESS_WARNINGS
+  bindings/estimators.cpp bindings/lock.cpp bindings/module.cpp)
 target_link_libraries(tensorlite_python PRIVATE tensorlite::local)
 target_compile_definitions(tensorlite_python PRIVATE TENSORLITE_VERSION="${PROJECT_VERSION}")
 target_link_options(tensorlite_python PRIVATE
@@ -19,7 +20,7 @@ set_target_properties(tensorlite_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 tensorlite_warnings(tensorlite_python)
 
-file(GLOB files CONFIGURE_DEPENDS tensorlite/*.py*)
+file(GLOB files CONFIGURE_DEPENDS tensorlite/*.py* tensorlite/py.typed)
 file(MAKE_DIRECTORY ${package})
 foreach(file IN LISTS files)
   cmake_path(GET file FILENAME name)

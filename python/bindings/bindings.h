@@ -3,6 +3,8 @@
 #include <nanobind/nanobind.h>
 #include <tensorlite/data/table.h>
 
+#include "lock.h"
+
 namespace tensorlite::python {
 
 namespace nb = nanobind;
@@ -11,7 +13,7 @@ namespace nb = nanobind;
 /// `warn` alive.
 [[nodiscard]] inline WarningCallback warnings_to(nb::handle warn) {
   return [warn](const std::string& warning) {
-    const nb::gil_scoped_acquire lock;
+    const Locked lock;
     warn(nb::str(warning.data(), warning.size()));
   };
 }

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <numeric>
 
 #include "bindings.h"
 
@@ -16,7 +17,7 @@ namespace tensorlite::python {
 namespace {
 
 using Array = nb::ndarray<nb::numpy, double>;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+using WithoutLock = nb::call_guard<Unlocked>;
 using Clock = std::chrono::steady_clock;
 
 /// A flat array that owns `values`.
@@ -32,35 +33,42 @@ Array to_array(const Tensor& values) { return to_array(values.to_vector<double>(
 /// Runs `work` on at most `threads` threads, while Python's other threads go on.
 template <class Work>
 auto unlocked(std::int64_t threads, const Work& work) {
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   const ThreadLimit limit(threads);
   return work();
 }
 
-/// Throws what a signal's handler raises, as Ctrl-C's does. It needs the lock.
-void check_signals() {
-  if (PyErr_CheckSignals() != 0) {
-    throw nb::python_error();
+/// Lets signals' handlers run, as Ctrl-C's, from work that is without the lock.
+class Attention {
+ public:
+  /// Throws what a handler or `then` raises. Taking the lock can cost milliseconds, and a step only
+  /// microseconds, so most calls do nothing.
+  void pay(const std::function<void()>& then = [] {}) {
+    if (Clock::now() - last_ >= std::chrono::milliseconds(100)) {
+      const Locked lock;
+      if (PyErr_CheckSignals() != 0) {
+        throw nb::python_error();
+      }
+      then();
+      last_ = Clock::now();
+    }
   }
-}
+
+ private:
+  Clock::time_point last_ = Clock::now();
+};
 
 std::string train(Estimator& model, const Table& table, TrainOptions options, std::int64_t threads,
                   nb::handle progress, nb::handle warn) {
-  // Taking the lock can cost milliseconds, and a step only microseconds.
-  constexpr std::chrono::milliseconds period(100);
   std::exception_ptr raised;
+  Attention attention;
   options.on_warning = warnings_to(warn);
   options.keep_stopped_model = false;
-  options.on_progress = [&, last = Clock::now()](const TrainProgress& now) mutable {
-    if (Clock::now() - last >= period) {
-      const nb::gil_scoped_acquire lock;
-      try {
-        check_signals();
-        progress(now.fraction, now.loss);
-      } catch (const nb::python_error&) {
-        raised = std::current_exception();
-      }
-      last = Clock::now();
+  options.on_progress = [&](const TrainProgress& now) {
+    try {
+      attention.pay([&] { progress(now.fraction, now.loss); });
+    } catch (const nb::python_error&) {
+      raised = std::current_exception();
     }
     return !raised;
   };
@@ -74,14 +82,10 @@ std::string train(Estimator& model, const Table& table, TrainOptions options, st
 Array outputs(const Estimator& model, const Table& table, std::int64_t threads, nb::handle warn) {
   return to_array(unlocked(threads, [&] {
     std::vector<double> all;
-    Clock::time_point last = Clock::now();
+    Attention attention;
     const auto take = [&](std::int64_t, const Tensor& block) {
       std::ranges::copy(block.to_vector<double>(), std::back_inserter(all));
-      if (Clock::now() - last >= std::chrono::milliseconds(100)) {
-        const nb::gil_scoped_acquire lock;
-        check_signals();
-        last = Clock::now();
-      }
+      attention.pay();
     };
     model.predict_in_blocks(table, take, {warnings_to(warn)});
     return all;
@@ -90,10 +94,26 @@ Array outputs(const Estimator& model, const Table& table, std::int64_t threads, 
 
 auto explain(const Estimator& model, const Table& table, const std::string& target,
              std::int64_t threads, nb::handle warn) {
-  const Explanation why = unlocked(threads, [&] {
-    return model.explain(table, {target, warnings_to(warn)});
+  constexpr std::int64_t block_rows = 256;
+  std::vector<std::string> columns;
+  std::vector<double> base;
+  std::vector<double> because;
+  unlocked(threads, [&] {
+    Attention attention;
+    // The warnings are about all the rows, so they are not left to the blocks.
+    model.predict_in_blocks(table, [&](std::int64_t, const Tensor&) { attention.pay(); },
+                            {warnings_to(warn)});
+    for (std::int64_t first = 0; first == 0 || first < table.rows(); first += block_rows) {
+      std::vector<std::int64_t> rows(std::min(block_rows, table.rows() - first));
+      std::iota(rows.begin(), rows.end(), first);
+      const Explanation why = model.explain(table.take(rows), {target});
+      columns = why.columns;
+      std::ranges::copy(why.base.to_vector<double>(), std::back_inserter(base));
+      std::ranges::copy(why.because.to_vector<double>(), std::back_inserter(because));
+      attention.pay();
+    }
   });
-  return std::tuple(why.columns, to_array(why.base), to_array(why.because));
+  return std::tuple(columns, to_array(std::move(base)), to_array(std::move(because)));
 }
 
 auto interval(const DNNRegressor& model, const Table& table, double level, std::int64_t threads,
@@ -131,12 +151,12 @@ void bind_estimators(nb::module_& module) {
       .def("explain", explain)
       .def("inputs", inputs)
       .def("read_options", &Estimator::csv_for_predict)
-      .def("save", &Estimator::save, Unlocked())
-      .def("export_onnx", &Estimator::export_onnx, Unlocked());
+      .def("save", &Estimator::save, WithoutLock())
+      .def("export_onnx", &Estimator::export_onnx, WithoutLock());
 
   nb::class_<DNNRegressor, Estimator>(module, "Regressor")
       .def(nb::init<DNNOptions>())
-      .def_static("load", &DNNRegressor::load, Unlocked())
+      .def_static("load", &DNNRegressor::load, WithoutLock())
       .def("targets", &DNNRegressor::targets)
       .def("output_names", &DNNRegressor::outputs)
       .def("quantiles", [](const DNNRegressor& model) { return model.summary().quantiles; })
@@ -144,7 +164,7 @@ void bind_estimators(nb::module_& module) {
 
   nb::class_<DNNClassifier, Estimator>(module, "Classifier")
       .def(nb::init<DNNOptions>())
-      .def_static("load", &DNNClassifier::load, Unlocked())
+      .def_static("load", &DNNClassifier::load, WithoutLock())
       .def("classes", &DNNClassifier::classes)
       .def("decide", decide);
 }

@@ -37,7 +37,7 @@ void bind_tables(nb::module_& module) {
       throw nb::python_error();
     }
     options.on_warning = warnings_to(warn);
-    const nb::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     return from_arrow(stream, options, "the table");
   });
 }
@@ -95,6 +95,8 @@ void bind_options(nb::module_& module) {
 NB_MODULE(_core, module) {
   module.attr("version") = TENSORLITE_VERSION;
   nanobind::exception<tensorlite::Error>(module, "Error", PyExc_ValueError);
+  nanobind::module_::import_("atexit").attr("register")(
+      nanobind::cpp_function(tensorlite::python::Admission::close));
   tensorlite::python::bind_tables(module);
   tensorlite::python::bind_options(module);
   tensorlite::python::bind_estimators(module);

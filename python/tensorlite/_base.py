@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ from ._core import Error
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-Numbers = NDArray[np.float64]
+Numbers: TypeAlias = NDArray[np.float64]
 Model = TypeVar("Model", _core.Regressor, _core.Classifier)
 
 PICKLE_VERSION = 1
@@ -53,8 +53,8 @@ def read(table: Any, options: _core.ReadOptions) -> _core.Table:
     return _core.from_arrow(table.__arrow_c_stream__(), options, warn)
 
 
-def listed(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+def listed(names: str | Iterable[object] | None) -> list[str]:
+    return [names] if isinstance(names, str) else [] if names is None else [*map(str, names)]
 
 
 def assign(options: object, **settings: object) -> None:
@@ -71,11 +71,15 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
     _kind: ClassVar[Any]  # The class of `_model`.
     _model: Model
 
+    n_features_in_: int
+    feature_names_in_: NDArray[np.object_]  # If the columns had names.
+    report_: str  # Where the time of training went.
+
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _describe(
-        self, targets: dict[str, NDArray[Any]], model: _core.ModelOptions, file: _core.ReadOptions
+        self, targets: _tables.Columns, model: _core.ModelOptions, file: _core.ReadOptions
     ) -> dict[str, object]:
         """Sets the options of this task, and returns its attributes of a fitted model."""
         raise NotImplementedError
@@ -91,9 +95,11 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
         """
         if y is None:
             raise Error("fit requires y to be passed, but the target y is None.")
-        table, named = _tables.to_table(X)
+        splits = (self.split_by_time, self.split_by_group)  # Read even if they are ignored.
+        unread = [name for name in listed(self.ignore) if name not in splits]
+        table, named = _tables.to_table(X, lambda name: name not in unread)
         targets = _tables.to_targets(y, table)
-        table = _tables.split_off(table, targets)
+        table = _tables.without_targets(table, targets)
         inputs = table.column_names
         if len(table) == 1:
             raise Error("X has 1 sample, which is too few to learn from. Give more rows.")
@@ -109,16 +115,13 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
             },
         )
         training = self._training()
-        # The library reads a column of times or groups for its split, even if it is ignored.
-        file.ignore = [
-            n for n in model.ignore if n not in (self.split_by_time, self.split_by_group)
-        ]
-        model.ignore = [name for name in model.ignore if name not in file.ignore]
-        file.categorical = model.categorical + model.text + listed(self.split_by_group or [])
+        file.ignore = unread
+        model.ignore = [name for name in model.ignore if name not in unread]
+        file.categorical = model.categorical + model.text + listed(self.split_by_group)
         model.targets = file.targets = list(targets)
         fitted = self._describe(targets, model, file)
         for name, values in targets.items():
-            table = table.append_column(name, _tables.column(values, name))
+            table = table.append_column(name, values)
         if sample_weight is not None:
             weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
             if weights.shape != (len(table),):
@@ -133,11 +136,18 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
 
         trained = self._kind(model)
         report = self._train(trained, read(table, file), training)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if named:
             fitted["feature_names_in_"] = np.array(inputs, dtype=object)
-        vars(self).update(fitted, _model=trained, n_features_in_=len(inputs), report_=report)
+        self.__dict__.update(fitted, _model=trained, n_features_in_=len(inputs), report_=report)
         return self
+
+    def _threads(self) -> int:
+        if not isinstance(self.threads, Integral):
+            raise TypeError(
+                f"threads cannot be {self.threads!r}. Give a count, or 0 for all cores."
+            )
+        return int(self.threads)
 
     def _training(self) -> _core.TrainOptions:
         options = _core.TrainOptions()
@@ -152,7 +162,7 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
             seed=seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31),
         )
         options.split_by(self.split_by_time or "", self.split_by_group or "")
-        options.run_on(self.strategy, listed(self.devices), self.threads)
+        options.run_on(self.strategy, listed(self.devices), self._threads())
         return options
 
     def _train(self, model: Model, table: _core.Table, options: _core.TrainOptions) -> str:
@@ -162,7 +172,7 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
                 bar.n = fraction
                 bar.set_postfix(loss=loss)
 
-            report = model.train(table, options, self.threads, show, warn)
+            report = model.train(table, options, self._threads(), show, warn)
             bar.n = 1.0
         return report
 
@@ -175,7 +185,13 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
         model = self._fitted()
         names = list(getattr(self, "feature_names_in_", []))
         by_position = hasattr(self, "n_features_in_") and not names
-        table, named = _tables.to_table(X, None if by_position else model.inputs())
+        inputs = set(model.inputs())
+        table, named = _tables.to_table(X, lambda name: by_position or name in inputs)
+        if not (named or names or by_position) and table.column_names[-1] not in inputs:
+            warn(
+                f"X has {table.num_columns} columns, and this model does not use a last one there. "
+                "Check that they are those that it was trained on."
+            )
         if by_position or (names and not named):
             if table.num_columns != self.n_features_in_:
                 raise Error(
@@ -186,7 +202,18 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
         return read(table, model.read_options())
 
     def _outputs(self, X: Any) -> Numbers:
-        return self._fitted().outputs(self._rows(X), self.threads, warn)
+        return self._fitted().outputs(self._rows(X), self._threads(), warn)
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[NDArray[Any], list[Any], Any]:
+        """The predictions, targets and weights of the rows that have a target."""
+        predicted = self.predict(X)
+        inputs, _ = _tables.to_table(X, lambda name: isinstance(y, str) and name == y)
+        targets = _tables.to_targets(y, inputs).values()
+        is_known = np.all([np.asarray(values.is_valid()) for values in targets], axis=0)
+        if not is_known.all():
+            warn(f"{np.sum(~is_known)} rows have no target, and are not scored.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[is_known]
+        return predicted[is_known], [values.filter(is_known) for values in targets], weights
 
     def explain(self, X: Any, target: str | None = None) -> Explanation:
         """Shares each row's prediction out among its columns, by their Shapley values.
@@ -195,7 +222,7 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
         of a regressor's several. A row costs as much as up to 32 predictions for each column.
         """
         columns, base, because = self._fitted().explain(
-            self._rows(X), target or "", self.threads, warn
+            self._rows(X), target or "", self._threads(), warn
         )
         given = getattr(self, "feature_names_in_", None)
         if given is None:
@@ -214,7 +241,7 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
         """Opens a model folder. The estimator's parameters are the defaults, not the model's."""
         loaded = cls()
         loaded._model = cls._kind.load(os.fspath(folder))
-        vars(loaded).update(loaded._attributes_of_loaded())
+        loaded.__dict__.update(loaded._attributes_of_loaded())
         return loaded
 
     def export_onnx(self, path: str | os.PathLike[str]) -> None:
@@ -246,4 +273,5 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
                 for name, content in state["_model"].items():
                     (Path(folder) / name).write_bytes(content)
                 state["_model"] = self._kind.load(folder)
-        vars(self).update(vars(type(self)()), **state)  # An older one lacks the newer parameters.
+        # An older pickle lacks the newer parameters.
+        self.__dict__.update(type(self).__init__.__kwdefaults__ or {}, **state)

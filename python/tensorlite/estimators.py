@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.metrics import r2_score
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.multiclass import check_classification_targets
 
 from . import _core, _tables
@@ -18,6 +18,8 @@ from ._base import DataWarning, Estimator, Explanation, Numbers, assign, read, w
 from ._core import Error
 
 __all__ = ["DNNClassifier", "DNNRegressor", "DataWarning", "Explanation", "Interval"]
+
+Optimizer = Literal["adamw", "adam", "sgd", "adagrad", "rmsprop"]
 
 _PARAMETERS = """
     hidden_units : list of int
@@ -81,7 +83,7 @@ class DNNRegressor(RegressorMixin, Estimator[_core.Regressor]):  # type: ignore[
         steps: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
-        optimizer: str = "adamw",
+        optimizer: Optimizer = "adamw",
         categorical: Sequence[str] = (),
         text: Sequence[str] = (),
         ignore: Sequence[str] = (),
@@ -89,7 +91,7 @@ class DNNRegressor(RegressorMixin, Estimator[_core.Regressor]):  # type: ignore[
         split_by_time: str | None = None,
         split_by_group: str | None = None,
         random_state: int | np.random.RandomState | None = 0,
-        strategy: str = "auto",
+        strategy: Literal["auto", "single", "mirrored"] = "auto",
         devices: Sequence[str] = (),
         threads: int = 0,
         verbose: bool = False,
@@ -102,7 +104,7 @@ class DNNRegressor(RegressorMixin, Estimator[_core.Regressor]):  # type: ignore[
         self._keep_parameters(locals())
 
     def _describe(
-        self, targets: dict[str, NDArray[Any]], model: _core.ModelOptions, file: _core.ReadOptions
+        self, targets: _tables.Columns, model: _core.ModelOptions, file: _core.ReadOptions
     ) -> dict[str, object]:
         if self.loss not in _core.Loss.__members__:
             raise Error(f"there is no loss {self.loss!r}. Use one of {[*_core.Loss.__members__]}.")
@@ -123,15 +125,16 @@ class DNNRegressor(RegressorMixin, Estimator[_core.Regressor]):  # type: ignore[
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Interval:
         """Bounds that hold the target in about `level` of the rows that are like training's."""
-        bounds = self._fitted().interval(self._rows(X), level, self.threads, warn)
+        bounds = self._fitted().interval(self._rows(X), level, self._threads(), warn)
         return Interval(*(_by_row(bound, len(self._model.targets())) for bound in bounds))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², which for the quantile loss is that of the quantile nearest the median."""
-        predicted = self.predict(X)
+        predicted, targets, weights = self._scored(X, y, sample_weight)
+        actual = np.column_stack([np.asarray(values, dtype=np.float64) for values in targets])
         if len(quantiles := self._model.quantiles()) > 1:
             predicted = predicted[:, np.abs(np.array(quantiles) - 0.5).argmin() :: len(quantiles)]
-        return float(r2_score(y, predicted, sample_weight=sample_weight))
+        return float(r2_score(actual, predicted, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -163,7 +166,7 @@ class DNNClassifier(ClassifierMixin, Estimator[_core.Classifier]):  # type: igno
         steps: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
-        optimizer: str = "adamw",
+        optimizer: Optimizer = "adamw",
         categorical: Sequence[str] = (),
         text: Sequence[str] = (),
         ignore: Sequence[str] = (),
@@ -171,7 +174,7 @@ class DNNClassifier(ClassifierMixin, Estimator[_core.Classifier]):  # type: igno
         split_by_time: str | None = None,
         split_by_group: str | None = None,
         random_state: int | np.random.RandomState | None = 0,
-        strategy: str = "auto",
+        strategy: Literal["auto", "single", "mirrored"] = "auto",
         devices: Sequence[str] = (),
         threads: int = 0,
         verbose: bool = False,
@@ -187,17 +190,14 @@ class DNNClassifier(ClassifierMixin, Estimator[_core.Classifier]):  # type: igno
         return super().fit(X, y, sample_weight)
 
     def _describe(
-        self, targets: dict[str, NDArray[Any]], model: _core.ModelOptions, file: _core.ReadOptions
+        self, targets: _tables.Columns, model: _core.ModelOptions, file: _core.ReadOptions
     ) -> dict[str, object]:
         if len(targets) != 1:
             raise Error(f"y has {len(targets)} columns. A classifier takes one.")
         ((name, values),) = targets.items()
-        is_known = np.asarray(_tables.column(values, name).is_valid()) & (values != "")
-        known = values[is_known]
-        if known.dtype == object:  # Numbers or booleans beside a None.
-            known = (
-                np.array(known.tolist()) if known.size and not isinstance(known[0], str) else known
-            )
+        if pa.types.is_temporal(values.type):
+            raise Error(f"the classes of {name!r} are dates or times. Give them as strings.")
+        known = np.asarray(values.drop_null())
         check_classification_targets(known)
         classes = np.unique(known)
         texts = read(pa.table({name: _tables.column(classes, name)}), _core.ReadOptions()).texts(
@@ -207,24 +207,33 @@ class DNNClassifier(ClassifierMixin, Estimator[_core.Classifier]):  # type: igno
             raise Error(
                 f"the classes of {name!r} are too long to tell apart. Give them as strings."
             )
-        assign(model, threshold=self.threshold, balance_classes=self.class_weight == "balanced")
-        if self.class_weight not in (None, "balanced"):
-            if not isinstance(self.class_weight, Mapping):
-                raise TypeError(
-                    f"class_weight is {self.class_weight!r}. Give a dict or 'balanced'."
-                )
+        assign(model, threshold=self.threshold)
+        if isinstance(self.class_weight, Mapping):
             text_of = dict(zip(classes.tolist(), texts, strict=True))
-            model.class_weights = {text_of.get(c, str(c)): w for c, w in self.class_weight.items()}
+            # A fold may lack a class. Where a class lacks a weight too, it is more likely a typo.
+            is_whole = text_of.keys() <= self.class_weight.keys()
+            weights = {
+                text_of.get(label, str(label)): weight
+                for label, weight in self.class_weight.items()
+                if label in text_of or not is_whole
+            }
+            assign(model, class_weights=weights)
+        elif isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            model.balance_classes = True
+        elif self.class_weight is not None:
+            raise TypeError(f"class_weight is {self.class_weight!r}. Give a dict or 'balanced'.")
         return {"classes_": classes, "_texts": texts}
 
     def _attributes_of_loaded(self) -> dict[str, object]:
         texts = self._model.classes()
         classes: NDArray[Any] = np.array(texts, dtype=object)
-        if texts == ["false", "true"]:
+        if [text.lower() for text in texts] == ["false", "true"]:
             classes = np.array([False, True])
-        elif all(re.fullmatch(r"0|-?[1-9]\d{0,14}", text) for text in texts):
-            classes = np.array([int(text) for text in texts])
-        return {"classes_": classes, "_texts": texts}
+        elif all(re.fullmatch(r"(0|-?[1-9]\d{0,14})(\.0)?", text) for text in texts):
+            numbers = np.array([int(float(text)) for text in texts])
+            classes = numbers if len(set(numbers)) == len(texts) else classes
+        order = np.argsort(classes)
+        return {"classes_": classes[order], "_texts": [texts[at] for at in order]}
 
     def _places(self) -> NDArray[np.intp]:
         """Where the model's classes are in `classes_`, which NumPy may have sorted otherwise."""
@@ -242,3 +251,8 @@ class DNNClassifier(ClassifierMixin, Estimator[_core.Classifier]):  # type: igno
         """Each row's likeliest class, unless there are class weights or a threshold."""
         chosen = self._fitted().decide(self._probabilities(X))
         return self.classes_[self._places()[chosen]]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose class is predicted."""
+        predicted, (actual, *_), weights = self._scored(X, y, sample_weight)
+        return float(accuracy_score(np.asarray(actual), predicted, sample_weight=weights))

@@ -353,9 +353,13 @@ int add_backward(Rewriter& rewriter, const Match& match) {
 bool is_supported(const Backend& backend, const Graph& graph, const Match& match) {
   const Layout& output = graph[match.output].layout;
   const Layout& query = graph[graph[match.scores].inputs[0]].layout;
+  Shape keys = graph[graph[match.scores].inputs[1]].layout.shape;
+  std::swap(keys[keys.size() - 1], keys[keys.size() - 2]);  // The product has them transposed.
+  const Layout key = contiguous_layout(keys, query.dtype);
+  const Layout& value = graph[graph[match.output].inputs[1]].layout;
   return output.dtype == float32 && output.numel() > 0 && query.numel() > 0 &&
          graph[match.scores].layout.numel() > 0 &&
-         backend.supports({Op::attention, {}, std::array{&query}, output});
+         backend.supports({Op::attention, {}, std::array{&query, &key, &value}, output});
 }
 
 }  // namespace

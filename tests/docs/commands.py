@@ -30,7 +30,9 @@ NOT_RUN = {
     "a package": r"dist/tensorlite|^mkdir -p ~/.local$",
     "a download": r"^(git clone|curl|pip install|sudo apt-get install) ",
     "a downloaded model": r"^python examples/fine_tune/export\.py |^build/bin/fine_tune",
-    "a whole build, or all its tests": r"^(scripts/(demo|build|test|package|soak-\w+)\b|cmake --|ctest --preset )",
+    "a whole build, or all its tests": (
+        r"^(scripts/(demo|build|test|package|soak-\w+)\b|cmake --|ctest --preset )"
+    ),
     "a real GPU": r"^scripts/check-gpu|^tar xf check-gpu|^check-gpu/run",
     "a long benchmark": r"^(sudo )?benchmarks/\w+\.py ",
 }
@@ -119,6 +121,8 @@ def help_of(program, arguments):
         # Some scripts have no --help, and would start a build.
         is_safe = re.search(r"== --help|argparse", script.read_text())
         return shell(f"{shlex.quote(str(script))} --help", ROOT) if is_safe else script.read_text()
+    if arguments[:1] == ["--install"]:  # It prints its flags, and fails.
+        return shell("cmake --install || true", ROOT)
     asks = {"git": "git clone -h || true", "curl": "curl --help all", "pip": "pip install --help"}
     return shell(asks.get(program, f"{program} --help"), ROOT) if shutil.which(program) else None
 

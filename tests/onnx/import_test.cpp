@@ -189,9 +189,9 @@ TEST_F(Import, ListsAllThatItLacksAtOnce) {
       load(step("GridSample", {"x"}, "a") + step("Fused", {"a"}, "b", field(7, "com.example")) +
            step("Relu", {"b"}, "c", attribute("alpha", integer(3, 1))) +
            step("Pad", {"c", "q"}, "d", attribute("mode", field(4, "mirror"))) +
-           stored("q", 2, {}, field(9, "x")) + step("Abs", {"d", "d"}, "y")),
+           stored("q", 4, {}, field(9, "xx")) + step("Abs", {"d", "d"}, "y")),
       "model.onnx", "GridSample", "com.example::Fused", "Relu's attribute 'alpha'",
-      "Pad with mode = 'mirror'", "uint8", "Abs's input number 2");
+      "Pad with mode = 'mirror'", "uint16", "Abs's input number 2");
 }
 
 TEST_F(Import, RefusesADamagedFileAtAnyLength) {

@@ -81,6 +81,17 @@ def test_other_threads_run_and_ctrl_c_stops_a_fit(regressor, diamonds):
     assert_array_equal(model.predict(diamonds), regressor.predict(diamonds))
 
 
+def test_python_exits_while_a_daemon_thread_trains():
+    script = """
+import threading, time, numpy, tensorlite
+x = numpy.random.rand(50, 2)
+model = tensorlite.DNNRegressor(steps=10**9, threads=1)
+threading.Thread(target=model.fit, args=(x, x[:, 0]), daemon=True).start()
+time.sleep(0.5)
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
+
+
 def test_a_progress_bar_only_when_asked(diamonds, capfd):
     DNNRegressor(steps=20).fit(diamonds, "price")
     assert capfd.readouterr() == ("", "")

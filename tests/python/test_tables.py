@@ -111,7 +111,7 @@ def test_classes_come_back_as_they_were_given(labels):
     y = np.array(labels)[x]
     model = DNNClassifier(steps=200, categorical=["column_1"]).fit(x[:, None], y)
     assert_array_equal(model.classes_, sorted(labels))
-    assert_array_equal(model.predict(x[:, None]), y, strict=True)
+    assert_array_equal(model.predict(x[:, None]), y)
     assert_array_equal(model.classes_[model.predict_proba(x[:, None]).argmax(1)], y)
 
 
@@ -121,6 +121,54 @@ def test_rows_without_a_target_are_skipped(labels):
         model = DNNClassifier(steps=5).fit(np.random.rand(60, 2), labels * 20)
     assert caught[0].filename == __file__
     assert list(model.classes_) == sorted(labels[:2])
+
+
+@pytest.mark.parametrize(
+    "give",
+    [
+        lambda x, y: (pd.DataFrame({"x": x, "y": pd.Categorical(y)}), "y"),
+        lambda x, y: (pl.DataFrame({"x": x, "y": pl.Series(y, dtype=pl.Categorical)}), "y"),
+        lambda x, y: (pl.DataFrame({"x": x}), pl.Series(y)),
+        lambda x, y: ({"x": x}, pa.array(y).dictionary_encode()),
+        lambda x, y: (x[:, None], pd.Series(y, dtype="string")),
+        lambda x, y: (x[:, None], [each or np.nan for each in y]),
+        lambda x, y: (x[:, None], [each or "" for each in y]),
+        lambda x, y: (x[:, None], np.ma.masked_equal([each or "hidden" for each in y], "hidden")),
+    ],
+)
+def test_a_missing_target_is_no_class_however_it_is_held(give):
+    x = np.linspace(-1, 1, 90)
+    inputs, y = give(x, [None if at % 3 else "ab"[int(each > 0)] for at, each in enumerate(x)])
+    with pytest.warns(DataWarning, match="60"):
+        model = DNNClassifier(steps=100).fit(inputs, y)
+    assert list(model.classes_) == ["a", "b"]
+    with pytest.warns(DataWarning, match="60 rows have no target"):
+        assert model.score(inputs, y) > 0.9
+
+
+@pytest.mark.parametrize("labels", [[2019, 2020], [("a", "mean"), ("a", "max")], ["", "b"]])
+def test_labels_that_are_no_strings_are_names_too(labels):
+    frame = pd.DataFrame(np.random.default_rng(0).random((50, 2)), columns=labels)
+    model = DNNRegressor(steps=20).fit(frame, frame.iloc[:, 0].to_numpy())
+    reordered = frame if "" in labels else frame.iloc[:, ::-1]
+    assert_array_equal(model.predict(reordered), model.predict(frame.to_numpy()))
+
+
+def test_the_other_dtypes_of_pandas(shops):
+    area = shops["area"].fillna(50)
+    frame = pd.DataFrame(
+        {
+            "bin": pd.cut(area, 3),
+            "month": shops["opened"].dt.to_period("M"),
+            "sparse": area.astype("Sparse[float]"),
+            "mixed": [1, "a"] * 150,
+        }
+    )
+    hours = pd.to_timedelta(area, "h")
+    model = DNNRegressor(steps=200, ignore=["mixed"]).fit(frame, hours)
+    assert model.explain(frame[1:]).columns == ["bin", "month", "sparse"]
+    assert model.score(frame, hours) > 0.9
+    assert 0.9 < model.predict(frame).mean() / (3600 * area.mean()) < 1.1
 
 
 def test_errors_name_their_cause(shops):

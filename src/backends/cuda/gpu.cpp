@@ -41,7 +41,10 @@ bool has_context() {
   return current != nullptr && current(&context) == 0 && context != nullptr;
 }
 
-double mebibytes(std::int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+std::string amount(std::int64_t bytes) {
+  const double kibibytes = static_cast<double>(bytes) / 1024;
+  return kibibytes < 1024 ? text("{:.1f} KiB", kibibytes) : text("{:.1f} MiB", kibibytes / 1024);
+}
 
 std::int64_t rounded(std::int64_t bytes) {
   return round_up(std::max<std::int64_t>(bytes, 1), device_alignment);
@@ -76,8 +79,9 @@ void watch(const Gpu& gpu, const std::function<cudaError_t()>& query) {
 void fail_call(cudaError_t status, const char* call) {
   static_cast<void>(cudaGetLastError());  // It would otherwise be blamed on a later call.
   const char* const fix =
-      status == cudaErrorMemoryAllocation ? "Free some of the GPU's memory, or use another."
-      : status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion
+      status == cudaErrorMemoryAllocation        ? "Free some of the GPU's memory, or use another."
+      : status == cudaErrorUnsupportedPtxVersion ? "Install a driver as new as the CUDA toolkit."
+      : status == cudaErrorNoKernelImageForDevice
           ? "Rebuild with this GPU in CMAKE_CUDA_ARCHITECTURES."
           : "Check the GPU with nvidia-smi, and the build with scripts/check-gpu.";
   fail("CUDA: {} failed: {} ({}). {}", call, cudaGetErrorString(status), cudaGetErrorName(status),
@@ -221,9 +225,9 @@ std::byte* Gpu::allocate(std::int64_t bytes, bool for_peers) {
   if (limit != limits_.end() && bytes_in_use_ + bytes > *limit) {
     trim();
     fail(
-        "{} is out of memory: {:.1f} MiB were asked for, with {:.1f} MiB in use and a limit of "
-        "{:.1f} MiB. Use a smaller batch or model, or raise the limit.",
-        device(), mebibytes(bytes), mebibytes(bytes_in_use_), mebibytes(*limit));
+        "{} is out of memory: {} were asked for, with {} in use and a limit of "
+        "{}. Use a smaller batch or model, or raise the limit.",
+        device(), amount(bytes), amount(bytes_in_use_), amount(*limit));
   }
   void* block = nullptr;
   const auto size = static_cast<std::size_t>(bytes / device_alignment - 1);
@@ -247,9 +251,9 @@ std::byte* Gpu::allocate(std::int64_t bytes, bool for_peers) {
       std::size_t total = 0;
       TENSORLITE_CUDA(cudaMemGetInfo, &free, &total);
       fail(
-          "{} is out of memory: {:.1f} MiB were asked for, with {:.1f} MiB in use here and {:.1f} "
-          "of its {:.1f} MiB free. Use a smaller batch or model, or another GPU.",
-          device(), mebibytes(bytes), mebibytes(bytes_in_use_), mebibytes(free), mebibytes(total));
+          "{} is out of memory: {} were asked for, with {} in use here and {} "
+          "of its {} free. Use a smaller batch or model, or another GPU.",
+          device(), amount(bytes), amount(bytes_in_use_), amount(free), amount(total));
     }
   }
   bytes_in_use_ += bytes;

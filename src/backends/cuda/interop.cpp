@@ -56,6 +56,7 @@ Tensor detail::wrap_gpu_memory(Device gpu, void* values, const Shape& shape, DTy
   }
   const Lock lock;
   Gpu& own = gpu_for("from_dlpack", gpu);
+  own.wait();  // This wait ends if a peer is lost, and the next would not.
   own.use();
   cuda::check(cudaDeviceSynchronize(), "waiting for the GPU");
 

@@ -22,7 +22,11 @@ void* find_function(Library library, const char* name) {
   void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
     const std::string cause = dlerror();
-    handle = dlopen(("/usr/local/cuda/lib64/" + file).c_str(), RTLD_NOW | RTLD_LOCAL);
+    const std::string toolkit = "/usr/local/cuda/lib64/";
+    if (library == Library::nvrtc) {  // It asks for this one by name, and has no run path.
+      dlopen((toolkit + "libnvrtc-builtins.so").c_str(), RTLD_NOW | RTLD_LOCAL);
+    }
+    handle = dlopen((toolkit + file).c_str(), RTLD_NOW | RTLD_LOCAL);
     if (handle == nullptr) {
       fail("CUDA: cannot load {} ({}). Install it, or add its folder to LD_LIBRARY_PATH.", file,
            cause);

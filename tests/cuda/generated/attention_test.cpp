@@ -109,10 +109,11 @@ TEST(GpuAttentionInSteps, OfBFloat16IsNearTheCpus) {
 }
 
 /// What a step's forward and backward passes take of the GPU.
-std::int64_t peak_bytes(std::int64_t length) {
-  const auto loss = [](const Weights& w, const Batch& batch) {
+std::int64_t peak_bytes(std::int64_t length, bool is_written_out) {
+  const auto loss = [=](const Weights& w, const Batch& batch) {
     const Tensor x = batch[0] * w[0];
-    return sum(scaled_dot_product_attention(x, x, x, {.is_causal = true}));
+    return sum(is_written_out ? matmul(softmax(matmul(x, x.transpose(-1, -2)) / 2), x)
+                              : scaled_dot_product_attention(x, x, x, {.is_causal = true}));
   };
   Trainer trainer(Weights({ones({1})}), loss, {.strategy = on_gpus(1)});
   const std::int64_t before = gpu_memory(gpu).in_use;
@@ -122,7 +123,8 @@ std::int64_t peak_bytes(std::int64_t length) {
 }
 
 TEST(GpuAttentionInSteps, TakesMemoryInProportionToTheLength) {
-  EXPECT_LT(peak_bytes(400), 2 * 400 * 400 * 4 / 8);
+  EXPECT_LT(peak_bytes(400, false), 2 * 400 * 400 * 4 / 8);
+  EXPECT_LT(peak_bytes(400, true), 2 * 400 * 400 * 4 / 8);
 }
 
 }  // namespace

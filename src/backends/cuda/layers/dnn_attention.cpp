@@ -20,8 +20,16 @@ namespace {
 using In = AttentionInput;
 
 constexpr std::int64_t most_workspace = std::int64_t{1} << 30;
-constexpr std::int64_t least_length = 64;     // One of its tiles.
-constexpr std::size_t least_version = 91100;  // Earlier ones have known faults in attention.
+constexpr std::int64_t least_length = 64;  // One of its tiles.
+
+/// The cases that NVIDIA's own front end refuses or works around.
+bool has_known_fault(const KernelSpec& spec) {
+  const std::size_t version = TENSORLITE_LOADED(cudnn, cudnnGetVersion)();
+  const bool has_part_tile = spec.inputs[In::value].shape[2] % 128 != 0;
+  const bool is_blackwell = spec.gpu->compute_capability / 10 == 10;
+  return version < 91100 || (spec.op == Op::attention_back && ((has_part_tile && version < 91600) ||
+                                                               (is_blackwell && version < 91800)));
+}
 
 bool lies_in_vectors(const Layout& layout) {
   const auto is_whole = [](std::int64_t stride) { return stride > 0 && stride % 8 == 0; };
@@ -82,8 +90,7 @@ KernelPtr make_attention_on_cudnn(const KernelSpec& spec) {
   if (spec.output.dtype != bfloat16 || !spec.gpu->has_tensor_cores_for_bfloat16() ||
       settings.has_mask || settings.has_bias || settings.has_dropout ||
       settings.query_offset != 0 || !suits(In::query) || !suits(In::value) ||
-      spec.inputs[In::scale].offset_bytes() % 16 != 0 ||
-      TENSORLITE_LOADED(cudnn, cudnnGetVersion)() < least_version) {
+      spec.inputs[In::scale].offset_bytes() % 16 != 0 || has_known_fault(spec)) {
     return nullptr;
   }
   KernelSpec wanted = spec;

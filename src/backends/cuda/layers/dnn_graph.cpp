@@ -101,7 +101,8 @@ DnnGraph::Value DnnGraph::pointwise(cudnnPointwiseMode_t mode,
                                     std::int64_t axis) {
   Descriptor settings(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
   settings.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode);
-  settings.set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, types_[result]);
+  settings.set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE,
+               types_[result] == CUDNN_DATA_BFLOAT16 ? CUDNN_DATA_FLOAT : types_[result]);
   if (axis >= 0) {
     settings.set(CUDNN_ATTR_POINTWISE_AXIS, CUDNN_TYPE_INT64, axis);
   }
