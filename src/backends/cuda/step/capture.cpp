@@ -44,14 +44,8 @@ Capture::Capture(Site& site, const std::deque<Replica>& replicas, const Buckets&
     marks_.emplace(site);
   }
   GeneratedKernel::compile_all();
-  for (std::size_t lane = 0; !marks_ && lane < site.lanes.size(); ++lane) {
-    const std::size_t first = site.lanes[lane].replicas[0];
-    const std::span<const Unit> units = replicas[first].units();
-    if (!units.empty() && units[0].tiles &&
-        script_.open_with(lane,
-                          replicas[first].tile_launch(bindings_[first], 0, replicas_check_))) {
-      next_units_[first] = 1;
-    }
+  if (!marks_) {
+    open_with_tiles();
   }
   mark_lanes("(launch and receive the batch)");
 
@@ -103,6 +97,18 @@ Capture::Capture(Site& site, const std::deque<Replica>& replicas, const Buckets&
   }
   mark_lanes(bindings.update != nullptr ? "(optimizer)" : "(store the results)");
   script_.end();
+}
+
+void Capture::open_with_tiles() {
+  for (std::size_t lane = 0; lane < site_->lanes.size(); ++lane) {
+    const std::size_t first = site_->lanes[lane].replicas[0];
+    const std::span<const Unit> units = (*replicas_)[first].units();
+    if (!units.empty() && units[0].tiles &&
+        script_.open_with(lane,
+                          (*replicas_)[first].tile_launch(bindings_[first], 0, replicas_check_))) {
+      next_units_[first] = 1;
+    }
+  }
 }
 
 void Capture::run(const Bindings& bindings) {

@@ -71,6 +71,8 @@ class Capture {
   [[nodiscard]] std::vector<Sum> prepare_all_sums() const;
   [[nodiscard]] std::vector<Sum> prepare_buckets(const Buckets& buckets) const;
 
+  /// Lets a lane whose work begins with a tile kernel receive its batch in that kernel.
+  void open_with_tiles();
   /// Takes a replica on to `unit`, or to its next Op::all_sum.
   void advance(std::size_t index, std::size_t unit);
   void add_on_host(std::size_t index, std::size_t unit);
@@ -88,8 +90,8 @@ class Capture {
   std::vector<Replica::Binding> bindings_;
   std::vector<End> ends_;
   std::vector<std::size_t> next_units_;
-  bool replicas_check_ =
-      false;  // They, and no kernel of its own, find gradients that are not finite.
+  // They, and no kernel of its own, find gradients that are not finite.
+  bool replicas_check_ = false;
   std::optional<Marks> marks_;
   Script script_;
 };
