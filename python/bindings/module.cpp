@@ -94,7 +94,7 @@ void bind_options(nb::module_& module) {
 
 NB_MODULE(_core, module) {
   module.attr("version") = TENSORLITE_VERSION;
-  nanobind::exception<tensorlite::Error>(module, "Error", PyExc_ValueError);
+  const nanobind::exception<tensorlite::Error> error(module, "Error", PyExc_ValueError);
   nanobind::module_::import_("atexit").attr("register")(
       nanobind::cpp_function(tensorlite::python::Admission::close));
   tensorlite::python::bind_tables(module);

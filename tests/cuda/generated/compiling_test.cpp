@@ -1,5 +1,6 @@
 // When kernels are compiled, how they are cached, and what a profiler is told.
 
+#include <gmock/gmock.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include "backends/cuda/generated/disk_cache.h"

@@ -55,20 +55,22 @@ bool has_engine(Op op, std::int64_t key_heads, bool is_causal) {
 
 }  // namespace
 
-cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t of,
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
                                        cudnnBackendAttributeName_t name,
                                        cudnnBackendAttributeType_t type, int64_t count,
-                                       const void* values) {
+                                       const void* arrayOfElements) {
   const auto set = REAL(cudnnBackendSetAttribute);
   const auto give_gpu = [&](cudnnBackendAttributeName_t as) {
-    return set(of, as, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, static_cast<const void*>(&described_gpu));
+    return set(descriptor, as, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+               static_cast<const void*>(&described_gpu));
   };
   if (name == CUDNN_ATTR_ENGINEHEUR_MODE) {
     give_gpu(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
   }
-  return name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE   ? CUDNN_STATUS_SUCCESS
-         : name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE ? give_gpu(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP)
-                                                    : set(of, name, type, count, values);
+  return name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE ? CUDNN_STATUS_SUCCESS
+         : name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE
+             ? give_gpu(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP)
+             : set(descriptor, name, type, count, arrayOfElements);
 }
 
 int main(int argc, char** argv) {
