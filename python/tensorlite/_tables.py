@@ -62,7 +62,8 @@ def _labelled(data: Any) -> list[tuple[Any, Any]]:
     """Each column's label and values. The labels of an array are its positions."""
     if hasattr(data, "collect"):
         raise TypeError(f"a {type(data).__name__} has no rows yet. Call its collect() first.")
-    if isinstance(data, Mapping) or (_is_pandas(data) and data.ndim == 2):
+    is_dict = isinstance(data, Mapping) and not hasattr(data, "nnz")  # A sparse matrix may be one.
+    if is_dict or (_is_pandas(data) and data.ndim == 2):
         return list(data.items())  # Its own stream would add the index as a column.
     if _is_table(data):
         table = pa.RecordBatchReader.from_stream(data).read_all()

@@ -58,7 +58,7 @@ bool has_engine(Op op, std::int64_t key_heads, bool is_causal) {
 cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
                                        cudnnBackendAttributeName_t name,
                                        cudnnBackendAttributeType_t type, int64_t count,
-                                       const void* arrayOfElements) {
+                                       const void* elements) {
   const auto set = REAL(cudnnBackendSetAttribute);
   const auto give_gpu = [&](cudnnBackendAttributeName_t as) {
     return set(descriptor, as, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
@@ -67,10 +67,9 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
   if (name == CUDNN_ATTR_ENGINEHEUR_MODE) {
     give_gpu(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
   }
-  return name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE ? CUDNN_STATUS_SUCCESS
-         : name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE
-             ? give_gpu(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP)
-             : set(descriptor, name, type, count, arrayOfElements);
+  return name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE   ? CUDNN_STATUS_SUCCESS
+         : name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE ? give_gpu(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP)
+                                                    : set(descriptor, name, type, count, elements);
 }
 
 int main(int argc, char** argv) {
