@@ -15,7 +15,7 @@ function(tensorlite_use_headers target header debian_package)
 endfunction()
 
 # Compiles each folder's C++ files as one, so that their headers are read and their templates made
-# once. That takes a third of the time. Names that are private to a file must then differ within
+# once, which shortens a first build. Names that are private to a file must then differ within
 # its folder. CMake leaves out the files that have options of their own.
 function(tensorlite_join_sources target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
