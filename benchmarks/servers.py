@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Measures two parameter servers and two workers. The parts on a 1 Gbit link need root.
 
-overhead: what a synchronous step of lstm-ctc takes beside one worker's alone, 32 rows to a worker.
+overhead: what a synchronous step of lstm-ctc takes, 32 rows to a worker, beside one worker's alone
+  and beside the slower of two unlinked processes, which share the machine as the workers do.
 uneven: asynchronous mode against all-reduce, with worker 1 running for a quarter of the time.
 accuracy: the test error in either mode on the real tables, with every fifth row held out.
 """
@@ -21,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from compare_peers import ROOT, positive
-from scaling import TESTNET, WORKLOADS, network, run_job
+from scaling import TESTNET, WORKLOADS, network, run_job, slowest_unlinked
 
 HOSTS = ["--worker_hosts=10.77.0.1:2222,10.77.0.2:2222", "--ps_hosts=10.77.0.3:2222,10.77.0.4:2222"]
 MODEL, ROWS = WORKLOADS["lstm-ctc"]
@@ -64,16 +65,19 @@ def spread(values: Sequence[float], style: str) -> str:
 
 
 def overhead(args: argparse.Namespace) -> None:
-    alone, job = [], []
+    alone, unlinked, job = [], [], []
     with network(4, 1000):
         for _ in range(args.pairs):
-            alone.append(run_job(1, train_step(args, ROWS))[-1]["us_per_step"] / 1e3)
+            unlinked.append(slowest_unlinked(2, train_step(args, ROWS)) / 1e3)
             command = [*train_step(args, 2 * ROWS), "--compression", args.compression]
             job.append(with_servers(args, command)["us_per_step"] / 1e3)
-    pairs = list(zip(alone, job, strict=True))
-    print(f"ms alone {spread(alone, '.1f')}, with servers {spread(job, '.1f')}", end=", ")
-    print(f"added {spread([b - a for a, b in pairs], '.1f')}", end=", ")
-    print(f"rate kept {spread([a / b for a, b in pairs], '.0%')}")
+            alone.append(slowest_unlinked(1, train_step(args, ROWS)) / 1e3)
+    print(f"ms with servers {spread(job, '.1f')}")
+    for name, times in (("alone", alone), ("unlinked", unlinked)):
+        pairs = list(zip(times, job, strict=True))
+        print(f"ms {name} {spread(times, '.1f')}", end=", ")
+        print(f"added {spread([b - a for a, b in pairs], '.1f')}", end=", ")
+        print(f"rate kept {spread([a / b for a, b in pairs], '.0%')}")
 
 
 def uneven(args: argparse.Namespace) -> None:

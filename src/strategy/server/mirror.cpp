@@ -13,6 +13,7 @@ struct Mirror::Usage {
   std::atomic<bool> is_held = false;
   std::atomic<bool> stays_away = false;
   std::atomic<bool> was_looked_up = false;
+  std::atomic<Clock::time_point> needed_at;  // When its last fetched weights were first read.
 };
 
 namespace {
@@ -161,13 +162,15 @@ void Mirror::expire(const Numbers& entries) {
   }
 }
 
-/// In the entries' order, which is about that in which the forward pass needs them.
-void Mirror::fetch_later(const std::vector<Local*>& locals) {
+/// In the order in which the last step needed them. That is seldom the model's: a program does
+/// what has no rows, such as adding two biases of its last layer, before anything else.
+void Mirror::fetch_later(std::vector<Local*> locals) {
+  std::ranges::stable_sort(locals, {}, [](Local* local) { return local->usage->needed_at.load(); });
   for (auto first = locals.begin(), end = first; first != locals.end(); first = end) {
     std::int64_t bytes = 0;
-    for (; end != locals.end() && bytes < fetch_bytes; ++end) {
-      bytes += (*end)->storage->bytes();
-    }
+    do {
+      bytes += (*end++)->storage->bytes();
+    } while (end != locals.end() && bytes + (*end)->storage->bytes() <= fetch_bytes);
     const auto memory = std::make_shared<Block>(bytes);
     std::vector<Session::Transfer> transfers;
     for (auto local = first; local != end; ++local) {
@@ -182,7 +185,8 @@ void Mirror::fetch_later(const std::vector<Local*>& locals) {
     for (auto local = first; local != end; ++local) {
       (*local)->storage->mark_changed();
       (*local)->storage->await(
-          [memory, fetched = fetched_, values = transfers[local - first].to](std::byte* to) {
+          [memory, fetched = fetched_, usage = (*local)->usage, values = transfers[local - first].to](std::byte* to) {
+ usage->needed_at = Clock::now();
             fetched.get();
             std::ranges::copy(values, to);
           });
@@ -232,7 +236,7 @@ void Mirror::fetch(bool under_next_step) {
   const auto mark = [&] { std::ranges::for_each(unchanged, &Local::mark_unchanged); };
   mark();  // Also before, in case the servers are lost.
   session_->read(transfers);
-  fetch_later(later);
+  fetch_later(std::move(later));
   std::ranges::for_each(filled, &Storage::publish);
   for (const auto& copy : copies) {
     copy.first.copy_(copy.second.to(copy.first.device()));

@@ -63,7 +63,7 @@ class Mirror {
     void hold(bool holds);
   };
 
-  void fetch_later(const std::vector<Local*>& locals);
+  void fetch_later(std::vector<Local*> locals);
 
   std::shared_ptr<Session> session_;
   std::vector<Local> locals_;
