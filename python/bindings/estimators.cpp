@@ -118,8 +118,10 @@ auto explain(const Estimator& model, const Table& table, const std::string& targ
 
 auto interval(const DNNRegressor& model, const Table& table, double level, std::int64_t threads,
               nb::handle warn) {
-  const Interval bounds =
-      unlocked(threads, [&] { return model.predict_interval(table, level, {warnings_to(warn)}); });
+  const Interval bounds = unlocked(threads, [&] {
+    Attention attention;
+    return model.predict_interval(table, level, {warnings_to(warn), [&] { attention.pay(); }});
+  });
   return std::pair(to_array(bounds.lower), to_array(bounds.upper));
 }
 
@@ -136,7 +138,7 @@ std::vector<std::int64_t> decide(
 
 std::vector<std::string> inputs(const Estimator& model) {
   std::vector<std::string> names;
-  for (const ColumnFormat& input : model.summary().inputs) {
+  for (const ColumnFormat& input : model.csv_for_predict().formats) {
     names.push_back(input.name);
   }
   return names;

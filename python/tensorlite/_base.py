@@ -96,7 +96,8 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
         if y is None:
             raise Error("fit requires y to be passed, but the target y is None.")
         splits = (self.split_by_time, self.split_by_group)  # Read even if they are ignored.
-        unread = [name for name in listed(self.ignore) if name not in splits]
+        ignored = listed(self.ignore)
+        unread = [name for name in ignored if name not in splits]
         table, named = _tables.to_table(X, lambda name: name not in unread)
         targets = _tables.to_targets(y, table)
         table = _tables.without_targets(table, targets)
@@ -109,14 +110,13 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
             model,
             hidden_units=self.hidden_units,
             dropout=self.dropout,
-            **{
-                name: listed(getattr(self, name))
-                for name in ("categorical", "text", "ignore", "keep")
-            },
+            categorical=listed(self.categorical),
+            text=listed(self.text),
+            keep=listed(self.keep),
+            ignore=[name for name in ignored if name in splits],
         )
         training = self._training()
         file.ignore = unread
-        model.ignore = [name for name in model.ignore if name not in unread]
         file.categorical = model.categorical + model.text + listed(self.split_by_group)
         model.targets = file.targets = list(targets)
         fitted = self._describe(targets, model, file)
@@ -206,6 +206,7 @@ class Estimator(BaseEstimator, Generic[Model]):  # type: ignore[misc]
 
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[NDArray[Any], list[Any], Any]:
         """The predictions, targets and weights of the rows that have a target."""
+        X = _tables.at_hand(X)
         predicted = self.predict(X)
         inputs, _ = _tables.to_table(X, lambda name: isinstance(y, str) and name == y)
         targets = _tables.to_targets(y, inputs).values()

@@ -58,6 +58,12 @@ def _is_table(data: Any) -> bool:
     return is_arrow or (_is_pandas(data) and data.ndim == 2)
 
 
+def at_hand(data: Any) -> Any:
+    """The same rows in a form that can be read twice, which an Arrow stream cannot."""
+    is_stream = _is_table(data) and not _is_pandas(data)
+    return pa.RecordBatchReader.from_stream(data).read_all() if is_stream else data
+
+
 def _labelled(data: Any) -> list[tuple[Any, Any]]:
     """Each column's label and values. The labels of an array are its positions."""
     if hasattr(data, "collect"):
@@ -66,7 +72,7 @@ def _labelled(data: Any) -> list[tuple[Any, Any]]:
     if is_dict or (_is_pandas(data) and data.ndim == 2):
         return list(data.items())  # Its own stream would add the index as a column.
     if _is_table(data):
-        table = pa.RecordBatchReader.from_stream(data).read_all()
+        table = at_hand(data)
         labelled = zip(table.column_names, table.columns, strict=True)
         return [each for each in labelled if not each[0].startswith("__index_level_")]
     if isinstance(data, np.ndarray) and data.dtype.names:

@@ -241,7 +241,7 @@ class DNNClassifier(ClassifierMixin, Estimator[_core.Classifier]):  # type: igno
         return np.array([place_of[text] for text in self._model.classes()])
 
     def _probabilities(self, X: Any) -> Numbers:
-        return self._outputs(X).reshape(-1, len(self._model.classes()))
+        return self._outputs(X).reshape(-1, len(self.classes_))
 
     def predict_proba(self, X: Any) -> Numbers:
         """For each row, the probability of each of `classes_`."""

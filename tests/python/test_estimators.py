@@ -11,6 +11,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
@@ -79,6 +80,11 @@ def test_other_threads_run_and_ctrl_c_stops_a_fit(regressor, diamonds):
         model.fit(diamonds, "price")
     signal.signal(signal.SIGINT, before)
     assert_array_equal(model.predict(diamonds), regressor.predict(diamonds))
+
+
+def test_a_stream_that_can_be_read_once_is_scored(regressor, diamonds):
+    stream = pa.Table.from_pandas(diamonds).to_reader()
+    assert regressor.score(stream, "price") == regressor.score(diamonds, "price")
 
 
 def test_python_exits_while_a_daemon_thread_trains():

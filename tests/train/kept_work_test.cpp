@@ -86,6 +86,31 @@ TEST_F(KeptWork, TheCheckpointOfAFinishedRunIsInNobodysWay) {
   EXPECT_ERROR(train(), "has not finished");
 }
 
+TEST_F(KeptWork, TheCheckpointOfAFinishedRunGoesWithItsModel) {
+  DNNRegressor other(price_options());
+  other.train(houses(120), {.steps = 10, .seed = 1});
+  train({.checkpoint_every = 5});
+  DNNRegressor::load(folder).save(folder);
+  EXPECT_TRUE(fs::exists(folder / "checkpoint.ckpt"));
+  other.save(folder);
+  EXPECT_THAT(names_in(folder), UnorderedElementsAre("model.json", "model.safetensors"));
+
+  ASSERT_TRUE(train({.on_progress = stop_at_4}).stopped);
+  other.save(folder);
+  EXPECT_THAT(train({.resume = true}).rows_per_replica, AreInAll(360));
+}
+
+TEST_F(KeptWork, APredictionCanBeEndedBetweenItsBlocks) {
+  model.train(houses(120));
+  const Table many = houses(20000);
+  int blocks = 0;
+  const PredictOptions ending{.on_block = [&] { throw Error(std::to_string(++blocks) + " done"); }};
+  EXPECT_ERROR(model.predict(many, ending), "1 done");
+  EXPECT_ERROR(model.predict_interval(many, 0.9, ending), "2 done");
+  static_cast<void>(model.predict_interval(many, 0.9, {.on_block = [&] { ++blocks; }}));
+  EXPECT_EQ(blocks, 5);
+}
+
 TEST_F(KeptWork, AStoppedRunNeedNotMakeAModel) {
   EXPECT_TRUE(train({.on_progress = stop_at_4, .keep_stopped_model = false}).stopped);
   EXPECT_FALSE(model.is_trained());

@@ -140,6 +140,8 @@ struct EvaluateOptions {
 struct PredictOptions {
   /// Told of each column whose cells are empty, unknown or far outside the range of training's.
   WarningCallback on_warning{};
+  /// Called after each block of rows. What it throws ends the prediction.
+  std::function<void()> on_block{};
 };
 
 /// In the target's units, and with several targets the mean over them. With the quantile loss,
@@ -260,7 +262,8 @@ class Estimator {
   TrainResult train(const Table& table, const TrainOptions& options = {});
   /// The same for rows that may not fit in memory. They then pass through a shuffle buffer.
   TrainResult train(const TableStream& table, const TrainOptions& options = {});
-  /// Creates the folder, or replaces the model in it once the new one is whole.
+  /// Creates the folder, or replaces the model in it once the new one is whole. The
+  /// checkpoint of a finished run goes with its model.
   /// Throws Error for a folder that holds anything else, or in which a run is training.
   void save(const std::string& model_dir) const;
   /// Writes the model and its preprocessing as an ONNX file, with one input for each column.

@@ -14,6 +14,7 @@
 #include "tables/estimator/onnx_export.h"
 #include "tables/estimator/options.h"
 #include "tables/estimator/run.h"
+#include "tables/estimator/run_state.h"
 #include "tables/features/input_check.h"
 #include "tables/stream_data.h"
 
@@ -46,10 +47,32 @@ Table checked_inputs(const detail::FittedModel& model, const Table& table,
   return named;
 }
 
+void for_blocks(const detail::FittedModel& model, const detail::EncodedRows& encoded,
+                const PredictOptions& options,
+                const std::function<void(detail::RowRange, const std::vector<double>&)>& take) {
+  for (const detail::RowRange block : model.blocks(encoded.rows)) {
+    take(block, model.predict(encoded, block));
+    if (options.on_block) {
+      options.on_block();
+    }
+  }
+}
+
+std::vector<double> answers_for(const detail::FittedModel& model,
+                                const detail::EncodedRows& encoded, const PredictOptions& options) {
+  std::vector<double> all;
+  all.reserve(encoded.rows * model.target.outputs());
+  for_blocks(model, encoded, options, [&](detail::RowRange, const std::vector<double>& some) {
+    all.insert(all.end(), some.begin(), some.end());
+  });
+  return all;
+}
+
 Tensor predicted(const detail::FittedModel& model, const Table& table,
                  const PredictOptions& options) {
-  return tensor(model.predict(checked_inputs(model, table, options)),
-                {table.rows(), model.target.outputs()});
+  return tensor(
+      answers_for(model, model.encoder.encode(checked_inputs(model, table, options)), options),
+      {table.rows(), model.target.outputs()});
 }
 
 }  // namespace
@@ -125,10 +148,10 @@ void Estimator::predict_in_blocks(const Table& table,
                                   const PredictOptions& options) const {
   const detail::FittedModel& fitted = model();
   const detail::EncodedRows encoded = fitted.encoder.encode(checked_inputs(fitted, table, options));
-  for (const detail::RowRange block : fitted.blocks(table.rows())) {
-    take(block.first,
-         tensor(fitted.predict(encoded, block), {block.count, fitted.target.outputs()}));
-  }
+  for_blocks(fitted, encoded, options,
+             [&](detail::RowRange block, const std::vector<double>& some) {
+               take(block.first, tensor(some, {block.count, fitted.target.outputs()}));
+             });
 }
 
 Explanation Estimator::explain(const Table& table, const ExplainOptions& options) const {
@@ -199,7 +222,13 @@ void Estimator::warn_of_inputs(const TableStream& table, const PredictOptions& o
                          options.on_warning);
 }
 
-void Estimator::save(const std::string& model_dir) const { detail::save_model(model(), model_dir); }
+void Estimator::save(const std::string& model_dir) const {
+  const bool outdates_checkpoint = detail::holds_run_of_other_model(model_dir, model());
+  detail::save_model(model(), model_dir);
+  if (outdates_checkpoint) {
+    detail::remove_checkpoint(model_dir);
+  }
+}
 
 CsvOptions Estimator::csv_for_predict() const {
   return {.only_named = true,
@@ -250,7 +279,7 @@ Interval DNNRegressor::predict_interval(const Table& table, double level,
         "a fixed length or was of an older version. Train it again without epochs or steps.");
   }
   const detail::EncodedRows encoded = fitted.encoder.encode(checked_inputs(fitted, table, options));
-  const std::vector<double> answers = fitted.predict(encoded, {0, table.rows()});
+  const std::vector<double> answers = answers_for(fitted, encoded, options);
   const std::int64_t count = std::ssize(fitted.calibrations);
   std::vector<double> lower(table.rows() * count);
   std::vector<double> upper(lower.size());

@@ -247,6 +247,10 @@ FittedModel load_model(const fs::path& folder) {
 
 bool has_model(const fs::path& folder) { return is_there(folder / description_name); }
 
+bool has_weights_of(const fs::path& folder, const FittedModel& model) {
+  return read_description(folder).weights_checksum == checksum(tensors_of(model));
+}
+
 Task load_task(const fs::path& folder) { return read_description(folder).model.target.task; }
 
 }  // namespace tensorlite::detail

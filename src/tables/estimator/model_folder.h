@@ -25,6 +25,7 @@ void save_model(const FittedModel& model, const std::filesystem::path& folder);
 void save_held_model(const FittedModel& model, const std::filesystem::path& folder);
 [[nodiscard]] FittedModel load_model(const std::filesystem::path& folder);
 [[nodiscard]] bool has_model(const std::filesystem::path& folder);
+[[nodiscard]] bool has_weights_of(const std::filesystem::path& folder, const FittedModel& model);
 [[nodiscard]] Task load_task(const std::filesystem::path& folder);
 
 [[nodiscard]] std::filesystem::path checkpoint_path(const std::filesystem::path& folder);

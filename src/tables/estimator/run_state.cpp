@@ -185,6 +185,16 @@ bool holds_unfinished_run(const std::filesystem::path& folder) {
   }
 }
 
+bool holds_run_of_other_model(const std::filesystem::path& folder, const FittedModel& model) {
+  try {
+    const std::optional<Checkpoint> checkpoint = read_run(folder);
+    return checkpoint && !holds_unfinished_run(folder) && !has_weights_of(folder, model) &&
+           !has_networks_of(*checkpoint, model);
+  } catch (const Error&) {
+    return false;  // What cannot be read is left alone.
+  }
+}
+
 RunCheckpoint::RunCheckpoint(const TrainingSet& set, const TrainOptions& options,
                              const Recipe& recipe, std::int64_t version)
     : path_(checkpoint_path(options.model_dir)),

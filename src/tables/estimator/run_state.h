@@ -49,6 +49,9 @@ class RunCheckpoint {
 
 /// Whether the folder has a checkpoint that may hold more than the model beside it.
 [[nodiscard]] bool holds_unfinished_run(const std::filesystem::path& folder);
+/// Whether it has that of a finished run, which would bring back its own model in place of `model`.
+[[nodiscard]] bool holds_run_of_other_model(const std::filesystem::path& folder,
+                                            const FittedModel& model);
 
 [[nodiscard]] std::uint64_t hash_of_values(const TrainingSet& set);
 
