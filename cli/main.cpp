@@ -1,3 +1,5 @@
+#include <tensorlite/strategy/launchers.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cmath>
@@ -304,12 +306,9 @@ void add_launch(CLI::App& app, LaunchOptions& launch) {
       ->check(seconds())
       ->type_name("SECONDS");
   app.option_defaults()->group("Security, for the command too");
-  for (const auto& [own, name] : {std::pair(&launch.control.token, "TENSORLITE_TOKEN"),
-                                  {&launch.control.tls_certificate, "TENSORLITE_TLS_CERTIFICATE"},
-                                  {&launch.control.tls_key, "TENSORLITE_TLS_KEY"},
-                                  {&launch.control.tls_authority, "TENSORLITE_TLS_AUTHORITY"}}) {
+  for (const auto& [own, name] : detail::security_variables) {
     const char* const value = std::getenv(name);
-    *own = value == nullptr ? "" : value;
+    launch.control.*own = value == nullptr ? "" : value;
   }
   add_security(app, launch.control);
 }

@@ -1,13 +1,10 @@
 #include "child.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdio>
-#include <cstring>
 
 namespace tensorlite::cli {
 namespace {
@@ -65,23 +62,41 @@ Child::Child(const ChildOptions& options) : prefixes_(options.prefixes) {
     become(options, pipes, launcher);
   }
   setpgid(pid_, pid_);  // On both sides, so that the group is there whichever runs first.
-  streams_ = {LineReader(std::move(pipes[0].reading)), LineReader(std::move(pipes[1].reading))};
+  for (std::size_t index = 0; index < streams_.size(); ++index) {
+    streams_[index] = std::move(pipes[index].reading);
+    fcntl(streams_[index].get(), F_SETFL, O_NONBLOCK);
+  }
 }
 
 void Child::send(int signal) const { kill(-pid_, signal); }
 
 void Child::watch(std::vector<pollfd>& watched) const {
-  for (const LineReader& stream : streams_) {
-    watched.push_back({stream.descriptor(), POLLIN, 0});
+  for (const Descriptor& stream : streams_) {
+    watched.push_back({stream.get(), POLLIN, 0});
   }
 }
 
 void Child::relay(Guard& guard) {
+  constexpr std::size_t longest_line = 16 << 20;
   for (std::size_t index = 0; index < streams_.size(); ++index) {
+    std::array<char, 65536> bytes;
+    const ssize_t count = read(streams_[index].get(), bytes.data(), bytes.size());
+    if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) {
+      streams_[index] = {};
+    }
+    std::string& line = unfinished_[index];
     std::string text;
-    for (const std::string& line : streams_[index].read()) {
-      text += prefixes_[index] + line;
-      text += line.ends_with('\n') || prefixes_[index].empty() ? "" : "\n";
+    const auto end_line = [&] {
+      const bool is_open = !line.ends_with('\n') && !prefixes_[index].empty();
+      text += prefixes_[index] + std::exchange(line, {}) + (is_open ? "\n" : "");
+    };
+    for (const char byte : std::string_view(bytes.data(), std::max<ssize_t>(count, 0))) {
+      if (line += byte; byte == '\n' || line.size() == longest_line) {
+        end_line();
+      }
+    }
+    if (!streams_[index] && !line.empty()) {
+      end_line();
     }
     guard.write(index == 0 ? STDOUT_FILENO : STDERR_FILENO, text);
   }
@@ -96,7 +111,7 @@ void Child::finish(Guard& guard) {
     watch(watched);
     guard.wait(watched, after(0.01));
     relay(guard);
-  } while ((streams_[0].is_open() || streams_[1].is_open()) && Clock::now() < deadline);
+  } while ((streams_[0] || streams_[1]) && Clock::now() < deadline);
 }
 
 }  // namespace tensorlite::cli

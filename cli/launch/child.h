@@ -1,11 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
-
-#include <array>
 #include <map>
-#include <string>
-#include <vector>
 
 #include "guard.h"
 
@@ -38,7 +33,8 @@ class Child {
 
  private:
   pid_t pid_ = 0;
-  std::array<LineReader, 2> streams_;
+  std::array<Descriptor, 2> streams_;  // Closed after their ends.
+  std::array<std::string, 2> unfinished_;
   std::array<std::string, 2> prefixes_;
 };
 

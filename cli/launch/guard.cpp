@@ -3,14 +3,10 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
-#include <tensorlite/core/error.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <climits>
-#include <csignal>
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -127,14 +123,8 @@ int Guard::run(const std::function<int(Guard&)>& work) {
   if (!guard.signals_) {
     fail_system("watch for signals");
   }
-  try {
-    const int status = work(guard);
-    end_descendants();
-    return status;
-  } catch (...) {
-    end_descendants();
-    throw;
-  }
+  const std::shared_ptr<void> at_the_end(nullptr, [](void* /*nothing*/) { end_descendants(); });
+  return work(guard);
 }
 
 void Guard::wait(std::vector<pollfd> watched, Clock::time_point until) const {
@@ -147,25 +137,19 @@ void Guard::wait(std::vector<pollfd> watched, Clock::time_point until) const {
   }
 }
 
-std::optional<int> Guard::take_signal() {
+bool Guard::read_signals() {
   for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) == sizeof info;) {
-    is_stopping_ = is_stopping_ || is_request_to_stop(static_cast<int>(info.ssi_signo));
-    if (info.ssi_signo != SIGCHLD) {
-      return static_cast<int>(info.ssi_signo);
+    if (const auto signal = static_cast<int>(info.ssi_signo); signal != SIGCHLD) {
+      is_stopping_ = is_stopping_ || is_request_to_stop(signal);
+      untaken_.push_back(signal);
     }
   }
-  return std::nullopt;
+  return is_stopping_;
 }
 
-bool Guard::is_stop_pending() {
-  sigset_t pending;
-  sigpending(&pending);
-  for (int signal = 1; signal < NSIG; ++signal) {
-    if (is_request_to_stop(signal) && sigismember(&pending, signal) == 1) {
-      return true;
-    }
-  }
-  return false;
+std::vector<int> Guard::take_signals() {
+  read_signals();
+  return std::exchange(untaken_, {});
 }
 
 void Guard::write(int stream, std::string_view text) {
@@ -177,7 +161,7 @@ void Guard::write(int stream, std::string_view text) {
       return;
     }
     // The workers' last checkpoint matters more than text that nobody reads.
-    if (is_stalled && (is_stopping_ || is_stop_pending())) {
+    if (is_stalled && read_signals()) {
       has_given_up_ = true;
       has_lost_results_ = has_lost_results_ || stream == STDOUT_FILENO;
       return;

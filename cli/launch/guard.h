@@ -1,8 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <optional>
-#include <string_view>
+#include <vector>
 
 #include "system.h"
 
@@ -19,8 +18,8 @@ class Guard {
   /// Sleeps until a signal comes, a child ends, there is an event in `watched`, or `until`.
   /// Throws Error once the user's process is gone.
   void wait(std::vector<pollfd> watched, Clock::time_point until) const;
-  /// One that the user has sent and that has not been taken yet.
-  [[nodiscard]] std::optional<int> take_signal();
+  /// Those that the user has sent since the last call.
+  [[nodiscard]] std::vector<int> take_signals();
 
   /// To standard output or standard error. What cannot be written is dropped.
   void write(int stream, std::string_view text);
@@ -29,15 +28,16 @@ class Guard {
   [[nodiscard]] bool has_lost_results() const { return has_lost_results_; }
 
  private:
-  [[nodiscard]] static bool is_stop_pending();
-
-  bool is_stopping_ = false;
-  bool has_given_up_ = false;  // On a reader that takes nothing.
   Guard(Descriptor lifeline, Descriptor signals)
       : lifeline_(std::move(lifeline)), signals_(std::move(signals)) {}
+  /// Reads those that have come, and returns whether the user has ever asked to stop.
+  bool read_signals();
 
   Descriptor lifeline_;
   Descriptor signals_;
+  std::vector<int> untaken_;
+  bool is_stopping_ = false;
+  bool has_given_up_ = false;  // On a reader that takes nothing.
   bool has_lost_results_ = false;
 };
 

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <filesystem>
 
 #include "child.h"
@@ -22,11 +21,6 @@ constexpr int default_port = 29400;
 
 using std::to_string;
 using Environment = std::map<std::string, std::string>;
-
-std::string variable(const char* name, const char* otherwise = "") {
-  const char* value = std::getenv(name);
-  return value == nullptr ? otherwise : value;
-}
 
 /// "0-3,8".
 std::string as_ranges(const std::vector<int>& numbers) {
@@ -43,22 +37,22 @@ std::string as_ranges(const std::vector<int>& numbers) {
 
 /// What all the processes of this node have in common, but for the job's addresses.
 Environment node_environment(const LaunchOptions& options, const Descriptor& notes) {
-  const StrategyOptions& control = options.control;
+  StrategyOptions control = options.control;
+  control.token = options.nodes == 1 && control.token.empty() ? fresh_token() : control.token;
   Environment environment = {
       {"TENSORLITE_PS_HOSTS", ""},
       {"TENSORLITE_GPUS", to_string(options.gpus.value_or(0))},
       {"TENSORLITE_NOTES", "/proc/" + to_string(getpid()) + "/fd/" + to_string(notes.get())},
-      {"TENSORLITE_TOKEN",
-       options.nodes == 1 && control.token.empty() ? fresh_token() : control.token},
-      {"TENSORLITE_TLS_CERTIFICATE", control.tls_certificate},
-      {"TENSORLITE_TLS_KEY", control.tls_key},
-      {"TENSORLITE_TLS_AUTHORITY", control.tls_authority},
       {"TENSORLITE_INSECURE", control.insecure ? "1" : "0"}};
+  for (const auto& [own, name] : detail::security_variables) {
+    environment[name] = control.*own;
+  }
   // So that `launch -- tensorlite` works where this program is not on the path.
   std::error_code unknown;
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", unknown);
-  if (!unknown) {
-    environment["PATH"] = variable("PATH", "/bin:/usr/bin") + ':' + self.parent_path().string();
+  if (const char* const path = std::getenv("PATH"); !unknown) {
+    environment["PATH"] =
+        (path != nullptr ? path : "/bin:/usr/bin") + (':' + self.parent_path().string());
   }
   return environment;
 }
@@ -79,7 +73,7 @@ std::unique_ptr<detail::Launchers> meet(const LaunchOptions& options,
       detail::with_port(options.chief, default_port), options.node_rank, options.nodes, control,
       [&guard] {
         guard.wait({}, Clock::now());
-        if (is_request_to_stop(guard.take_signal().value_or(0))) {
+        if (std::ranges::any_of(guard.take_signals(), is_request_to_stop)) {
           throw Error("launch: interrupted while waiting for the other nodes.");
         }
       });
@@ -118,8 +112,8 @@ class Node {
         entry.second.watch(watched);
       }
       guard_.wait(watched, after(told_.empty() ? 0.1 : 0));
-      while (const std::optional<int> signal = guard_.take_signal()) {
-        tell({.kind = Kind::interrupted, .value = *signal});
+      for (const int signal : guard_.take_signals()) {
+        tell({.kind = Kind::interrupted, .value = signal});
       }
       tend_children();
       for (const Word& word : launchers_ ? launchers_->take() : std::exchange(told_, {})) {
@@ -291,8 +285,8 @@ class Node {
   }
 
   const LaunchOptions& options_;
-  Descriptor notes_{
-      memfd_create("tensorlite notes", MFD_CLOEXEC)};  // For is_restarted_with and Job::note_unmet.
+  // For is_restarted_with and Job::note_unmet.
+  Descriptor notes_{memfd_create("tensorlite notes", MFD_CLOEXEC)};
   Environment environment_;
   Guard& guard_;
   std::vector<Share> shares_;  // These three are of this node's processes.

@@ -1,8 +1,6 @@
 #include "policy.h"
 
 #include <algorithm>
-#include <csignal>
-#include <cstring>
 #include <utility>
 
 namespace tensorlite::cli {

@@ -2,16 +2,11 @@
 
 #include <netinet/in.h>
 #include <sched.h>
-#include <tensorlite/core/error.h>
-#include <tensorlite/strategy/strategy.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <fstream>
 #include <sstream>
-
-#include "system.h"
 
 namespace tensorlite::cli {
 namespace {

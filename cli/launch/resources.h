@@ -2,10 +2,6 @@
 
 // What a node has to share out among its processes.
 
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "launch.h"
 #include "system.h"
 

@@ -5,7 +5,6 @@ target_sources(tensorlite_core PRIVATE
   job/flags.cpp
   job/job.cpp
   job/ranks.cpp
-  job/strategies.cpp
   job/tf_config.cpp
   packing.cpp
   facts.cpp

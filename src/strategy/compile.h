@@ -50,10 +50,9 @@ class Compiled {
   std::vector<Node> gathered;  // The nodes for which replicas have to bring their rows together.
   /// On the CPU: its distinct row programs, each of which a GPU would have to compile.
   std::int64_t fused_kernels = 0;
-  double flops = 0;               // Of one run, on all of the process's replicas.
-  std::vector<bool> reads_whole;  // By input, for a share: it reads other processes' rows too.
-  std::vector<bool>
-      is_incomplete;  // By result, for a share: it is only this process's part or rows.
+  double flops = 0;                 // Of one run, on all of the process's replicas.
+  std::vector<bool> reads_whole;    // By input, for a share: it reads other processes' rows too.
+  std::vector<bool> is_incomplete;  // By result, for a share: it is only this process's part.
 
  private:
   [[nodiscard]] Program shard_of(RowRange own, bool is_first);

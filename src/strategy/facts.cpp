@@ -31,4 +31,11 @@ std::string first_difference(std::string_view chiefs, std::string_view others, i
              : text("worker 0 has {} where worker {} has {}", first.first, worker, second.first);
 }
 
+void require_same_facts(std::string_view chiefs, std::string_view others, int worker) {
+  if (chiefs != others) {
+    fail("the workers differ: {}. Start them all with the same program, model, data and seed.",
+         first_difference(chiefs, others, worker));
+  }
+}
+
 }  // namespace tensorlite::detail

@@ -2,47 +2,23 @@
 
 #include <tensorlite/core/creation.h>
 
-#include <algorithm>
-#include <cstring>
-
 #include "core/fail.h"
 #include "core/raw_bytes.h"
 #include "core/thread_state.h"
 
 namespace tensorlite::detail {
-namespace {
-
-void require_intact(bool holds) {
-  if (!holds) {
-    fail("a message from another process is damaged. Check the network between them.");
-  }
-}
-
-std::string_view next_field(std::string_view& bytes) {
-  const std::optional<std::string_view> field = take_field(bytes);
-  require_intact(field.has_value());
-  return *field;
-}
-
-}  // namespace
 
 void pack_field(std::string& bytes, std::string_view field) {
-  const std::uint64_t size = field.size();
-  bytes += as_text(std::as_bytes(std::span(&size, 1)));
-  bytes += field;
+  bytes.append(as_text(std::array{field.size()})).append(field);
 }
 
 std::optional<std::string_view> take_field(std::string_view& bytes) {
-  std::uint64_t size = 0;
-  if (bytes.size() < sizeof size) {
+  const std::vector size = values_in<std::size_t>(bytes.substr(0, sizeof(std::size_t)));
+  if (size.empty() || size[0] > bytes.size() - sizeof(std::size_t)) {
     return std::nullopt;
   }
-  std::memcpy(&size, bytes.data(), sizeof size);
-  if (size > bytes.size() - sizeof size) {
-    return std::nullopt;
-  }
-  const std::string_view field = bytes.substr(sizeof size, size);
-  bytes.remove_prefix(sizeof size + size);
+  const std::string_view field = bytes.substr(sizeof(std::size_t), size[0]);
+  bytes.remove_prefix(sizeof(std::size_t) + size[0]);
   return field;
 }
 
@@ -55,7 +31,7 @@ std::string pack(const Checkpoint& checkpoint) {
     std::vector<std::int64_t> kind(values.shape().begin(), values.shape().end());
     kind.push_back(static_cast<std::int64_t>(values.dtype()));
     pack_field(bytes, entry.first);
-    pack_field(bytes, as_text(std::as_bytes(std::span(kind))));
+    pack_field(bytes, as_text(kind));
     pack_field(bytes, as_text(bytes_to_read(values)));
   }
   return bytes;
@@ -63,21 +39,21 @@ std::string pack(const Checkpoint& checkpoint) {
 
 Checkpoint unpack_checkpoint(std::string_view bytes) {
   const PlainOps plain;
-  Checkpoint checkpoint{.payload = std::string(next_field(bytes))};
+  const auto next = [&](std::size_t least = 0) {
+    const std::optional<std::string_view> field = take_field(bytes);
+    if (!field || field->size() < least) {
+      fail("a message from another process is damaged. Check the network between them.");
+    }
+    return *field;
+  };
+  Checkpoint checkpoint{.payload = std::string(next())};
   while (!bytes.empty()) {
-    const std::string name(next_field(bytes));
-    const std::string_view kind = next_field(bytes);
-    require_intact(!kind.empty() && kind.size() % sizeof(std::int64_t) == 0);
-    std::vector<std::int64_t> numbers(kind.size() / sizeof(std::int64_t));
-    std::memcpy(numbers.data(), kind.data(), kind.size());
-    require_intact(numbers.back() >= 0 && numbers.back() < std::ssize(dtype_table));
-    const Tensor values =
-        empty(Shape(numbers.begin(), numbers.end() - 1), dtype_table[numbers.back()].dtype);
+    Tensor& values = checkpoint.tensors[std::string(next())];
+    const std::vector kind = values_in<std::int64_t>(next(sizeof(std::int64_t)));
+    const DType dtype = dtype_table.at(kind.back()).dtype;
+    values = empty(Shape(kind.begin(), kind.end() - 1), dtype);
     const std::span<std::byte> memory = bytes_to_write(values);
-    const std::string_view sent = next_field(bytes);
-    require_intact(sent.size() == memory.size());
-    std::ranges::copy(std::as_bytes(std::span(sent)), memory.begin());
-    checkpoint.tensors[name] = values;
+    next(memory.size()).copy(reinterpret_cast<char*>(memory.data()), memory.size());
   }
   return checkpoint;
 }

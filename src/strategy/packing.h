@@ -6,14 +6,19 @@
 
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
-#include <vector>
 
 namespace tensorlite::detail {
 
-[[nodiscard]] inline std::string_view as_text(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+/// The bytes of an array of numbers, and the way back.
+[[nodiscard]] std::string_view as_text(const auto& values) {
+  return {reinterpret_cast<const char*>(std::data(values)), std::size(values) * sizeof values[0]};
+}
+template <class T>
+[[nodiscard]] std::vector<T> values_in(std::string_view bytes) {
+  std::vector<T> values(bytes.size() / sizeof(T));
+  bytes.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof(T));
+  return values;
 }
 
 /// Appends `field`, after its length.
@@ -22,7 +27,6 @@ void pack_field(std::string& bytes, std::string_view field);
 [[nodiscard]] std::optional<std::string_view> take_field(std::string_view& bytes);
 
 [[nodiscard]] std::string pack(const Checkpoint& checkpoint);
-/// Throws Error for anything that `pack` did not give.
 [[nodiscard]] Checkpoint unpack_checkpoint(std::string_view bytes);
 
 }  // namespace tensorlite::detail

@@ -1,11 +1,8 @@
-#include <tensorlite/core/creation.h>
 #include <tensorlite/strategy/peers.h>
 
 #include <algorithm>
-#include <cstring>
+#include <numeric>
 
-#include "core/fail.h"
-#include "core/raw_bytes.h"
 #include "core/row_tree.h"
 #include "strategy/facts.h"
 #include "strategy/packing.h"
@@ -43,12 +40,8 @@ bool Peers::any(std::string_view purpose, bool says_so) {
 void Peers::require_same(std::string_view purpose, std::string_view facts) {
   const std::vector<std::string> all = gather(purpose, facts);
   for (int worker = 1; worker < count(); ++worker) {
-    if (const std::string_view own = worker == index() ? facts : all[worker];
-        !own.empty() && own != all[0]) {
-      detail::fail(
-          "the workers differ: {}. Start them all with the same program, model, data and seed.",
-          detail::first_difference(all[0], own, worker));
-    }
+    const std::string_view own = worker == index() ? facts : all[worker];
+    detail::require_same_facts(all[0], own.empty() ? all[0] : own, worker);
   }
 }
 
@@ -72,14 +65,9 @@ std::vector<double> Peers::share_rows(
     const detail::RowRange own = detail::rows_of({std::min(share, shares - 1), shares}, rows);
     const std::vector<double> some =
         share < shares ? compute(own.first, own.count) : std::vector<double>();
-    return std::string(detail::as_text(std::as_bytes(std::span(some))));
+    return std::string(detail::as_text(some));
   });
-  std::vector<double> values;
-  for (const std::string& part : parts) {
-    values.resize(values.size() + part.size() / sizeof(double));
-    std::ranges::copy(part, reinterpret_cast<char*>(values.data() + values.size()) - part.size());
-  }
-  return values;
+  return detail::values_in<double>(std::accumulate(parts.begin(), parts.end(), std::string()));
 }
 
 void introduce_run(const Strategy& strategy, std::string_view facts) {

@@ -67,8 +67,7 @@ struct Errand {
 
   Purpose purpose = Purpose::step;
   const Batch* batch = nullptr;
-  double seconds_in_steps =
-      0;  // So far: of all but the first, with their input and without planning.
+  double seconds_in_steps = 0;  // Of all so far but the first, with input and without planning.
 
   bool is_done = false;
   Tensor loss{};

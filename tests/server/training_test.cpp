@@ -263,6 +263,37 @@ TEST(ServerTraining, AnAsynchronousCheckpointResumesWithoutRepeatingARow) {
   EXPECT_THAT(resumed.state_dict().at("model.counts"), IsExactly(ones({10})));
 }
 
+TEST(ServerTraining, TheWeightsThatAStepReadsFirstComeFirst) {
+  constexpr int watched_step = 4;
+  std::atomic<int> updates = 0;
+  std::atomic<int> reads = 0;
+  std::promise<void> has_read;
+  const std::future<void> read = has_read.get_future();
+  LocalCluster cluster(1, 1);
+  cluster.fate = [&](int /*worker*/, int /*server*/, LocalCluster::Kind kind) {
+    updates += kind == detail::Envelope::kApply ? 1 : 0;
+    if (kind == detail::Envelope::kRead && updates == watched_step && ++reads == 2) {
+      // All but the first of them are held back until the step has had its first.
+      EXPECT_EQ(read.wait_for(std::chrono::minutes(1)), std::future_status::ready);
+    }
+    return LocalCluster::Fate::arrives;
+  };
+  const nn::Linear last(512, 512);
+  const auto loss = [&](const nn::Sequential& net, const Batch& batch) {
+    const double scale = sum(abs(last.weight.detach())).item();
+    if (updates == watched_step) {
+      has_read.set_value();
+    }
+    return mean(net(batch[0])) / scale;
+  };
+  Trainer trainer(nn::Sequential{nn::Linear(512, 512), last}, loss,
+                  {.strategy = cluster.start_worker(0)});
+  for (int step = 0; step <= watched_step; ++step) {
+    trainer.step({ones({4, 512})});
+  }
+  EXPECT_GT(reads, 2);
+}
+
 TEST(ServerTraining, ALargeTableIsSavedInShardsThatAnyStrategyLoads) {
   constexpr std::int64_t rows = 270'000;
   const TempDir folder;

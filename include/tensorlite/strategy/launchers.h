@@ -4,7 +4,17 @@
 
 #include <tensorlite/strategy/strategy.h>
 
+#include <array>
+#include <utility>
+
 namespace tensorlite::detail {
+
+/// The settings that protect a job, and the environment variables that may give them.
+inline constexpr std::array security_variables{
+    std::pair(&StrategyOptions::token, "TENSORLITE_TOKEN"),
+    std::pair(&StrategyOptions::tls_certificate, "TENSORLITE_TLS_CERTIFICATE"),
+    std::pair(&StrategyOptions::tls_key, "TENSORLITE_TLS_KEY"),
+    std::pair(&StrategyOptions::tls_authority, "TENSORLITE_TLS_AUTHORITY")};
 
 /// What one launcher tells all. Processes are numbered over the job, the workers first.
 struct Word {

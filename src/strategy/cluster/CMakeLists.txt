@@ -1,6 +1,6 @@
 tensorlite_add_library(cluster)
 target_link_libraries(tensorlite_cluster PUBLIC tensorlite_core)
-target_sources(tensorlite_cluster PRIVATE compression.cpp courier.cpp)
+target_sources(tensorlite_cluster PRIVATE compression.cpp)
 add_subdirectory(../control control)
 add_subdirectory(workers)
 add_subdirectory(../server server)

@@ -1,7 +1,7 @@
 // Linked into every program that links tensorlite::tensorlite. The local library refers to the
 // cluster strategies weakly, so without these references a linker would leave them out.
 
-#include "strategy/job/job.h"
+#include "strategy/strategy_impl.h"
 
 namespace tensorlite::detail {
 namespace {

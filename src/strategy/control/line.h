@@ -72,6 +72,14 @@ struct Interruption : std::exception {
   std::string text;
 };
 
+/// For a last word to other processes, which find out in their own way if it does not reach them.
+void if_possible(auto&& work) noexcept {
+  try {
+    work();
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
 /// What `answer` returns, or the reply for what it throws.
 [[nodiscard]] Message reply_of(const std::function<Message()>& answer);
 

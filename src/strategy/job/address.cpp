@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <locale>
 #include <set>
 
 #include "core/fail.h"
@@ -32,18 +33,16 @@ std::optional<std::string> canonical_ipv6(const std::string& host) {
   return inet_ntop(AF_INET6, &bits, spelling.data(), spelling.size()) + host.substr(zone);
 }
 
-char lowered(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
-
 bool is_host_name(std::string_view host) {
-  return !host.empty() && std::all_of(host.begin(), host.end(), [](char c) {
-    return (lowered(c) >= 'a' && lowered(c) <= 'z') || (c >= '0' && c <= '9') || c == '.' ||
-           c == '-' || c == '_';
+  return !host.empty() && std::ranges::all_of(host, [](char c) {
+    return std::isalnum(c, std::locale::classic()) || c == '.' || c == '-' || c == '_';
   });
 }
 
 std::string canonical(const Address& address) {
   std::string host = canonical_ipv6(address.host).value_or(address.host);
-  std::transform(host.begin(), host.end(), host.begin(), lowered);
+  std::ranges::transform(host, host.begin(),
+                         [](char c) { return std::tolower(c, std::locale::classic()); });
   return to_string({host == "localhost" ? "127.0.0.1" : host, address.port});
 }
 

@@ -1,6 +1,7 @@
 // One checked description of the job, from whichever sources are present.
 
 #include <sys/stat.h>
+#include <tensorlite/strategy/launchers.h>
 #include <tensorlite/strategy/peers.h>
 
 #include <algorithm>
@@ -202,11 +203,8 @@ std::optional<Job> find_job(JobKind kind, const StrategyOptions& options) {
     fail("Strategy: min_workers is {}, and the job has only {}. Lower it.",
          job->options.min_workers, job->workers.size());
   }
-  for (const auto& [own, name] : {std::pair(&job->options.token, "TENSORLITE_TOKEN"),
-                                  {&job->options.tls_certificate, "TENSORLITE_TLS_CERTIFICATE"},
-                                  {&job->options.tls_key, "TENSORLITE_TLS_KEY"},
-                                  {&job->options.tls_authority, "TENSORLITE_TLS_AUTHORITY"}}) {
-    *own = own->empty() ? variable(name).value_or("") : *own;
+  for (const auto& [own, name] : security_variables) {
+    job->options.*own = (options.*own).empty() ? variable(name).value_or("") : options.*own;
   }
   job->options.insecure =
       options.insecure || (job_from_launch() && count_in("TENSORLITE_INSECURE", 1) == 1);
@@ -225,8 +223,7 @@ void check_works_alone(const StrategyOptions& options, std::string_view name) {
       !(options.tls_certificate + options.tls_key + options.tls_authority).empty()) {
     fail(
         "Strategy: compression, min_workers and TLS are for the traffic between processes, and "
-        "'{}' "
-        "runs in one here.",
+        "'{}' runs in one here.",
         name);
   }
 }

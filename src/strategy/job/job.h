@@ -2,8 +2,6 @@
 
 #include <tensorlite/strategy/strategy.h>
 
-#include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -62,13 +60,5 @@ enum class JobKind : std::uint8_t { any, multi_worker, parameter_server };
 
 /// Throws Error if `options` ask the strategy `name` for something that only a job has.
 void check_works_alone(const StrategyOptions& options, std::string_view name);
-
-/// The strategy for the job's kind. Throws Error if this program was linked without it.
-[[nodiscard]] std::shared_ptr<const StrategyImpl> make_cluster_strategy(const Job& job);
-
-// Defined by the cluster library. They must not block: every default Strategy makes one.
-
-[[nodiscard]] std::shared_ptr<const StrategyImpl> make_multi_worker(const Job& job);
-[[nodiscard]] std::shared_ptr<const StrategyImpl> make_parameter_server(const Job& job);
 
 }  // namespace tensorlite::detail

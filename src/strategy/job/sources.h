@@ -2,11 +2,6 @@
 
 // The places in which a process can find its job described.
 
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include "strategy/job/job.h"
 
 namespace tensorlite::detail {

@@ -212,10 +212,7 @@ void Client::leave() noexcept {
   }
   for (int server = 0; server < servers(); ++server) {
     end_ = Clock::now() + time_to_say_goodbye;
-    try {
-      call(server, message(0, &Envelope::set_goodbye, true));
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it will find us gone.
-    }
+    if_possible([&] { call(server, message(0, &Envelope::set_goodbye, true)); });
   }
   end_ = Clock::now();
   for (std::thread& thread : std::exchange(threads_, {})) {

@@ -44,10 +44,7 @@ class Snapshot final : public Remote {
     session_->tell_all(&Envelope::mutable_freeze, segment_of(array_));
   }
   ~Snapshot() override {
-    try {
-      session_->tell_all(&Envelope::mutable_thaw, segment_of(array_));
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is gone with its server.
-    }
+    if_possible([&] { session_->tell_all(&Envelope::mutable_thaw, segment_of(array_)); });
   }
 
   [[nodiscard]] std::shared_ptr<const Source> frozen() const override { return shared_from_this(); }
@@ -184,12 +181,12 @@ void Mirror::fetch_later(std::vector<Local*> locals) {
     });
     for (auto local = first; local != end; ++local) {
       (*local)->storage->mark_changed();
-      (*local)->storage->await(
-          [memory, fetched = fetched_, usage = (*local)->usage, values = transfers[local - first].to](std::byte* to) {
- usage->needed_at = Clock::now();
-            fetched.get();
-            std::ranges::copy(values, to);
-          });
+      (*local)->storage->await([memory, fetched = fetched_, usage = (*local)->usage,
+                                values = transfers[local - first].to](std::byte* to) {
+        usage->needed_at = Clock::now();
+        fetched.get();
+        std::ranges::copy(values, to);
+      });
     }
   }
 }

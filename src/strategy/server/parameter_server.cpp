@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "strategy/cluster/cluster_strategy.h"
 #include "strategy/control/addresses.h"
 #include "strategy/server/server.h"
 #include "strategy/server/server_team.h"
@@ -11,69 +10,51 @@ namespace tensorlite::detail {
 namespace ps {
 namespace {
 
-/// A process joins a job once, and leaves it when it exits.
-class Clients {
- public:
-  static std::shared_ptr<Client> of(const Job& job) {
-    outlast_statics();
-    static Clients clients;
-    const std::lock_guard lock(clients.mutex_);
-    if (getpid() != clients.process_) {
-      fail(
-          "Trainer: the child of a fork cannot use its parent's servers. Start it as a new "
-          "program.");
-    }
-    for (const std::shared_ptr<Client>& client : *clients.all_) {
-      if (client->job().servers == job.servers && client->job().task == job.task) {
-        return client;
+/// A process joins a job once, and leaves it when it exits, even if tensors still refer to it.
+std::shared_ptr<Client> client_of_process(const Job& job) {
+  static const pid_t process = getpid();
+  if (getpid() != process) {
+    fail(
+        "Trainer: the child of a fork cannot use its parent's servers. Start it as a new program.");
+  }
+  outlast_statics();
+  static std::mutex mutex;
+  static std::map<std::string, std::shared_ptr<std::shared_ptr<Client>>> joined;
+  const std::lock_guard lock(mutex);
+  auto& kept = joined[text("{} {}", to_string(job.servers[0]), job.task)];
+  const auto call = [job](int server, std::string& obstacle, const std::function<bool()>& goes_on) {
+    return dial(job, job.servers[server], job.server_name(server), obstacle, goes_on);
+  };
+  if (!kept) {
+    kept.reset(new std::shared_ptr(std::make_shared<Client>(job, call)), [](auto* client) {
+      if (getpid() == process) {  // A fork has none of its threads.
+        (*client)->leave();
+        delete client;
       }
-    }
-    const auto call = [job](int server, std::string& obstacle,
-                            const std::function<bool()>& goes_on) {
-      return dial(job, job.servers[server], job.server_name(server), obstacle, goes_on);
-    };
-    return clients.all_->emplace_back(std::make_shared<Client>(job, call));
+    });
   }
+  return *kept;
+}
 
-  ~Clients() {
-    if (getpid() != process_) {  // A fork has none of their threads.
-      [[maybe_unused]] const auto* leaked = all_.release();
-      return;
-    }
-    for (const std::shared_ptr<Client>& client : *all_) {
-      client->leave();
-    }
-  }
-
- private:
-  using List = std::vector<std::shared_ptr<Client>>;
-
-  std::mutex mutex_;
-  pid_t process_ = getpid();
-  std::unique_ptr<List> all_ = std::make_unique<List>();
-};
-
-class ParameterServer final : public ClusterStrategy {
+class ParameterServer final : public StrategyImpl {
  public:
   ParameterServer(const Job& job, std::shared_ptr<Client> client)
-      : ClusterStrategy(job), client_(std::move(client)) {}
-
-  [[nodiscard]] std::string name() const override { return "parameter-server"; }
+      : StrategyImpl("parameter-server", job.options, job), client_(std::move(client)) {}
 
   void serve(const std::function<bool()>& asks_to_stop) const override {
-    if (!is_server()) {
+    const Job& own = *job();
+    if (!own.is_server) {
       StrategyImpl::serve(asks_to_stop);
     }
-    Server server(job(), threads());
-    const Address address =
-        listening_address(job(), job().servers[job().task], job().server_name(job().task));
+    Server server(own, threads());
     const std::shared_ptr<void> listener =
-        listen(job(), address, [&server](Line& line) { server.converse(line); });
+        listen(own, listening_address(own, own.servers[own.task], own.server_name(own.task)),
+               [&server](Line& line) { server.converse(line); });
     server.wait(asks_to_stop);
   }
 
   [[nodiscard]] std::unique_ptr<Team> make_team(Training& training) const override {
-    return std::make_unique<ServerTeam>(training, client("Trainer"), job().options);
+    return std::make_unique<ServerTeam>(training, client("Trainer"), job()->options);
   }
 
   void sum_over_workers(std::span<double> values) const override {
@@ -95,11 +76,11 @@ class ParameterServer final : public ClusterStrategy {
 
  private:
   [[nodiscard]] std::shared_ptr<Client> client(std::string_view user) const {
-    if (is_server()) {
+    if (job()->is_server) {
       fail("{}: this process is a parameter server. Where is_server(), call serve() instead.",
            user);
     }
-    return client_ ? client_ : Clients::of(job());
+    return client_ ? client_ : client_of_process(*job());
   }
 
   std::shared_ptr<Client> client_;  // Null: the process's.

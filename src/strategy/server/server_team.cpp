@@ -204,10 +204,7 @@ bool ServerTeam::recover() {
   if (round_) {
     joined_->held.erase(round_->turn().step());
   }
-  try {
-    give_up(error);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first error is the one to report.
-  }
+  if_possible([&] { give_up(error); });
   return false;
 }
 

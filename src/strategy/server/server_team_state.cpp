@@ -146,10 +146,7 @@ std::optional<Task> ServerTeam::next_for_state(Errand& errand) {
   const bool holds = errand.purpose == Errand::Purpose::hold;
   if (holds && !errand.hold) {
     errand.hold.reset(this, [session = joined_->session](void* /*team*/) {
-      try {
-        session->ask(0, &Envelope::set_let_go, true);
-      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next step meets it.
-      }
+      if_possible([&] { session->ask(0, &Envelope::set_let_go, true); });
     });
   }
   if (holds ||
@@ -219,14 +216,13 @@ void ServerTeam::leave_session() {
 
 ServerTeam::~ServerTeam() {
   round_.reset();
-  try {
-    if (joined_) {
+  if (joined_) {
+    if_possible([&] {
       joined_->session->close(
           text("The chief stopped with an error after step {}. See its output, and resume from the "
                "job's checkpoint.",
                training_.steps));
-    }
-  } catch (...) {  // NOLINT(bugprone-empty-catch): the servers will find this worker gone.
+    });
   }
 }
 

@@ -46,10 +46,7 @@ Session::Session(std::shared_ptr<Client> client, std::vector<Stripe> stripes, Cr
 }
 
 Session::~Session() {
-  try {
-    tell_all(&Envelope::set_release, true);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the server is gone with it.
-  }
+  if_possible([this] { tell_all(&Envelope::set_release, true); });
 }
 
 bool Session::open(const Contents& contents, const Open& start) {

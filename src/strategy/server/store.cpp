@@ -116,15 +116,10 @@ void Store::write(const Segment& segment, Blob values) {
 
 Message Store::read(const Read& request) {
   const std::lock_guard lock(mutex_);
-  std::int64_t bytes = 0;
-  for (const Segment& segment : request.segments()) {
-    bytes += std::ssize(find(segment));
-    require(bytes <= most_reply_bytes, "it asks for too much at once");
-  }
   const Draft reply = draft();
-  reply->tensors.reserve(bytes);
   for (const Segment& segment : request.segments()) {
     reply->add(find(segment));
+    require(std::ssize(reply->tensors) <= most_reply_bytes, "it asks for too much at once");
   }
   return reply;
 }
@@ -245,21 +240,25 @@ Summed Store::push(int worker, const Message& message) {
   return own.summed;
 }
 
+void Store::sort_out(const Pushes& pushes, Prepared& prepared, Terms& terms, Terms& carried) {
+  for (const auto& push : pushes) {
+    for (const Part& part : push.second.parts) {
+      if (part.form == Part::Form::weights) {
+        prepared.weights.push_back({{part}, push.second.message});
+      } else {
+        (part.form == Part::Form::carried ? carried : terms)[part.entry].push_back(&part);
+      }
+    }
+  }
+}
+
 void Store::prepare(const Push& request) {
   const ThreadLimit one_thread(1);  // Idle threads spin, beside the workers.
   Prepared prepared;
-  std::map<std::int64_t, std::vector<const Part*>> terms;
-  std::map<std::int64_t, std::vector<const Part*>> carried;
+  Terms terms;
+  Terms carried;
   for (const std::int64_t member : request.members()) {
-    for (const auto& push : staged_[member].pushes) {
-      for (const Part& part : push.second.parts) {
-        if (part.form == Part::Form::weights) {
-          prepared.weights.push_back({{part}, push.second.message});
-        } else {
-          (part.form == Part::Form::carried ? carried : terms)[part.entry].push_back(&part);
-        }
-      }
-    }
+    sort_out(staged_[member].pushes, prepared, terms, carried);
   }
   Update update;
   for (std::int64_t entry = 0; entry < parameters_; ++entry) {
@@ -285,22 +284,6 @@ void Store::prepare(const Push& request) {
   prepared_[request.attempt()] = std::move(prepared);
 }
 
-void Store::take_replacements(Prepared& prepared) const {
-  std::map<std::int64_t, std::vector<const Part*>> directions;
-  for (const auto& push : prepared.replacements) {
-    for (const Part& part : push.second.parts) {
-      if (part.form == Part::Form::weights) {
-        prepared.weights.push_back({{part}, push.second.message});
-      } else {
-        directions[part.entry].push_back(&part);
-      }
-    }
-  }
-  for (const auto& entry : directions) {
-    prepared.sums[entry.first] = add_up(entry.second, stripes_[entry.first], server_);
-  }
-}
-
 void Store::apply(const Apply& request) {
   using Algorithm = UpdateRule::Kind;
   const auto keeps = [this](Slot slot) { return kept_[static_cast<int>(slot)] != 0; };
@@ -316,7 +299,11 @@ void Store::apply(const Apply& request) {
   if (found.empty()) {
     return;
   }
-  take_replacements(found.mapped());
+  Terms directions;
+  sort_out(found.mapped().replacements, found.mapped(), directions, directions);
+  for (const auto& [entry, parts] : directions) {
+    found.mapped().sums[entry] = add_up(parts, stripes_[entry], server_);
+  }
   for (const Pushed& pushed : found.mapped().weights) {
     const Part& part = pushed.parts[0];
     const std::int64_t first = part.first * stripes_[part.entry].row_bytes();

@@ -32,15 +32,17 @@ class Store {
  private:
   using Bytes = std::vector<std::byte>;
   using Sums = std::map<std::int64_t, Gradient>;  // By entry.
+  using Terms = std::map<std::int64_t, std::vector<const Part*>>;
 
   struct Pushed {
     std::vector<Part> parts;
     Message message;  // Which they point into.
   };
+  using Pushes = std::map<std::int64_t, Pushed>;  // By sequence.
   /// A worker's latest attempt.
   struct Staged {
     std::int64_t attempt = 0;
-    std::map<std::int64_t, Pushed> pushes{};  // By sequence.
+    Pushes pushes{};
     bool is_whole = false;
     Summed summed{};
   };
@@ -48,7 +50,7 @@ class Store {
   struct Prepared {
     Sums sums;
     std::vector<Pushed> weights;
-    std::map<std::int64_t, Pushed> replacements{};  // By sequence.
+    Pushes replacements{};
   };
   struct Snapshot {
     int worker;
@@ -60,7 +62,7 @@ class Store {
   [[nodiscard]] Bytes& values_of(const Array& array);
   [[nodiscard]] std::span<std::byte> find(const Segment& segment);
   void prepare(const Push& request);
-  void take_replacements(Prepared& prepared) const;
+  static void sort_out(const Pushes& pushes, Prepared& prepared, Terms& terms, Terms& carried);
   /// Without its rule and its state.
   [[nodiscard]] UpdateItem item_for(std::int64_t entry, const Gradient& sum) const;
   [[nodiscard]] int threads_for(const Update& update) const;

@@ -8,7 +8,7 @@
 #include "backends/hardware.h"
 #include "core/fail.h"
 #include "core/source.h"
-#include "strategy/cluster/cluster_strategy.h"
+#include "strategy/strategy_impl.h"
 
 namespace tensorlite::detail {
 namespace {
@@ -37,11 +37,11 @@ bool is_on_one_host(const Job& job) {
 /// Fills in what follows from the job's addresses and the shapes of a model's parameters.
 void describe_job(const Strategy& strategy, const std::vector<Tensor>& parameters,
                   ClusterTimings& cluster) {
-  const auto* const member = dynamic_cast<const ClusterStrategy*>(&StrategyImpl::of(strategy));
-  if (member == nullptr) {
+  const Job* const job = StrategyImpl::of(strategy).job();
+  if (job == nullptr) {
     return;
   }
-  cluster.is_on_one_host = is_on_one_host(member->job());
+  cluster.is_on_one_host = is_on_one_host(*job);
   const std::int64_t rank = StrategyOptions().compression_rank;
   std::int64_t whole = 0;
   std::int64_t factors = 0;

@@ -121,9 +121,8 @@ void require_alike(Group& group, std::string_view facts) {
   const std::vector<std::string> all = group.channel().gather({purpose}, facts);
   for (int place = 1; place < std::ssize(all); ++place) {
     const int worker = group.members().indices(place);
-    if (all[place] != all[0] && !group.has_returned(worker)) {
-      fail("the workers differ: {}. Start them all with the same program, model, data and seed.",
-           first_difference(all[0], all[place], worker));
+    if (!group.has_returned(worker)) {
+      require_same_facts(all[0], all[place], worker);
     } else if (all[place] != all[0] && worker == group.index()) {
       group.control()->withdraw(first_difference(all[0], all[place], worker));
     }

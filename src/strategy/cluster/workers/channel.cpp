@@ -121,9 +121,8 @@ std::vector<std::string> Channel::meet(Status status, const Topic& topic,
 
 void Channel::check_failures() {
   if (const int failed = first_with(Status::failed); failed >= 0) {
-    fail_together(
-        text("multi-worker: {} failed: {}", name(failed),
-             as_text({enclosure(failed), static_cast<std::size_t>(header(failed).size)})));
+    fail_together(text("multi-worker: {} failed: {}", name(failed),
+                       as_text(Blob(enclosure(failed), header(failed).size))));
   }
 }
 
@@ -157,7 +156,7 @@ std::vector<std::string> Channel::deliver(std::string_view own, const std::vecto
     if (worker == index_) {
       all[worker] = own.substr(0, size);
     } else if (header(worker).size <= most_enclosed_) {
-      all[worker] = as_text({enclosure(worker), size});
+      all[worker] = as_text(Blob(enclosure(worker), size));
     } else {
       all[worker].resize(size);
       transfers_[worker].in = std::as_writable_bytes(std::span(all[worker]));

@@ -47,12 +47,9 @@ Group::Group(Job job, std::string_view facts)
 }
 
 Group::~Group() {
-  try {
-    if (control_ && !is_catching_up_) {
-      control_->fall_silent();
-      guard([this] { wait_for_all("at the end of its program"); });
-    }
-  } catch (...) {  // NOLINT(bugprone-empty-catch): it is those who go on that have to say so.
+  if (control_ && !is_catching_up_) {
+    control_->fall_silent();
+    if_possible([this] { guard([this] { wait_for_all("at the end of its program"); }); });
   }
 }
 

@@ -128,43 +128,6 @@ void greet(gloo::Context& context, milliseconds patience) {
 
 }  // namespace
 
-/// The buffers of one swap, whose waits `interrupt` can end.
-class Mesh::Posted {
- public:
-  Posted(Mesh& mesh, gloo::Context& context, std::span<const Transfer> transfers) : mesh_(mesh) {
-    const auto wrap = [&](std::span<const std::byte> bytes) {
-      buffers_.push_back(bytes.empty() ? nullptr
-                                       : context.createUnboundBuffer(
-                                             const_cast<std::byte*>(bytes.data()), bytes.size()));
-    };
-    for (const Transfer& transfer : transfers) {
-      wrap(transfer.in);
-      wrap(transfer.out);
-    }
-    const std::lock_guard lock(mesh_.mutex_);
-    for (const std::unique_ptr<Buffer>& buffer : buffers_) {
-      if (buffer) {
-        mesh_.posted_.push_back(buffer.get());
-      }
-    }
-  }
-  Posted(const Posted&) = delete;
-  Posted& operator=(const Posted&) = delete;
-  ~Posted() {
-    const std::lock_guard lock(mesh_.mutex_);
-    for (const std::unique_ptr<Buffer>& buffer : buffers_) {
-      std::erase(mesh_.posted_, buffer.get());
-    }
-  }
-
-  [[nodiscard]] Buffer* in(int worker) const { return buffers_[2 * worker].get(); }
-  [[nodiscard]] Buffer* out(int worker) const { return buffers_[2 * worker + 1].get(); }
-
- private:
-  Mesh& mesh_;
-  std::vector<std::unique_ptr<Buffer>> buffers_;
-};
-
 Mesh::Mesh(Control& control, const wire::Members& members)
     : control_(control),
       members_(members.indices().begin(), members.indices().end()),
@@ -254,9 +217,13 @@ void Mesh::beat() {
 
 void Mesh::interrupt() {
   const std::lock_guard lock(mutex_);
-  for (Buffer* buffer : posted_) {
-    buffer->abortWaitRecv();
-    buffer->abortWaitSend();
+  for (const std::vector<std::unique_ptr<Buffer>>& lane : posted_) {
+    for (const std::unique_ptr<Buffer>& buffer : lane) {
+      if (buffer) {
+        buffer->abortWaitRecv();
+        buffer->abortWaitSend();
+      }
+    }
   }
 }
 
@@ -269,25 +236,39 @@ int Mesh::carry(int lane, std::span<const Transfer> transfers, std::span<double>
       control_.note_wait(lane == 0 ? Control::in_sum : Control::for_beat, worker);
     }
   };
+  // By member: what comes from it, and what goes to it. Only this thread changes them.
+  const std::vector<std::unique_ptr<Buffer>>& posted = posted_[lane];
+  const auto post = [&](std::vector<std::unique_ptr<Buffer>> buffers) {
+    const std::lock_guard lock(mutex_);
+    posted_[lane].swap(buffers);
+  };
   int other = 0;
   try {
-    const Posted posted(*this, *contexts_[lane == beat_lane ? 1 : 0], transfers);
+    std::vector<std::unique_ptr<Buffer>> buffers;
+    for (const Transfer& transfer : transfers) {
+      for (const Blob bytes : {Blob(transfer.in), transfer.out}) {
+        buffers.push_back(bytes.empty() ? nullptr
+                                        : contexts_[lane == beat_lane ? 1 : 0]->createUnboundBuffer(
+                                              const_cast<std::byte*>(bytes.data()), bytes.size()));
+      }
+    }
+    post(std::move(buffers));
     control_.check();  // After posting, so that a change is either seen here or interrupts.
     // Each starts with its neighbour, so that they do not all send to the same worker first.
     for (int offset = 1; offset < count; ++offset) {
       other = (place_ + offset) % count;
-      if (Buffer* const buffer = posted.in(other)) {
+      if (const auto& buffer = posted[2 * other]) {
         buffer->recv(other, lane);
       }
-      if (Buffer* const buffer = posted.out(other)) {
+      if (const auto& buffer = posted[2 * other + 1]) {
         buffer->send(other, lane);
       }
     }
     for (other = 0; other < count && !is_closing_; ++other) {
       const Clock::time_point start = Clock::now();
       note_wait(members_[other]);
-      if ((posted.in(other) != nullptr && !posted.in(other)->waitRecv(forever)) ||
-          (posted.out(other) != nullptr && !posted.out(other)->waitSend(forever))) {
+      if ((posted[2 * other] && !posted[2 * other]->waitRecv(forever)) ||
+          (posted[2 * other + 1] && !posted[2 * other + 1]->waitSend(forever))) {
         break;
       }
       waited[members_[other]] += seconds_since(start);
@@ -295,6 +276,7 @@ int Mesh::carry(int lane, std::span<const Transfer> transfers, std::span<double>
   } catch (const std::exception& error) {
     symptom = error.what();
   }
+  post({});
   note_wait(-1);
   return other < count ? other : -1;
 }

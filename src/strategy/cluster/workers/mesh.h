@@ -1,11 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <map>
-#include <memory>
-#include <mutex>
-#include <span>
-#include <vector>
 
 #include "strategy/control/control.h"
 
@@ -42,7 +37,6 @@ class Mesh {
 
  private:
   using Buffer = gloo::transport::UnboundBuffer;
-  class Posted;
 
   void connect(const std::string& prefix);
   /// The first of the members' values that is not empty, once all have given theirs.
@@ -61,7 +55,8 @@ class Mesh {
   std::atomic<bool> is_closing_ = false;
   std::mutex mutex_;
   std::condition_variable closed_;
-  std::vector<Buffer*> posted_;
+  /// By lane: the buffers whose waits `interrupt` has to end.
+  std::array<std::vector<std::unique_ptr<Buffer>>, 4> posted_;
   std::thread beating_;
 };
 

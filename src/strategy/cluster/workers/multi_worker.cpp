@@ -1,37 +1,31 @@
 #include <mutex>
 
-#include "strategy/cluster/cluster_strategy.h"
 #include "strategy/cluster/workers/agreement.h"
 #include "strategy/cluster/workers/worker_team.h"
 #include "strategy/packing.h"
+#include "strategy/strategy_impl.h"
 
 namespace tensorlite::detail {
 namespace {
 
-class MultiWorker final : public ClusterStrategy {
+class MultiWorker final : public StrategyImpl {
  public:
-  using ClusterStrategy::ClusterStrategy;
-
-  [[nodiscard]] std::string name() const override { return "multi-worker"; }
-
-  [[nodiscard]] EngineOptions engine_options() const override {
-    EngineOptions options = ClusterStrategy::engine_options();
-    if (sums_by_nccl(job())) {
-      options.process = worker_index();
-      options.processes = worker_count();
+  explicit MultiWorker(const Job& job) : StrategyImpl("multi-worker", job.options, job) {
+    if (sums_by_nccl(job)) {
+      engine_.process = job.task;
+      engine_.processes = static_cast<int>(job.workers.size());
     }
-    return options;
   }
 
   [[nodiscard]] std::unique_ptr<Team> make_team(Training& training) const override {
-    return make_worker_team(job(), engine_options().gpus, training);
+    return make_worker_team(*job(), engine_.gpus, training);
   }
 
   [[nodiscard]] Peers* peers() const override { return &group(); }
 
   void describe_run(std::string_view facts) const override {
     const std::lock_guard lock(mutex_);
-    facts_ = exchange_facts(job(), !engine_options().gpus.empty()).append(facts);
+    facts_ = exchange_facts(*job(), !engine_.gpus.empty()).append(facts);
   }
 
   void sum_over_workers(std::span<double> values) const override {
@@ -54,7 +48,7 @@ class MultiWorker final : public ClusterStrategy {
  private:
   [[nodiscard]] Group& group() const {
     const std::lock_guard lock(mutex_);
-    group_ = group_ ? group_ : Group::join(job(), facts_);
+    group_ = group_ ? group_ : Group::join(*job(), facts_);
     return *group_;
   }
 

@@ -3,7 +3,6 @@
 #include <tensorlite/core/creation.h>
 
 #include <bit>
-#include <cstring>
 #include <set>
 #include <unordered_map>
 
@@ -17,6 +16,7 @@ namespace tensorlite::detail {
 namespace {
 
 using RowCounts = std::vector<std::vector<std::int64_t>>;  // By worker, and then by replica.
+constexpr std::size_t most_programs = 1024;
 
 /// Adds the time for which it lives to `seconds`.
 class Timed {
@@ -300,8 +300,8 @@ class WorkerTeam final : public Team, private StepExchange {
         static_cast<double>(steps_ - 1);
     std::vector<double> paces;
     for (const std::string& bytes :
-         group_->channel().gather({purpose_}, as_text(std::as_bytes(std::span(&own, 1))))) {
-      std::memcpy(&paces.emplace_back(), bytes.data(), std::min(bytes.size(), sizeof own));
+         group_->channel().gather({purpose_}, as_text(std::array{own}))) {
+      paces.push_back(values_in<double>(bytes).at(0));
     }
     const double fastest = std::ranges::min(paces);
     for (double& pace : paces) {
@@ -327,9 +327,13 @@ class WorkerTeam final : public Team, private StepExchange {
     // A GPU and the background channel cannot be called back, so all have to be sure to go on.
     if (is_new || overlaps || on_gpu()) {
       const std::vector<std::string> all =
-          group_->channel().gather(topic(), as_text(std::as_bytes(program.rows_per_replica)));
+          group_->channel().gather(topic(), as_text(program.rows_per_replica));
       if (is_new) {
-        remember_rows(all);
+        if (known_rows_.size() == most_programs) {
+          known_rows_.clear();
+        }
+        std::ranges::transform(all, std::back_inserter(known_rows_[fingerprint_]),
+                               values_in<std::int64_t>);
       }
     }
     if (overlaps) {
@@ -356,18 +360,6 @@ class WorkerTeam final : public Team, private StepExchange {
 
   void result_is_ready(std::size_t index, std::span<const Part> parts) override {
     sum_.result_is_ready(index, parts);
-  }
-
-  void remember_rows(const std::vector<std::string>& all) {
-    constexpr std::size_t most_programs = 1024;
-    if (known_rows_.size() == most_programs) {
-      known_rows_.clear();
-    }
-    RowCounts& rows = known_rows_[fingerprint_];
-    for (const std::string& bytes : all) {
-      rows.emplace_back(bytes.size() / sizeof(std::int64_t));
-      std::memcpy(rows.back().data(), bytes.data(), bytes.size());
-    }
   }
 
   void count_rows() {
@@ -417,9 +409,8 @@ class WorkerTeam final : public Team, private StepExchange {
   std::optional<std::int64_t> shared_errors_;  // The channel's, as it began.
   std::string purpose_;
   std::uint64_t fingerprint_ = 0;
-  std::uint32_t rate_bits_ =
-      0;                     // Of the learning rate, as schedules cannot be compared beforehand.
-  bool is_queuing_ = false;  // Every worker's GPUs have been promised this one's part.
+  std::uint32_t rate_bits_ = 0;  // Schedules cannot be compared beforehand, so rates are.
+  bool is_queuing_ = false;      // Every worker's GPUs have been promised this one's part.
   double exchange_seconds_ = 0;
   GradientSum sum_;
 
