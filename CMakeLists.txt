@@ -33,6 +33,7 @@ option(TENSORLITE_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL
 option(TENSORLITE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENSORLITE_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(TENSORLITE_UNITY_BUILD "Compile each folder of the library as one file" ON)
+set(TENSORLITE_ONLY_ISA "" CACHE STRING "The one instruction set to have kernels for: avx2 or avx512")
 
 if(TENSORLITE_WITH_CLUSTER AND NOT TENSORLITE_CLUSTER_FOUND)
   message(FATAL_ERROR "TENSORLITE_WITH_CLUSTER is on, but Gloo, gRPC or protobuf was not found. "

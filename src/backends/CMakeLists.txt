@@ -61,6 +61,16 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT TENSORLITE_FOR_CLANG_TOOLS)
     TARGET_DIRECTORY tensorlite_core PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
 tensorlite_use_headers(tensorlite_core hwy/highway.h libhwy-dev)
+if(TENSORLITE_ONLY_ISA)
+  if(NOT TENSORLITE_ONLY_ISA MATCHES "^avx(2|512)$" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    message(FATAL_ERROR "TENSORLITE_ONLY_ISA is '${TENSORLITE_ONLY_ISA}'. Give avx2 or avx512, and only on x86-64.")
+  endif()
+  get_target_property(kernels tensorlite_core SOURCES)
+  list(FILTER kernels INCLUDE REGEX "/cpu/(simd/|isa.cpp)")
+  string(TOUPPER TENSORLITE_ONLY_${TENSORLITE_ONLY_ISA} definition)
+  set_source_files_properties(${kernels} TARGET_DIRECTORY tensorlite_core PROPERTIES
+    COMPILE_DEFINITIONS ${definition})
+endif()
 
 # Only its headers are needed here. The library is loaded if bfloat16 is asked for.
 find_path(TENSORLITE_DNNL_DIR dnnl.h)

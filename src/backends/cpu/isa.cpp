@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <optional>
 
 #include "core/fail.h"
 
@@ -53,8 +54,27 @@ void write_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode))
 #error "tensorlite supports x86-64 and aarch64."
 #endif
 
+#if defined(TENSORLITE_ONLY_AVX512)
+constexpr std::optional<Isa> only_isa = Isa::avx512;
+#elif defined(TENSORLITE_ONLY_AVX2)
+constexpr std::optional<Isa> only_isa = Isa::avx2;
+#else
+constexpr std::optional<Isa> only_isa;
+#endif
+
 Isa choose_isa() {
   const char* const wanted = std::getenv("TENSORLITE_ISA");
+  if (only_isa) {
+    const bool is_wanted = wanted == nullptr || *wanted == '\0' || to_string(*only_isa) == wanted;
+    if (!is_wanted || best_isa() < *only_isa) {
+      fail(
+          "this build has kernels only for {}, which {}. Build with scripts/build, or without "
+          "TENSORLITE_ONLY_ISA.",
+          to_string(*only_isa),
+          is_wanted ? "this machine cannot run" : "is not what TENSORLITE_ISA names");
+    }
+    return *only_isa;
+  }
   if (wanted == nullptr || *wanted == '\0') {
     return best_isa();
   }

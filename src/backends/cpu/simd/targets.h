@@ -6,7 +6,11 @@
 #define HWY_IS_DEBUG_BUILD 0
 // Its emulated vectors divide by 0 to give 0, so the plain kernels are its scalar ones.
 #define HWY_BROKEN_EMU128 1
-#if defined(__x86_64__)
+#if defined(TENSORLITE_ONLY_AVX512)
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_SCALAR))
+#elif defined(TENSORLITE_ONLY_AVX2)
+#define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_SCALAR))
+#elif defined(__x86_64__)
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_SCALAR))
 #else
 // The baseline alone, whatever this version of Highway calls it. SVE has no fixed width.
