@@ -250,7 +250,7 @@ void add_results(CLI::App& app, Arguments& arguments) {
       ->needs(folder)
       ->excludes(resume);
   app.add_option("--folds", arguments.folds,
-                 "Score on every row, by so many runs that each hold out some")
+                 "Score by so many runs, which each hold out other rows")
       ->transform(whole_number(2, 100))
       ->excludes("--test")
       ->excludes("--test-fraction")

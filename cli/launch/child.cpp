@@ -90,8 +90,11 @@ void Child::relay(Guard& guard) {
       const bool is_open = !line.ends_with('\n') && !prefixes_[index].empty();
       text += prefixes_[index] + std::exchange(line, {}) + (is_open ? "\n" : "");
     };
-    for (const char byte : std::string_view(bytes.data(), std::max<ssize_t>(count, 0))) {
-      if (line += byte; byte == '\n' || line.size() == longest_line) {
+    for (std::string_view rest(bytes.data(), std::max<ssize_t>(count, 0)); !rest.empty();) {
+      const std::size_t length = std::min(rest.find('\n'), rest.size() - 1) + 1;
+      line += rest.substr(0, length);
+      rest.remove_prefix(length);
+      if (line.ends_with('\n') || line.size() >= longest_line) {
         end_line();
       }
     }

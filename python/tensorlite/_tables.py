@@ -1,5 +1,6 @@
 """Turns what users pass as X and y into Arrow's tables and columns."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -66,6 +67,8 @@ def at_hand(data: Any) -> Any:
 
 def _labelled(data: Any) -> list[tuple[Any, Any]]:
     """Each column's label and values. The labels of an array are its positions."""
+    if isinstance(data, str | os.PathLike):
+        raise TypeError(f"{str(data)!r} is no table. Read the file first, as with pandas.read_csv.")
     if hasattr(data, "collect"):
         raise TypeError(f"a {type(data).__name__} has no rows yet. Call its collect() first.")
     is_dict = isinstance(data, Mapping) and not hasattr(data, "nnz")  # A sparse matrix may be one.

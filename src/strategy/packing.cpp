@@ -39,21 +39,25 @@ std::string pack(const Checkpoint& checkpoint) {
 
 Checkpoint unpack_checkpoint(std::string_view bytes) {
   const PlainOps plain;
-  const auto next = [&](std::size_t least = 0) {
-    const std::optional<std::string_view> field = take_field(bytes);
-    if (!field || field->size() < least) {
+  const auto require_intact = [](bool holds) {
+    if (!holds) {
       fail("a message from another process is damaged. Check the network between them.");
     }
-    return *field;
+  };
+  const auto next = [&] {
+    const std::optional<std::string_view> field = take_field(bytes);
+    require_intact(field.has_value());
+    return field.value();
   };
   Checkpoint checkpoint{.payload = std::string(next())};
   while (!bytes.empty()) {
     Tensor& values = checkpoint.tensors[std::string(next())];
-    const std::vector kind = values_in<std::int64_t>(next(sizeof(std::int64_t)));
-    const DType dtype = dtype_table.at(kind.back()).dtype;
-    values = empty(Shape(kind.begin(), kind.end() - 1), dtype);
-    const std::span<std::byte> memory = bytes_to_write(values);
-    next(memory.size()).copy(reinterpret_cast<char*>(memory.data()), memory.size());
+    const std::vector kind = values_in<std::int64_t>(next());
+    require_intact(!kind.empty() && kind.back() >= 0 && kind.back() < std::ssize(dtype_table));
+    values = empty(Shape(kind.begin(), kind.end() - 1), dtype_table[kind.back()].dtype);
+    const std::string_view sent = next();
+    require_intact(sent.size() == bytes_to_write(values).size());
+    std::ranges::copy(std::as_bytes(std::span(sent)), bytes_to_write(values).begin());
   }
   return checkpoint;
 }

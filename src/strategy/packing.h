@@ -27,6 +27,7 @@ void pack_field(std::string& bytes, std::string_view field);
 [[nodiscard]] std::optional<std::string_view> take_field(std::string_view& bytes);
 
 [[nodiscard]] std::string pack(const Checkpoint& checkpoint);
+/// Throws Error for anything that `pack` did not give.
 [[nodiscard]] Checkpoint unpack_checkpoint(std::string_view bytes);
 
 }  // namespace tensorlite::detail

@@ -124,6 +124,10 @@ Computed StepRunner::run_on(const Loss& loss, const Batch& batch) {
     Tensor value = run_eagerly(loss);
     return {std::move(value), gradients_, facts_->threads, false};
   }
+  if (never_records_) {
+    training_.note(
+        "TENSORLITE_EAGER is set, but the steps of a cluster's job are always recorded.");
+  }
 
   Tensor value = run_recorded(loss);
   facts_->programs_built += programs_->built;

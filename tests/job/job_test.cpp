@@ -102,6 +102,8 @@ TEST(Job, IsFoundInEverySource) {
   const Case cases[] = {
       {"", "", "none"},
       {"TF_CONFIG={}", "", "none"},
+      {tf_config(two_workers + R"(,"ps":null,"evaluator":{"0":"e:1"})", "worker", "1"), "",
+       "worker 1 | a:1 b:1"},
       {"", hosts + "--job_name=ps --task_id=1 --gpus=4", "ps 1 | a:1 b:1 | s:1 s:2"},
       {"", hosts + "--job_name worker --task_id 1 --gpus 2",
        "worker 1 | a:1 b:1 | s:1 s:2 cuda:0 cuda:1"},

@@ -69,6 +69,18 @@ std::string cells(const std::string& html, const std::string& heading) {
   return text;
 }
 
+TEST(Page, NamesTheScoreByWhichItRanksTheColumns) {
+  for (const auto& [loss, score] : {std::pair(RegressionLoss::mse, "the RMSE rises"),
+                                    {RegressionLoss::quantile, "the pinball loss rises"},
+                                    {RegressionLoss::poisson, "the deviance rises"},
+                                    {RegressionLoss::tweedie, "the deviance rises"}}) {
+    DNNRegressor model({.target = "price", .loss = loss});
+    const TrainResult run = model.train(houses(60), {.steps = 5});
+    const Table test = houses(20);
+    EXPECT_THAT(page_of(model, run, ReportOptions{&test}), HasSubstr(score));
+  }
+}
+
 TEST(Page, OfARegressorHasItsScoresAndSentencesAndStaysSmall) {
   const auto rows = [](int count) {
     const Table table = houses(count);

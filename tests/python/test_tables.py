@@ -187,6 +187,8 @@ def test_errors_name_their_cause(shops):
         model.fit(shops, "town")
     with pytest.raises(Error, match="X has 300 rows and y has 3"):
         model.fit(shops, [1, 2, 3])
+    with pytest.raises(TypeError, match="'shops.csv' is no table. Read the file first"):
+        model.fit("shops.csv", "rent")
     with pytest.raises(TypeError, match="steps cannot be 'many'"):
         DNNRegressor(steps="many").fit(shops, "rent")
     with pytest.raises(Error, match="there is no loss 'l2'"):

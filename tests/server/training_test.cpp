@@ -263,6 +263,15 @@ TEST(ServerTraining, AnAsynchronousCheckpointResumesWithoutRepeatingARow) {
   EXPECT_THAT(resumed.state_dict().at("model.counts"), IsExactly(ones({10})));
 }
 
+TEST(ServerTraining, SaysThatItsStepsCannotRunOpByOp) {
+  LocalCluster cluster(1, 1);
+  setenv("TENSORLITE_EAGER", "1", 1);
+  Trainer trainer = trainer_for(seeded_recommender(), cluster.start_worker(0));
+  unsetenv("TENSORLITE_EAGER");
+  train_until(trainer, 1);
+  EXPECT_THAT(trainer.report().notes, ::testing::Contains(HasSubstr("always recorded")));
+}
+
 TEST(ServerTraining, TheWeightsThatAStepReadsFirstComeFirst) {
   constexpr int watched_step = 4;
   std::atomic<int> updates = 0;

@@ -100,6 +100,16 @@ TEST_F(KeptWork, TheCheckpointOfAFinishedRunGoesWithItsModel) {
   EXPECT_THAT(train({.resume = true}).rows_per_replica, AreInAll(360));
 }
 
+TEST_F(KeptWork, AWorkingFolderThatIsGoneIsNamedAsTheCause) {
+  train();
+  const fs::path before = fs::current_path();
+  fs::create_directory(root / "gone");
+  fs::current_path(root / "gone");
+  fs::remove(root / "gone");
+  EXPECT_ERROR(model.save("m"), "the working folder is gone");
+  fs::current_path(before);
+}
+
 TEST_F(KeptWork, APredictionCanBeEndedBetweenItsBlocks) {
   model.train(houses(120));
   const Table many = houses(20000);

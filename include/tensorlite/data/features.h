@@ -67,8 +67,8 @@ namespace feature {
   return {.kind = Feature::Kind::hashed, .column = std::move(column), .buckets = buckets};
 }
 
-/// A category for each month, day or hour that a column of dates has in training, in UTC.
-/// `numeric` and `piecewise_linear` give such a column's trend.
+/// A category for each month, day or hour that a column of dates has in training, by its own
+/// clock. `numeric` and `piecewise_linear` give such a column's trend.
 [[nodiscard]] inline Feature calendar(std::string column, Feature::Period period) {
   return {.kind = Feature::Kind::calendar, .column = std::move(column), .period = period};
 }

@@ -86,7 +86,7 @@ class Recurrent : public nn::Module<Recurrent<kind>> {
 
   /// `x` is [rows, steps, input_size]. With integer `lengths` [rows], each row gets the result that
   /// it would get alone, whatever lies beyond its length. Throws Error for a length that is 0 or
-  /// beyond `steps`. There are no second derivatives.
+  /// beyond `steps`.
   [[nodiscard]] nn::RecurrentResult forward(const Tensor& x, const Tensor& lengths = {},
                                             const nn::RecurrentState& initial = {}) const {
     return layers_.run(x, lengths, initial, this->is_training());

@@ -31,7 +31,8 @@ struct TimeShares {
 
 /// Something that slows a run down, and what to do about it.
 struct Advice {
-  /// "input", "network", "cluster", "straggler", "replicas", "reads" or "replay". More may come.
+  /// "input", "network", "cluster", "straggler", "replicas", "cores", "reads" or "replay". More may
+  /// come.
   std::string cause{};
   std::string text{};  ///< The cause, the remedy and the gain, in plain sentences.
   double gain = 1;     ///< About how many times as fast the steps would then be.

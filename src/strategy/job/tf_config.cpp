@@ -16,20 +16,28 @@ using Json = nlohmann::json;
        cause);
 }
 
-std::vector<std::string> addresses(const std::string& job, const Json& list) try {
-  return list.get<std::vector<std::string>>();
-} catch (const Json::exception&) {
-  refuse(text("'{}' is not a list of addresses", job));
+std::vector<std::string> addresses(const Json& jobs, const std::string& job) {
+  std::vector<std::string> list;
+  const auto found = jobs.find(job);
+  if (found == jobs.end()) {
+    return list;
+  }
+  for (const Json& address : *found) {
+    if (!found->is_array() || !address.is_string()) {
+      refuse(text("'{}' is not a list of addresses", job));
+    }
+    list.push_back(address.get<std::string>());
+  }
+  return list;
 }
 
-/// Its type and its index, which may be given as text.
-std::pair<std::string, std::int64_t> task_in(const Json& config) try {
-  const Json& index = config.at("task").at("index");
-  return {config["task"].at("type").get<std::string>(),
-          parse_count("TF_CONFIG: the task's index",
-                      index.is_number() ? index.dump() : index.get<std::string>(), 0, most_tasks)};
-} catch (const Json::exception&) {
-  refuse("it does not say which task this process is, by a type and an index");
+std::int64_t index_of(const Json& task) {
+  const auto index = task.find("index");
+  if (index == task.end() || index->is_structured()) {
+    refuse("the task has no index");
+  }
+  return parse_count("TF_CONFIG: the task's index",
+                     index->is_string() ? index->get<std::string>() : index->dump(), 0, most_tasks);
 }
 
 }  // namespace
@@ -42,32 +50,42 @@ std::optional<Job> job_from_tf_config() {
   if (!config.contains("cluster") || config["cluster"].empty()) {
     return std::nullopt;
   }
-  if (!config["cluster"].is_object()) {
+  const Json& jobs = config["cluster"];
+  if (!jobs.is_object()) {
     refuse("'cluster' is not an object");
   }
-  const std::string chief = config["cluster"].contains("chief") ? "chief" : "master";
-  std::map<std::string, std::vector<std::string>> jobs;
-  for (const auto& [name, list] : config["cluster"].items()) {
+  const std::string chief = jobs.contains("chief") ? "chief" : "master";
+  for (const auto& job : jobs.items()) {
     // An evaluator takes no part in the training, so the others can do without it.
-    if (name != chief && name != "worker" && name != "ps" && name != "evaluator") {
-      refuse(text("the job '{}' is none of chief, worker and ps", name));
+    if (job.key() != chief && job.key() != "worker" && job.key() != "ps" &&
+        job.key() != "evaluator") {
+      refuse(text("the job '{}' is none of chief, worker and ps", job.key()));
     }
-    jobs[name] = addresses(name, list);
   }
-  const auto [type, index] = task_in(config);
-  if (type == "evaluator" || jobs[chief].size() > 1) {
-    refuse(type == "evaluator" ? "this process is an evaluator, which cannot train"
-                               : "it has more than one chief");
+  if (!config.contains("task") || !config["task"].contains("type") ||
+      !config["task"]["type"].is_string()) {
+    refuse("it does not say which task this process is");
   }
-  if (index >= std::ssize(jobs[type])) {
+  const auto type = config["task"]["type"].get<std::string>();
+  const std::int64_t index = index_of(config["task"]);
+  if (type == "evaluator") {
+    refuse("this process is an evaluator, which cannot train");
+  }
+  if (const auto count = std::ssize(addresses(jobs, type)); index >= count) {
     fail("TF_CONFIG: there is no {} {}, as the cluster lists {} of them. Indices start at 0.", type,
-         index, jobs[type].size());
+         index, count);
   }
-  Cluster cluster{.workers = jobs[chief],
-                  .servers = jobs["ps"],
-                  .job = type == "ps" ? "ps" : "worker",
-                  .task = index + (type == "worker" ? std::ssize(jobs[chief]) : 0)};
-  std::ranges::copy(jobs["worker"], std::back_inserter(cluster.workers));
+
+  Cluster cluster{.workers = addresses(jobs, chief),
+                  .servers = addresses(jobs, "ps"),
+                  .job = type == "ps" ? "ps" : "worker"};
+  if (cluster.workers.size() > 1) {
+    refuse("it has more than one chief");
+  }
+  cluster.task = index + (type == "worker" ? std::ssize(cluster.workers) : 0);
+  for (const std::string& address : addresses(jobs, "worker")) {
+    cluster.workers.push_back(address);
+  }
   return job_from_cluster(cluster, "TF_CONFIG");
 }
 

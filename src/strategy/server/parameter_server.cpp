@@ -10,31 +10,47 @@ namespace tensorlite::detail {
 namespace ps {
 namespace {
 
-/// A process joins a job once, and leaves it when it exits, even if tensors still refer to it.
-std::shared_ptr<Client> client_of_process(const Job& job) {
-  static const pid_t process = getpid();
-  if (getpid() != process) {
-    fail(
-        "Trainer: the child of a fork cannot use its parent's servers. Start it as a new program.");
-  }
-  outlast_statics();
-  static std::mutex mutex;
-  static std::map<std::string, std::shared_ptr<std::shared_ptr<Client>>> joined;
-  const std::lock_guard lock(mutex);
-  auto& kept = joined[text("{} {}", to_string(job.servers[0]), job.task)];
-  const auto call = [job](int server, std::string& obstacle, const std::function<bool()>& goes_on) {
-    return dial(job, job.servers[server], job.server_name(server), obstacle, goes_on);
-  };
-  if (!kept) {
-    kept.reset(new std::shared_ptr(std::make_shared<Client>(job, call)), [](auto* client) {
-      if (getpid() == process) {  // A fork has none of its threads.
-        (*client)->leave();
-        delete client;
+/// A process joins a job once, and leaves it when it exits.
+class Clients {
+ public:
+  static std::shared_ptr<Client> of(const Job& job) {
+    outlast_statics();
+    static Clients clients;
+    const std::lock_guard lock(clients.mutex_);
+    if (getpid() != clients.process_) {
+      fail(
+          "Trainer: the child of a fork cannot use its parent's servers. Start it as a new "
+          "program.");
+    }
+    for (const std::shared_ptr<Client>& client : *clients.all_) {
+      if (client->job().servers == job.servers && client->job().task == job.task) {
+        return client;
       }
-    });
+    }
+    const auto call = [job](int server, std::string& obstacle,
+                            const std::function<bool()>& goes_on) {
+      return dial(job, job.servers[server], job.server_name(server), obstacle, goes_on);
+    };
+    return clients.all_->emplace_back(std::make_shared<Client>(job, call));
   }
-  return *kept;
-}
+
+  ~Clients() {
+    if (getpid() != process_) {  // A fork has none of their threads.
+      [[maybe_unused]] const auto* leaked = all_.release();
+      return;
+    }
+    for (const std::shared_ptr<Client>& client : *all_) {
+      client->leave();
+    }
+  }
+
+ private:
+  using List = std::vector<std::shared_ptr<Client>>;
+
+  std::mutex mutex_;
+  pid_t process_ = getpid();
+  std::unique_ptr<List> all_ = std::make_unique<List>();
+};
 
 class ParameterServer final : public StrategyImpl {
  public:
@@ -80,7 +96,7 @@ class ParameterServer final : public StrategyImpl {
       fail("{}: this process is a parameter server. Where is_server(), call serve() instead.",
            user);
     }
-    return client_ ? client_ : client_of_process(*job());
+    return client_ ? client_ : Clients::of(*job());
   }
 
   std::shared_ptr<Client> client_;  // Null: the process's.

@@ -26,10 +26,6 @@ bool Roster::disconnect(int worker) {
 
 void Roster::leave(int worker) { workers_[worker].has_left = true; }
 
-std::string Roster::name(std::int64_t worker) const {
-  return worker < listed() ? job_.worker_name(static_cast<int>(worker)) : text("worker {}", worker);
-}
-
 std::string Roster::names(const Numbers& workers) const {
   std::string list;
   for (const std::int64_t worker : workers) {

@@ -19,7 +19,9 @@ class Roster {
   void leave(int worker);
 
   [[nodiscard]] int listed() const { return static_cast<int>(job_.workers.size()); }
-  [[nodiscard]] std::string name(std::int64_t worker) const;
+  [[nodiscard]] std::string name(std::int64_t worker) const {
+    return job_.worker_name(static_cast<int>(worker));
+  }
   [[nodiscard]] std::string names(const Numbers& workers) const;
   [[nodiscard]] double timeout() const { return job_.options.peer_timeout_seconds; }
   /// Even one that has left has a line open until it has the reply.

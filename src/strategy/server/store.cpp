@@ -116,10 +116,15 @@ void Store::write(const Segment& segment, Blob values) {
 
 Message Store::read(const Read& request) {
   const std::lock_guard lock(mutex_);
+  std::int64_t bytes = 0;
+  for (const Segment& segment : request.segments()) {
+    bytes += std::ssize(find(segment));
+    require(bytes <= most_reply_bytes, "it asks for too much at once");
+  }
   const Draft reply = draft();
+  reply->tensors.reserve(bytes);
   for (const Segment& segment : request.segments()) {
     reply->add(find(segment));
-    require(std::ssize(reply->tensors) <= most_reply_bytes, "it asks for too much at once");
   }
   return reply;
 }

@@ -186,6 +186,10 @@ fs::path nearest_existing(const fs::path& path) {
 void check_model_folder(const fs::path& folder, Company company) {
   std::error_code error;
   const fs::path nearest = nearest_existing(folder);
+  if (nearest.empty() && !folder.empty()) {
+    fail("'{}': cannot save a model there: the working folder is gone. Give an absolute path.",
+         folder.string());
+  }
   if (!fs::is_directory(nearest, error) || access(nearest.c_str(), W_OK | X_OK) != 0) {
     fail(
         "'{}': cannot save a model there: '{}' is not a folder that may be written to. Choose "

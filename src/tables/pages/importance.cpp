@@ -44,9 +44,10 @@ std::string columns_sections(const Estimator& model, const TestRows& rows) {
   }
   const std::string caption = text(
       "How much the {} rises when a column's cells are shuffled, in {}.{}",
-      summary.task == Task::classification ? "log loss"
-      : summary.quantiles.empty()          ? "RMSE"
-                                           : "pinball loss",
+      summary.task == Task::classification                     ? "log loss"
+      : summary.loss == "poisson" || summary.loss == "tweedie" ? "deviance"
+      : summary.quantiles.empty()                              ? "RMSE"
+                                                               : "pinball loss",
       rows.words(count),
       ranked.size() > most_listed ? text(" The first {} of {}.", most_listed, ranked.size()) : "");
   return section(heading, table(lines, "bars") + paragraph(caption, "soft")) +

@@ -20,7 +20,6 @@ using std::chrono::milliseconds;
 constexpr milliseconds forever = std::chrono::hours(24 * 365 * 10);
 constexpr int attempts = 3;
 constexpr int greeting_lane = 2;
-constexpr int beat_lane = 3;
 
 /// Keeps the SIGPIPE of a write to a dead peer from this thread, without a handler.
 class NoSigpipe {

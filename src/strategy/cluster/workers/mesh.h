@@ -37,6 +37,7 @@ class Mesh {
 
  private:
   using Buffer = gloo::transport::UnboundBuffer;
+  static constexpr int beat_lane = 3;  // The last.
 
   void connect(const std::string& prefix);
   /// The first of the members' values that is not empty, once all have given theirs.
@@ -56,7 +57,7 @@ class Mesh {
   std::mutex mutex_;
   std::condition_variable closed_;
   /// By lane: the buffers whose waits `interrupt` has to end.
-  std::array<std::vector<std::unique_ptr<Buffer>>, 4> posted_;
+  std::array<std::vector<std::unique_ptr<Buffer>>, beat_lane + 1> posted_;
   std::thread beating_;
 };
 
