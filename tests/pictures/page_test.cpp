@@ -75,8 +75,8 @@ TEST(Page, NamesTheScoreByWhichItRanksTheColumns) {
                                     {RegressionLoss::poisson, "the deviance rises"},
                                     {RegressionLoss::tweedie, "the deviance rises"}}) {
     DNNRegressor model({.target = "price", .loss = loss});
-    const TrainResult run = model.train(houses(60), {.steps = 5});
-    const Table test = houses(20);
+    const Table test = houses(20);  // None of these has a negative price.
+    const TrainResult run = model.train(test, {.steps = 5});
     EXPECT_THAT(page_of(model, run, ReportOptions{&test}), HasSubstr(score));
   }
 }
