@@ -2,6 +2,7 @@
 
 // What a test can ask of the stand-in for CUDA, which docs/testing-gpus.md describes.
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -72,6 +73,8 @@ void set_failure(int device, Failure failure);
 
 /// With false, cuBLASLt's heuristic finds nothing.
 void set_cublas_lt_finds_algorithms(bool finds);
+/// What cuDNN says that it is, as 91100 for 9.11. With 0, it is that of its headers.
+void set_cudnn_version(std::size_t version);
 
 /// Runs all queued work. It is not counted as a synchronisation.
 void finish();

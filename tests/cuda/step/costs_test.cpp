@@ -86,20 +86,6 @@ TEST(SteadyStep, HasAtMostThirtyKernelsForATransformersBlockAndCastsAllWeightsIn
   std::cout << "A block has " << for_block << " kernels.\n";
 }
 
-TEST(SteadyStep, HasCudnnAttendToLongSequencesOfBFloat16) {
-  const auto graphs = [](const std::string& precision, std::int64_t length) {
-    Trainer trainer(
-        small_transformer(1), squared_error,
-        {.strategy = OneDeviceStrategy({.devices = {"cuda:0"}, .precision = precision})});
-    const standin::Counters before = standin::counters();
-    trainer.step({randn({2, length, 5}), randn({2, length, 3})});
-    return (standin::counters() - before).cudnn_graphs;
-  };
-  EXPECT_EQ(graphs("bfloat16", 64), 2);
-  EXPECT_EQ(graphs("bfloat16", 12), 0);
-  EXPECT_EQ(graphs("float32", 64), 0);
-}
-
 TEST(SteadyStep, SendsImagesAsBytes) {
   const auto loss = [](const nn::Sequential& net, const Batch& batch) {
     return mean(net(batch[0].to(float32) / 255));

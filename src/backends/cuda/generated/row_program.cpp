@@ -103,6 +103,7 @@ class RowKernel final : public Kernel {
     spec.inputs.resize(leaves_bias ? 2 : spec.inputs.size());
     spec.has_relu = has_epilogue && ends_in_relu();
     product_ = make_kernel(spec);
+    note = product_->note;
     product_output_ = leaves_bias ? -1 : output_of(spec.has_relu ? 1 : 0);
     product_bytes_ = product_output_ < 0 ? round_up(layout.bytes(), device_alignment) : 0;
     scratch_bytes = product_bytes_ + product_->scratch_bytes;

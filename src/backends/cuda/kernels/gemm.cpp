@@ -114,12 +114,17 @@ KernelPtr make_gemm(const GemmSpec& given) {
 }
 
 KernelPtr make_product(const KernelSpec& spec) {
-  if (spec.inputs[0].dtype == bfloat16 && spec.gpu->has_tensor_cores_for_bfloat16()) {
-    if (KernelPtr narrow = make_product_as(spec, packed(spec))) {
-      return narrow;
-    }
+  const bool is_narrow =
+      spec.inputs[0].dtype == bfloat16 && spec.gpu->has_tensor_cores_for_bfloat16();
+  KernelPtr kernel = is_narrow ? make_product_as(spec, packed(spec)) : nullptr;
+  if (!kernel) {
+    kernel = make_product_as(spec, packed_and_widened(spec));
+    kernel->note = is_narrow
+                       ? "A product runs without tensor cores, since cuBLASLt has no bfloat16 "
+                         "algorithm for its sizes. Make them multiples of 8."
+                       : "";
   }
-  return make_product_as(spec, packed_and_widened(spec));
+  return kernel;
 }
 
 }  // namespace tensorlite::detail::cuda

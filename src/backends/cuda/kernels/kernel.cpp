@@ -17,8 +17,13 @@ KernelPtr staged(const KernelSpec& spec) {
 }
 
 KernelPtr make_any_attention(const KernelSpec& spec) {
-  KernelPtr fused = make_attention_on_cudnn(spec);
-  return fused ? std::move(fused) : make_attention(spec);
+  std::string_view note;
+  KernelPtr kernel = make_attention_on_cudnn(spec, note);
+  if (!kernel) {
+    kernel = make_attention(spec);
+    kernel->note = note;
+  }
+  return kernel;
 }
 
 // It has no default, so that an op that it does not name is an error.

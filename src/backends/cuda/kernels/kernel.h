@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "backends/cuda/fault.h"
 #include "backends/cuda/gpu.h"
@@ -57,6 +58,7 @@ class Kernel {
   [[nodiscard]] virtual Parts parts_of(std::size_t /*output*/) const { return {}; }
 
   std::int64_t scratch_bytes = 0;  // Free for use during a launch.
+  std::string_view note;           // For the report, if it stands in for a much faster kernel.
 };
 using KernelPtr = std::unique_ptr<Kernel>;
 

@@ -79,30 +79,55 @@ KernelPtr make_for_vectors(const KernelSpec& spec) {
   return kernel_from(run, 2 * line_bytes + graph->workspace_bytes());
 }
 
-}  // namespace
-
-KernelPtr make_attention_on_cudnn(const KernelSpec& spec) {
-  const auto settings = AttentionAttributes::from(spec.attributes);
-  const auto suits = [&](int input) {
-    const Shape& shape = spec.inputs[input].shape;
-    return shape.size() == 4 && shape[2] >= least_length && shape[3] % 8 == 0 && shape[3] <= 128;
-  };
-  if (spec.output.dtype != bfloat16 || !spec.gpu->has_tensor_cores_for_bfloat16() ||
-      settings.has_mask || settings.has_bias || settings.has_dropout ||
-      settings.query_offset != 0 || !suits(In::query) || !suits(In::value) ||
-      spec.inputs[In::scale].offset_bytes() % 16 != 0 || has_known_fault(spec)) {
-    return nullptr;
-  }
+/// Null if an operand is misaligned by its address alone, for which nothing is staged.
+KernelPtr make_for_any_layout(const KernelSpec& spec) {
   KernelSpec wanted = spec;
   for (Layout& input : wanted.inputs) {
     if (input.dtype == bfloat16 && !lies_in_vectors(input)) {
-      if (input.is_contiguous()) {  // Only its address is amiss, for which nothing is staged.
+      if (input.is_contiguous()) {
         return nullptr;
       }
       input = contiguous_layout(input.shape, bfloat16);
     }
   }
-  return make_staged(spec, wanted, make_for_vectors);
+  return spec.inputs[In::scale].offset_bytes() % 16 == 0
+             ? make_staged(spec, wanted, make_for_vectors)
+             : nullptr;
+}
+
+}  // namespace
+
+KernelPtr make_attention_on_cudnn(const KernelSpec& spec, std::string_view& note) {
+  const auto settings = AttentionAttributes::from(spec.attributes);
+  const std::array shapes{spec.inputs[In::query].shape, spec.inputs[In::value].shape};
+  const auto is_short = [](const Shape& shape) { return shape[shape.size() - 2] < least_length; };
+  const auto has_heads = [](const Shape& shape) {
+    return shape.size() == 4 && shape[3] % 8 == 0 && shape[3] <= 128;
+  };
+  if (spec.output.dtype != bfloat16 || !spec.gpu->has_tensor_cores_for_bfloat16() ||
+      std::ranges::any_of(shapes, is_short)) {
+    return nullptr;
+  }
+  if (settings.has_mask || settings.has_bias || settings.has_dropout ||
+      settings.query_offset != 0) {
+    note =
+        "Attention runs without tensor cores, since it has an attn_mask, dropout or a "
+        "query_offset. Leave those out if you can; is_causal costs nothing.";
+  } else if (!std::ranges::all_of(shapes, has_heads)) {
+    note =
+        "Attention runs without tensor cores, because of its shape. Give it four axes, and heads "
+        "whose width is a multiple of 8 up to 128.";
+  } else if (has_known_fault(spec)) {
+    note =
+        "Attention runs without tensor cores, since this version of cuDNN has a fault in it. "
+        "Install cuDNN 9.18 or later.";
+  } else {
+    note =
+        "Attention runs without tensor cores, since cuDNN has no engine for it that repeats bit "
+        "for bit within 1 GiB. Try a smaller batch, with accumulate_steps.";
+    return make_for_any_layout(spec);
+  }
+  return nullptr;
 }
 
 }  // namespace tensorlite::detail::cuda

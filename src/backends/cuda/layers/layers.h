@@ -10,8 +10,9 @@ namespace tensorlite::detail::cuda {
 /// takes KernelSpec::has_relu.
 [[nodiscard]] bool is_done_as_product(const KernelSpec& spec);
 
-/// Either attention op, or null unless it is of bfloat16 and cuDNN has an engine for the case.
-[[nodiscard]] KernelPtr make_attention_on_cudnn(const KernelSpec& spec);
+/// Either attention op, or null unless it is of bfloat16 and cuDNN has an engine for the case. Then
+/// `note` says why, if tensor cores would have gained anything.
+[[nodiscard]] KernelPtr make_attention_on_cudnn(const KernelSpec& spec, std::string_view& note);
 
 /// The kernel for a pooling, recurrent, CTC or length op. Its operands are contiguous
 /// float32, float64 or int64, and its output is not empty.

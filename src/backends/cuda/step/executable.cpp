@@ -95,14 +95,17 @@ class CudaExecutable final : public Executable {
   }
 
   [[nodiscard]] std::vector<std::string> notes() const override {
-    const std::span<const Unit> units = replicas_[0].units();
-    if (std::none_of(units.begin(), units.end(),
-                     [](const Unit& unit) { return unit.is(Op::host); })) {
-      return {};
+    std::vector<std::string> notes;
+    for (const Unit& unit : replicas_[0].units()) {
+      if (unit.is(Op::host)) {
+        notes.emplace_back(
+            "A HostOp runs on the CPU, so each step waits for the GPU and copies the op's operands "
+            "both ways. Make it of tensor ops to keep it on the GPU.");
+      } else if (unit.kernel && !unit.kernel->note.empty()) {
+        notes.emplace_back(unit.kernel->note);
+      }
     }
-    return {
-        "A HostOp runs on the CPU, so each step waits for the GPU and copies the op's operands "
-        "both ways. Make it of tensor ops to keep it on the GPU."};
+    return notes;
   }
 
  private:

@@ -2,6 +2,7 @@
 // has one for ours is for tests/cuda/generated/cudnn_engines.cpp to say.
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -209,9 +210,13 @@ Descriptor& descriptor(cudnnBackendDescriptor_t handle) {
   return *static_cast<Descriptor*>(handle);
 }
 
+std::atomic<std::size_t> claimed_version = 0;
+
 }  // namespace
 
-size_t cudnnGetVersion() { return CUDNN_VERSION; }
+void standin::set_cudnn_version(std::size_t version) { claimed_version = version; }
+
+size_t cudnnGetVersion() { return claimed_version != 0 ? claimed_version.load() : CUDNN_VERSION; }
 
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
                                            cudnnBackendDescriptor_t* made) {
