@@ -91,7 +91,11 @@ void hand_over(Group& group, Training& training, Feedback& feedback, bool has_pa
       pack_field(own, pack({part}));
     }
   }
-  const std::string chiefs = group.channel().gather({purpose}, own)[0];
+  std::vector<bool> wants;
+  for (const int worker : group.members().indices()) {
+    wants.push_back(group.has_returned(worker));
+  }
+  const std::string chiefs = std::move(group.channel().gather({purpose}, own, wants)[0]);
   if (!group.has_returned(group.index())) {
     return;
   }

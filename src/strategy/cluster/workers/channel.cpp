@@ -166,9 +166,11 @@ std::vector<std::string> Channel::deliver(std::string_view own, const std::vecto
   return all;
 }
 
-std::vector<std::string> Channel::gather(const Topic& topic, std::string_view bytes) {
+std::vector<std::string> Channel::gather(const Topic& topic, std::string_view bytes,
+                                         std::vector<bool> wants) {
   meet(Status::ready, topic, std::as_bytes(std::span(bytes)));
-  return deliver(bytes, std::vector<bool>(count_, true));
+  wants.resize(count_, true);
+  return deliver(bytes, wants);
 }
 
 std::vector<std::string> Channel::ask(std::uint64_t question) {

@@ -42,7 +42,9 @@ class Channel {
   /// From now on, "worker" means a place among `members`. `mesh` is null for only one.
   void seat(Mesh* mesh, const std::vector<int>& members);
 
-  [[nodiscard]] std::vector<std::string> gather(const Topic& topic, std::string_view bytes);
+  /// Given `wants`, by worker, only those get the bytes.
+  [[nodiscard]] std::vector<std::string> gather(const Topic& topic, std::string_view bytes,
+                                                std::vector<bool> wants = {});
   /// As in Exchange.
   void sum(const Topic& topic, const Cut* cut, std::byte* values, std::int64_t count, DType dtype);
   /// The first half of that: each worker gets only the sums of its own of the `runs`, which are by
