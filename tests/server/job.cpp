@@ -1,4 +1,4 @@
-// One process of a job with parameter servers. Usage: server_job conform|table|wide [FLAGS]
+// One process of a job with parameter servers. Usage: server_job conform|table|wide|fork [FLAGS]
 // It exits with 0 if all that it saw was right.
 
 #include <tensorlite/train/fit.h>
@@ -8,6 +8,7 @@
 
 #include "server/models.h"
 #include "strategy/conformance.h"
+#include "support/process.h"
 
 namespace tensorlite::test {
 namespace {
@@ -93,6 +94,22 @@ void train_wide(const Strategy& strategy) {
   }
 }
 
+void fork_while_training(const Strategy& strategy) {
+  Trainer trainer = trainer_for(seeded_recommender(), strategy);
+  train_until(trainer, 2);
+  EXPECT_EQ(run_in_child([&]() -> bool {
+              const bool is_refused =
+                  throws_error([&] { train_until(trainer, 3); }, {"child of a fork"}) &&
+                  throws_error([&] { state_after(1, strategy); }, {"child of a fork"});
+              std::exit(is_refused ? 0 : 1);  // With the destructors of statics.
+            }),
+            0);
+  train_until(trainer, 4);
+  const StateDict state = trainer.state_dict();
+  EXPECT_THAT(state.at("model.head.weight"),
+              IsCloseTo(state_after(4, one_thread()).at("model.head.weight")));
+}
+
 }  // namespace
 }  // namespace tensorlite::test
 
@@ -106,6 +123,8 @@ int main(int argc, char** argv) try {
     strategy.serve();
   } else if (task == "conform") {
     test::conform(strategy, argc > 2 ? std::stoul(argv[2]) : 1);
+  } else if (task == "fork") {
+    test::fork_while_training(strategy);
   } else {
     task == "table" ? test::train_table(strategy) : test::train_wide(strategy);
   }

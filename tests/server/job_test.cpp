@@ -83,6 +83,8 @@ TEST_F(ServerJob, TrafficAndMemoryFollowTheBatchAndNotTheTable) { launch(2, 2, "
 
 TEST_F(ServerJob, TrainsAParameterFarAboveTheLimitOnMessages) { launch(1, 2, "wide"); }
 
+TEST_F(ServerJob, RefusesTheChildOfAForkAndGoesOn) { launch(1, 2, "fork"); }
+
 TEST_F(ServerJob, FinishesWhenAServerIsKilledAndStartedAgain) {
   auto all = start_all("tensorlite", train());
   await("model/checkpoint.ckpt");

@@ -56,6 +56,9 @@ void Client::keep_line_open(int server) {
 }
 
 Client::LinePtr Client::idle_line(int server) {
+  if (is_inherited()) {
+    fail("the child of a fork cannot use its parent's servers. Use the strategy single there.");
+  }
   const std::lock_guard lock(mutex_);
   Peer& peer = peers_[server];
   if (!peer.failure.empty()) {
@@ -207,7 +210,7 @@ std::vector<Message> Client::call_all(const std::vector<Message>& messages) {
 }
 
 void Client::leave() noexcept {
-  if (threads_.empty()) {
+  if (threads_.empty() || is_inherited()) {
     return;
   }
   for (int server = 0; server < servers(); ++server) {

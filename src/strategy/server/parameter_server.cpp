@@ -1,7 +1,5 @@
 #include "strategy/server/parameter_server.h"
 
-#include <unistd.h>
-
 #include "strategy/control/addresses.h"
 #include "strategy/server/server.h"
 #include "strategy/server/server_team.h"
@@ -17,12 +15,7 @@ class Clients {
     outlast_statics();
     static Clients clients;
     const std::lock_guard lock(clients.mutex_);
-    if (getpid() != clients.process_) {
-      fail(
-          "Trainer: the child of a fork cannot use its parent's servers. Start it as a new "
-          "program.");
-    }
-    for (const std::shared_ptr<Client>& client : *clients.all_) {
+    for (const std::shared_ptr<Client>& client : clients.all_) {
       if (client->job().servers == job.servers && client->job().task == job.task) {
         return client;
       }
@@ -31,25 +24,22 @@ class Clients {
                             const std::function<bool()>& goes_on) {
       return dial(job, job.servers[server], job.server_name(server), obstacle, goes_on);
     };
-    return clients.all_->emplace_back(std::make_shared<Client>(job, call));
+    return clients.all_.emplace_back(new Client(job, call), [](Client* own) {
+      if (!own->is_inherited()) {
+        delete own;
+      }
+    });
   }
 
   ~Clients() {
-    if (getpid() != process_) {  // A fork has none of their threads.
-      [[maybe_unused]] const auto* leaked = all_.release();
-      return;
-    }
-    for (const std::shared_ptr<Client>& client : *all_) {
+    for (const std::shared_ptr<Client>& client : all_) {
       client->leave();
     }
   }
 
  private:
-  using List = std::vector<std::shared_ptr<Client>>;
-
   std::mutex mutex_;
-  pid_t process_ = getpid();
-  std::unique_ptr<List> all_ = std::make_unique<List>();
+  std::vector<std::shared_ptr<Client>> all_;
 };
 
 class ParameterServer final : public StrategyImpl {

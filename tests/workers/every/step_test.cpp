@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "support/process.h"
 #include "support/recorded_kernel.h"
 #include "workers/every/job.h"
 
@@ -23,6 +24,18 @@ TEST(OnCpus, BucketsThatLeaveDuringTheBackwardPassWaitForEveryTileAndReplica) {
     expect_same_gradients(trainer_of(400, MultiWorkerStrategy({.devices = {"cpu:0", "cpu:1"}})),
                           400, examples(rows));
   }
+}
+
+TEST(OnCpus, TheChildOfAForkIsRefusedAndLeavesTheJobAlone) {
+  Trainer trainer = trainer_of(20, workers());
+  trainer.step(examples(64));
+  EXPECT_EQ(run_in_child([&]() -> bool {
+              const auto step = [&] { trainer.step(examples(64)); };
+              std::exit(throws_error(step, {"child of a fork"}) ? 0 : 1);
+            }),
+            0);
+  trainer.step(examples(64));
+  EXPECT_TRUE(is_same_everywhere(trainer.state_dict()));
 }
 
 TEST(OnCpus, ReportsTheRowsOfEveryReplicaAndTheBytesSent) {
