@@ -18,7 +18,7 @@ if(TARGET train_step)
   add_test(NAME nvrtc.keeps_small_models_in_registers
     COMMAND ${compile} --no-local-memory -- mlp-small resmlp-small gpt-small)
   add_test(NAME nvrtc.compiles_the_other_kinds_of_kernel
-    COMMAND ${compile} -- cnn::2 gpt:70-64-1-1-40:2,bfloat16)
+    COMMAND ${compile} -- cnn::2 gpt:70-64-1-1-40:2,bfloat16 mlp:20-80-64-3:77,bfloat16)
   set_tests_properties(nvrtc.keeps_small_models_in_registers nvrtc.compiles_the_other_kinds_of_kernel
     PROPERTIES LABELS cuda-standin TIMEOUT 600)
 endif()

@@ -80,12 +80,16 @@ TEST(MixedPrecisionOnGpu, RoundsWhereTheCpuDoes) {
   manual_seed(0);
   const nn::Sequential narrow{nn::Linear(64, 64), nn::ReLU(), nn::Linear(64, 65), nn::Tanh(),
                               nn::Linear(65, 3)};
+  // Its second stage of rows reads the casts too.
+  const nn::Sequential normed{nn::Linear(64, 64), nn::Linear(64, 65), nn::BatchNorm(65),
+                              nn::Linear(65, 3)};
   const nn::Sequential wide{nn::Linear(5, 600), nn::ReLU(), nn::Linear(600, 200), nn::ReLU(),
                             nn::Linear(200, 3)};
   const nn::Sequential images{nn::Conv2d(2, 16, 3), nn::ReLU(),    nn::Conv2d(16, 16, 2),
                               nn::ReLU(),           nn::Flatten(), nn::Linear(64, 3)};
   const std::pair<nn::Sequential, Batch> cases[] = {
       {narrow, {randn({10, 64}), randn({10, 3})}},
+      {normed, {randn({10, 64}), randn({10, 3})}},
       {wide, {randn({30, 5}), randn({30, 3})}},
       {images, {randn({6, 2, 5, 5}), randn({6, 3})}},
       {small_transformer(1), {randn({4, 9, 5}), randn({4, 9, 3})}}};

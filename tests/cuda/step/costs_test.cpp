@@ -56,6 +56,18 @@ TEST(SteadyStep, OfNarrowLayersIsOneLaunchOfTwoKernels) {
   }
 }
 
+TEST(SteadyStep, OfNarrowLayersIsTwoKernelsInBFloat16Too) {
+  for (const auto& widths : {std::vector<std::int64_t>{20, 80, 64, 3}, {64, 64, 65, 1}}) {
+    Trainer trainer(
+        perceptron(widths), squared_error,
+        {.strategy = OneDeviceStrategy({.devices = {"cuda:0"}, .precision = "bfloat16"})});
+    const standin::Counters counts =
+        steady(trainer, batches_on_the_gpu(77, widths[0], widths.back()));
+    expect_graph_launches_alone(counts, 1);
+    EXPECT_EQ(counts.graph_kernels, 2 * steps) << widths[0];
+  }
+}
+
 TEST(SteadyStep, OfAClassifierWithDropoutIsTwoKernelsToo) {
   const nn::Sequential net{nn::Linear(6, 20), nn::Tanh(), nn::Dropout(0.2), nn::Linear(20, 5)};
   const auto loss = [](const nn::Sequential& model, const Batch& batch) {

@@ -46,8 +46,9 @@ std::int64_t mail_words_for(const Program& program, std::size_t operands) {
 
 TileKernel::TileKernel(Gpu& gpu, const Program& program, const TilePlan& plan)
     : operands_(operands_of(plan)),
-      reads_(
-          std::ranges::count_if(plan.homes, [](const auto& each) { return !each.second.is_made; })),
+      reads_(std::ranges::count_if(
+          plan.homes,
+          [](const auto& each) { return !each.second.is_made && each.second.is_global; })),
       blocks_(plan.blocks),
       rows_(program.schedule.rows),
       mail_words_(mail_words_for(program, operands_.size())),

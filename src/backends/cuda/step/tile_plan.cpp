@@ -21,11 +21,24 @@ constexpr std::size_t most_operands = 200;  // Their addresses and the mail shar
 
 std::int64_t work_of(const TileStep& step) { return step.sizes.numel() * step.depth; }
 
+bool is_small(const TileStep& step) { return work_of(step) <= most_whole_work; }
+
 /// Whether element i of the step is element i of the root, or of its tile.
 bool goes_in_order(const TileStep& step, const TileAccess& access) {
   return access.offset == 0 && access.step == 0 &&
          Walk(step.sizes, access.strides).is_contiguous() &&
          access.per_row == (step.has_rows ? step.sizes.numel() : 0);
+}
+
+/// Whether it does nothing but cast all of a weight to bfloat16, in the order in which that lies.
+bool casts_weight(const Program& program, const TileStep& step) {
+  if (step.op != Op::copy || step.is_piece) {
+    return false;
+  }
+  const Node& weight = program.graph[step.accesses[1].root];
+  const Layout& cast = program.graph[step.accesses[0].root].layout;
+  return weight.is_parameter && cast.dtype == bfloat16 && cast.shape == weight.layout.shape &&
+         goes_in_order(step, step.accesses[0]) && goes_in_order(step, step.accesses[1]);
 }
 
 class Planner {
@@ -40,6 +53,20 @@ class Planner {
       }
       return steps.has_value() && steps_.size() <= most_steps;
     });
+  }
+
+  /// Leaves to the loads those casts that only this kernel reads. False if large steps remain.
+  bool fold_casts(const std::vector<bool>& is_needed_later) {
+    std::erase_if(steps_, [&](const TileStep& step) {
+      const int root = step.accesses[0].root;
+      const bool folds = casts_weight(program_, step) && !is_needed_later[root];
+      if (folds) {
+        plan_.homes[root].cast_of = step.accesses[1].root;
+        plan_.homes.try_emplace(step.accesses[1].root);
+      }
+      return folds;
+    });
+    return std::ranges::all_of(steps_, is_small);
   }
 
   bool choose_tile() {
@@ -114,9 +141,10 @@ class Planner {
       const Reads& reads = reads_[root];
       const bool is_stored = home.is_made && (!home.has_parts || reads.is_summed);
       // The block that ends last has only its own tile in shared memory.
-      home.is_global =
-          !home.is_made || (is_stored && is_needed_later[root]) || (has_rows(root) && reads.whole);
-      if (home.is_made ? reads.last > 0 && !home.is_global : is_worth_loading(root)) {
+      home.is_global = home.is_made
+                           ? (is_stored && is_needed_later[root]) || (has_rows(root) && reads.whole)
+                           : home.cast_of < 0;
+      if (reads.last > 0 && (home.is_made ? !home.is_global : is_worth_loading(root))) {
         home.is_tile = home.is_made ? has_rows(root) : reads.by_tile;
         const int first = home.is_made ? reads.first_write : 0;
         placed.emplace_back(&home, buffers.add(lay_out(root, home), first, reads.last));
@@ -249,8 +277,8 @@ bool TilePlan::can_take(const Program& program, Instructions whole) {
   constexpr std::size_t most = 32;
   return whole.size() <= most && std::ranges::all_of(whole, [&](const Instruction& each) {
            const auto steps = tile_steps(program, each);
-           return steps && std::ranges::all_of(*steps, [](const TileStep& step) {
-                    return work_of(step) <= most_whole_work;
+           return steps && std::ranges::all_of(*steps, [&](const TileStep& step) {
+                    return is_small(step) || casts_weight(program, step);
                   });
          });
 }
@@ -259,7 +287,8 @@ std::optional<TilePlan> TilePlan::make(const Gpu& gpu, const Program& program, I
                                        Instructions rows, Instructions after,
                                        const std::vector<bool>& is_needed_later) {
   Planner planner(gpu, program);
-  if (!planner.add(before) || !planner.add(rows) || !planner.choose_tile()) {
+  if (!planner.add(before) || !planner.fold_casts(is_needed_later) || !planner.add(rows) ||
+      !planner.choose_tile()) {
     return {};
   }
   planner.schedule();

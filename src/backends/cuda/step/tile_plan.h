@@ -28,6 +28,7 @@ struct TilePlan {
   /// Where a value is kept between loops. Without either place it stays in a register.
   struct Home {
     bool is_made = false;  // Otherwise it is an input.
+    int cast_of = -1;      // If set, it is this weight, which is rounded as it is loaded.
     bool is_global = false;
     bool has_parts = false;
     std::int64_t shared = -1;  // Its offset there, in bytes.

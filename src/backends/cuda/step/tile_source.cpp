@@ -81,10 +81,16 @@ class Writer {
     }
     const std::int64_t count = layout(root).numel() / (home.is_tile ? program_.schedule.rows : 1);
     add("#pragma unroll 4");
-    add("for (unsigned e = thread; e < {}{}; e += {}) start_load(s{} + e / {} * {} + e % {}, g{} + "
-        "{}e);",
-        count, home.is_tile ? " * rows" : "", tile_threads, root, home.width, home.pitch,
-        home.width, root, home.is_tile ? text("top * {} + ", count) : "");
+    const std::string to = text("e / {0} * {1} + e % {0}", home.width, home.pitch);
+    add("for (unsigned e = thread; e < {}{}; e += {}) {};", count, home.is_tile ? " * rows" : "",
+        tile_threads,
+        home.cast_of >= 0 ? text("s{}[{}] = converted<float>({})", root, to, rounded(home, "e"))
+                          : text("start_load(s{0} + {1}, g{0} + {2}e)", root, to,
+                                 home.is_tile ? text("top * {} + ", count) : ""));
+  }
+
+  [[nodiscard]] static std::string rounded(const TilePlan::Home& cast, std::string_view offset) {
+    return text("converted<{}>(g{}[{}])", type_name(bfloat16), cast.cast_of, offset);
   }
 
   /// The offset of an access's element, or of its term number `term`.
@@ -110,6 +116,9 @@ class Writer {
                                     std::string_view term = "k") const {
     const TilePlan::Home& home = plan_.homes.at(access.root);
     const bool is_shared = home.shared >= 0 && !access.is_in_parts;
+    if (home.cast_of >= 0 && !is_shared) {
+      return rounded(home, offset(step, access, {}, term));
+    }
     return text("{}{}[{}]",
                 access.is_in_parts ? 'p'
                 : is_shared        ? 's'
