@@ -76,6 +76,23 @@ TEST(FilterGradient, LaysOutNoWindows) {
   EXPECT_LT(memory.peak_in_use - memory.in_use, 8 * 18 * 18 * 8 * 49 * 4 / 4);
 }
 
+TEST(MixedPrecisionOnGpu, GivesEachTileItsOwnRowsOfAWeight) {
+  manual_seed(0);
+  const nn::Sequential net{nn::Linear(64, 24), nn::Linear(64, 64)};
+  const auto loss = [](const nn::Sequential& model, const Batch& batch) {
+    const Tensors weights = model.parameters();
+    return mean(square(batch[0] + linear(weights[0].slice(0, 0, 24, 2), weights[2])));
+  };
+  const Batch batch{randn({12, 64})};
+  const auto loss_on = [&](const char* device) {
+    const Strategy strategy = OneDeviceStrategy({.devices = {device}, .precision = "bfloat16"});
+    return Trainer(net, loss, {.optimizer = optim::SGD{.learning_rate = 0}, .strategy = strategy})
+        .step(batch)
+        .loss.item();
+  };
+  EXPECT_NEAR(loss_on("cuda:0"), loss_on("cpu"), 1e-4);
+}
+
 TEST(MixedPrecisionOnGpu, RoundsWhereTheCpuDoes) {
   manual_seed(0);
   const nn::Sequential narrow{nn::Linear(64, 64), nn::ReLU(), nn::Linear(64, 65), nn::Tanh(),

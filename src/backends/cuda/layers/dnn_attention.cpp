@@ -79,20 +79,22 @@ KernelPtr make_for_vectors(const KernelSpec& spec) {
   return kernel_from(run, 2 * line_bytes + graph->workspace_bytes());
 }
 
-/// Null if an operand is misaligned by its address alone, for which nothing is staged.
+/// Whether an operand is misaligned by its address alone, for which nothing is staged.
+bool starts_amiss(const KernelSpec& spec) {
+  return spec.inputs[In::scale].offset_bytes() % 16 != 0 ||
+         std::ranges::any_of(spec.inputs, [](const Layout& input) {
+           return input.dtype == bfloat16 && !lies_in_vectors(input) && input.is_contiguous();
+         });
+}
+
 KernelPtr make_for_any_layout(const KernelSpec& spec) {
   KernelSpec wanted = spec;
   for (Layout& input : wanted.inputs) {
     if (input.dtype == bfloat16 && !lies_in_vectors(input)) {
-      if (input.is_contiguous()) {
-        return nullptr;
-      }
       input = contiguous_layout(input.shape, bfloat16);
     }
   }
-  return spec.inputs[In::scale].offset_bytes() % 16 == 0
-             ? make_staged(spec, wanted, make_for_vectors)
-             : nullptr;
+  return make_staged(spec, wanted, make_for_vectors);
 }
 
 }  // namespace
@@ -117,6 +119,10 @@ KernelPtr make_attention_on_cudnn(const KernelSpec& spec, std::string_view& note
     note =
         "Attention runs without tensor cores, because of its shape. Give it four axes, and heads "
         "whose width is a multiple of 8 up to 128.";
+  } else if (starts_amiss(spec)) {
+    note =
+        "Attention runs without tensor cores, since an operand is a slice that starts at an odd "
+        "place. Start slices at multiples of 8 elements.";
   } else if (has_known_fault(spec)) {
     note =
         "Attention runs without tensor cores, since this version of cuDNN has a fault in it. "

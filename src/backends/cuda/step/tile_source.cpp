@@ -82,11 +82,11 @@ class Writer {
     const std::int64_t count = layout(root).numel() / (home.is_tile ? program_.schedule.rows : 1);
     add("#pragma unroll 4");
     const std::string to = text("e / {0} * {1} + e % {0}", home.width, home.pitch);
+    const std::string from = home.is_tile ? text("top * {} + e", count) : "e";
     add("for (unsigned e = thread; e < {}{}; e += {}) {};", count, home.is_tile ? " * rows" : "",
         tile_threads,
-        home.cast_of >= 0 ? text("s{}[{}] = converted<float>({})", root, to, rounded(home, "e"))
-                          : text("start_load(s{0} + {1}, g{0} + {2}e)", root, to,
-                                 home.is_tile ? text("top * {} + ", count) : ""));
+        home.cast_of >= 0 ? text("s{}[{}] = converted<float>({})", root, to, rounded(home, from))
+                          : text("start_load(s{0} + {1}, g{0} + {2})", root, to, from));
   }
 
   [[nodiscard]] static std::string rounded(const TilePlan::Home& cast, std::string_view offset) {
