@@ -94,20 +94,26 @@ void train_wide(const Strategy& strategy) {
   }
 }
 
+/// The weights are so many that another thread fetches them.
 void fork_while_training(const Strategy& strategy) {
-  Trainer trainer = trainer_for(seeded_recommender(), strategy);
-  train_until(trainer, 2);
-  EXPECT_EQ(run_in_child([&]() -> bool {
-              const bool is_refused =
-                  throws_error([&] { train_until(trainer, 3); }, {"child of a fork"}) &&
-                  throws_error([&] { state_after(1, strategy); }, {"child of a fork"});
-              std::exit(is_refused ? 0 : 1);  // With the destructors of statics.
-            }),
-            0);
-  train_until(trainer, 4);
-  const StateDict state = trainer.state_dict();
-  EXPECT_THAT(state.at("model.head.weight"),
-              IsCloseTo(state_after(4, one_thread()).at("model.head.weight")));
+  const auto make = [](const Strategy& with) {
+    return std::make_unique<Trainer>(trainer_for(seeded_recommender(50, 4000), with));
+  };
+  auto trainer = make(strategy);
+  train_until(*trainer, 3, 50);
+  const auto child = [&]() -> bool {
+    const bool is_refused =
+        throws_error([&] { train_until(*trainer, 4, 50); }, {"child of a fork"}) &&
+        throws_error([&] { state_after(1, strategy); }, {"child of a fork"});
+    trainer.reset();
+    std::exit(is_refused ? 0 : 1);  // With the destructors of statics.
+  };
+  EXPECT_EQ(run_in_child(child), 0);
+  train_until(*trainer, 5, 50);
+  const auto alone = make(one_thread());
+  train_until(*alone, 5, 50);
+  EXPECT_THAT(trainer->state_dict().at("model.head.weight"),
+              IsExactly(alone->state_dict().at("model.head.weight")));
 }
 
 }  // namespace

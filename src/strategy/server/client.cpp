@@ -56,9 +56,7 @@ void Client::keep_line_open(int server) {
 }
 
 Client::LinePtr Client::idle_line(int server) {
-  if (is_inherited()) {
-    fail("the child of a fork cannot use its parent's servers. Use the strategy single there.");
-  }
+  home_.require_current();
   const std::lock_guard lock(mutex_);
   Peer& peer = peers_[server];
   if (!peer.failure.empty()) {
@@ -210,7 +208,7 @@ std::vector<Message> Client::call_all(const std::vector<Message>& messages) {
 }
 
 void Client::leave() noexcept {
-  if (threads_.empty() || is_inherited()) {
+  if (threads_.empty() || !home_.is_current()) {
     return;
   }
   for (int server = 0; server < servers(); ++server) {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <atomic>
 #include <map>
 #include <mutex>
 #include <thread>
 
+#include "strategy/control/home_process.h"
 #include "strategy/server/protocol.h"
 
 namespace tensorlite::detail::ps {
@@ -40,8 +39,6 @@ class Client {
   [[nodiscard]] const Job& job() const { return job_; }
   [[nodiscard]] int servers() const { return static_cast<int>(job_.servers.size()); }
   [[nodiscard]] bool is_chief() const { return job_.task == 0; }
-  /// The child of a fork has none of the threads, and must keep off its parent's lines.
-  [[nodiscard]] bool is_inherited() const { return process_ != getpid(); }
 
   /// `again`, if given, is what to send once the server has said that it is waiting.
   Message call(int server, Message message, const std::function<Message()>& again = {});
@@ -100,7 +97,7 @@ class Client {
 
   Job job_;
   Dialer dialer_;
-  pid_t process_ = getpid();
+  HomeProcess home_;
   std::uint64_t incarnation_;
   std::atomic<std::int64_t> restarts_ = 0;
   std::atomic<std::uint64_t> next_pool_ = 0;

@@ -21,6 +21,13 @@ namespace {
 constexpr std::int64_t large_bytes = 16 << 20;
 constexpr std::int64_t fetch_bytes = 256 << 10;
 
+void wait_for(const std::shared_future<void>& fetched, HomeProcess home) {
+  if (fetched.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    home.require_current();
+    fetched.wait();
+  }
+}
+
 /// An array on the servers.
 class Remote : public Source, public std::enable_shared_from_this<Remote> {
  public:
@@ -181,9 +188,10 @@ void Mirror::fetch_later(std::vector<Local*> locals) {
     });
     for (auto local = first; local != end; ++local) {
       (*local)->storage->mark_changed();
-      (*local)->storage->await([memory, fetched = fetched_, usage = (*local)->usage,
+      (*local)->storage->await([memory, fetched = fetched_, home = home_, usage = (*local)->usage,
                                 values = transfers[local - first].to](std::byte* to) {
         usage->needed_at = Clock::now();
+        wait_for(fetched, home);
         fetched.get();
         std::ranges::copy(values, to);
       });
@@ -193,7 +201,7 @@ void Mirror::fetch_later(std::vector<Local*> locals) {
 
 void Mirror::await_fetch() const {
   if (fetched_.valid()) {
-    fetched_.wait();
+    wait_for(fetched_, home_);
   }
 }
 

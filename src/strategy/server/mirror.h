@@ -67,7 +67,8 @@ class Mirror {
 
   std::shared_ptr<Session> session_;
   std::vector<Local> locals_;
-  std::unique_ptr<Courier> courier_ = std::make_unique<Courier>();
+  HomeProcess home_;
+  std::shared_ptr<Courier> courier_ = owned_at_home(new Courier);
   std::shared_future<void> fetched_;
 };
 

@@ -24,11 +24,7 @@ class Clients {
                             const std::function<bool()>& goes_on) {
       return dial(job, job.servers[server], job.server_name(server), obstacle, goes_on);
     };
-    return clients.all_.emplace_back(new Client(job, call), [](Client* own) {
-      if (!own->is_inherited()) {
-        delete own;
-      }
-    });
+    return clients.all_.emplace_back(owned_at_home(new Client(job, call)));
   }
 
   ~Clients() {

@@ -27,15 +27,16 @@ TEST(OnCpus, BucketsThatLeaveDuringTheBackwardPassWaitForEveryTileAndReplica) {
 }
 
 TEST(OnCpus, TheChildOfAForkIsRefusedAndLeavesTheJobAlone) {
-  Trainer trainer = trainer_of(20, workers());
-  trainer.step(examples(64));
-  EXPECT_EQ(run_in_child([&]() -> bool {
-              const auto step = [&] { trainer.step(examples(64)); };
-              std::exit(throws_error(step, {"child of a fork"}) ? 0 : 1);
-            }),
-            0);
-  trainer.step(examples(64));
-  EXPECT_TRUE(is_same_everywhere(trainer.state_dict()));
+  auto trainer = std::make_unique<Trainer>(trainer_of(400, workers()));
+  trainer->step(examples(64));
+  const auto child = [&]() -> bool {
+    const bool is_refused = throws_error([&] { trainer->step(examples(64)); }, {"child of a fork"});
+    trainer.reset();
+    std::exit(is_refused ? 0 : 1);  // With the destructors of statics.
+  };
+  EXPECT_EQ(run_in_child(child), 0);
+  trainer->step(examples(64));
+  EXPECT_TRUE(is_same_everywhere(trainer->state_dict()));
 }
 
 TEST(OnCpus, ReportsTheRowsOfEveryReplicaAndTheBytesSent) {

@@ -1,7 +1,5 @@
 #include "strategy/cluster/workers/group.h"
 
-#include <unistd.h>
-
 #include "strategy/packing.h"
 
 namespace tensorlite::detail {
@@ -14,19 +12,13 @@ std::shared_ptr<Group> Group::join(const Job& job, std::string_view facts) {
   std::shared_ptr<Group>& group =
       joined[text("{} {} {}", to_string(job.workers[0]), job.task, job.workers.size())];
   if (!group) {
-    // The child of a fork has neither the threads to end nor the right to say goodbye.
-    group = std::shared_ptr<Group>(new Group(job, facts), [](Group* own) {
-      if (own->process_ == getpid()) {
-        delete own;
-      }
-    });
+    group = owned_at_home(new Group(job, facts));
   }
   return group;
 }
 
 Group::Group(Job job, std::string_view facts)
     : job_(std::move(job)),
-      process_(getpid()),
       control_(job_.workers.size() > 1 ? std::make_unique<Control>(job_, facts) : nullptr),
       channel_(job_, 0),
       background_(job_, 1),
@@ -209,11 +201,7 @@ void Group::share_error(std::int64_t shared_before) try {
 }
 
 Channel& Group::channel() {
-  if (process_ != getpid()) {
-    fail(
-        "multi-worker: the child of a fork is no worker of its parent's job. Use the strategy "
-        "single there.");
-  }
+  home_.require_current();
   return channel_;
 }
 

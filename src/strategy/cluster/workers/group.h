@@ -1,10 +1,10 @@
 #pragma once
 
-#include <sys/types.h>
 #include <tensorlite/strategy/peers.h>
 
 #include "strategy/cluster/courier.h"
 #include "strategy/cluster/workers/channel.h"
+#include "strategy/control/home_process.h"
 
 namespace tensorlite::detail {
 
@@ -76,7 +76,7 @@ class Group final : public Peers {
   [[nodiscard]] std::string accept(const wire::Outcome& outcome);
 
   Job job_;
-  pid_t process_;
+  HomeProcess home_;
   std::unique_ptr<Control> control_;
   std::unique_ptr<Mesh> mesh_;
   wire::Members members_;
