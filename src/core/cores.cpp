@@ -65,11 +65,13 @@ bool find_openmp_places(Mask& mask) {
 }
 
 /// The process's mask, which is its first thread's: the caller may be pinned to one core.
+bool find_process_mask(Mask& mask) {
+  return find_openmp_places(mask) || sched_getaffinity(getpid(), sizeof mask, mask.data()) == 0;
+}
+
 int cores_in_mask() {
   Mask mask{};
-  const bool known =
-      find_openmp_places(mask) || sched_getaffinity(getpid(), sizeof mask, mask.data()) == 0;
-  return known ? CPU_COUNT_S(sizeof mask, mask.data()) : 1;
+  return find_process_mask(mask) ? CPU_COUNT_S(sizeof mask, mask.data()) : 1;
 }
 
 std::optional<double> tightest_limit(const std::string& root, const std::string& controller,
@@ -114,8 +116,8 @@ std::int64_t available_memory(const std::string& root) {
       std::min(physical, tightest_limit(root, "memory", memory_limit_in).value_or(physical)));
 }
 
-void leave_openmp_place() {
-  if (Mask mask{}; find_openmp_places(mask)) {
+void unpin_this_thread() {
+  if (Mask mask{}; find_process_mask(mask)) {
     sched_setaffinity(0, sizeof mask, mask.data());
   }
 }

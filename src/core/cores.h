@@ -12,9 +12,8 @@ namespace tensorlite::detail {
 /// The threads that the calling thread's ops may use: never more than there are cores.
 [[nodiscard]] int op_threads();
 
-/// For one of the library's own threads, which starts with its creator's cores. Under OMP_PROC_BIND
-/// those are only one, though the process was given all of OpenMP's places.
-void leave_openmp_place();
+/// Gives a new thread all of the process's cores: its creator may be pinned to one, as by OpenMP.
+void unpin_this_thread();
 
 /// Takes one of the library's own threads off `core`, without pinning it. A thread often starts or
 /// wakes beside the one that it is meant to help, and the scheduler can leave it there for long.

@@ -26,7 +26,7 @@ Prefetcher::Prefetcher(std::shared_ptr<BatchLoader> loader, std::int64_t first, 
       taken_(first),
       process_(getpid()),
       thread_([this, end, core = sched_getcpu()] {
-        leave_openmp_place();
+        unpin_this_thread();
         move_to_another_core(core);
         run(end);
       }) {}

@@ -179,7 +179,7 @@ class Worker {
   }
 
   bool start() {
-    // Signals are the application's, and its thread's pinning is not the worker's.
+    // Signals are the application's.
     sigset_t all;
     sigset_t previous;
     sigfillset(&all);
@@ -189,10 +189,6 @@ class Worker {
     owner_.has_thread = pthread_create(&thread, nullptr, enter, this) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
     if (owner_.has_thread) {
-      std::array<cpu_set_t, 8> mask{};
-      if (sched_getaffinity(getpid(), sizeof(mask), mask.data()) == 0) {
-        pthread_setaffinity_np(thread, sizeof(mask), mask.data());
-      }
       pthread_setname_np(thread, "tensorlite");
       pthread_detach(thread);
     }
@@ -200,7 +196,7 @@ class Worker {
   }
 
   [[noreturn]] void work() {
-    leave_openmp_place();
+    unpin_this_thread();
     const FlushDenormals flush;
     Clock::time_point next_move;
     const auto keep_apart = [&] {

@@ -18,7 +18,7 @@ namespace tensorlite::detail {
   pthread_sigmask(SIG_SETMASK, &all, &before);
   try {
     std::thread thread([body = std::move(body)] {
-      leave_openmp_place();
+      unpin_this_thread();
       body();
     });
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
