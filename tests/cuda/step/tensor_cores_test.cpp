@@ -3,6 +3,7 @@
 
 #include "cuda/standin/standin.h"
 #include "cuda/step/support.h"
+#include "support/matchers.h"
 #include "support/mixed_models.h"
 
 namespace tensorlite::test {
