@@ -114,17 +114,17 @@ KernelPtr make_gemm(const GemmSpec& given) {
 }
 
 KernelPtr make_product(const KernelSpec& spec) {
-  const bool is_narrow =
-      spec.inputs[0].dtype == bfloat16 && spec.gpu->has_tensor_cores_for_bfloat16();
-  KernelPtr kernel = is_narrow ? make_product_as(spec, packed(spec)) : nullptr;
-  if (!kernel) {
-    kernel = make_product_as(spec, packed_and_widened(spec));
-    kernel->note = is_narrow
-                       ? "A product runs without tensor cores, since cuBLASLt has no bfloat16 "
-                         "algorithm for its sizes. Make them multiples of 8."
-                       : "";
+  if (spec.inputs[0].dtype != bfloat16 || !spec.gpu->has_tensor_cores_for_bfloat16()) {
+    return make_product_as(spec, packed_and_widened(spec));
   }
-  return kernel;
+  if (KernelPtr narrow = make_product_as(spec, packed(spec))) {
+    return narrow;
+  }
+  KernelPtr widened = make_product_as(spec, packed_and_widened(spec));
+  widened->note =
+      "A product runs without tensor cores, since cuBLASLt has no bfloat16 algorithm for its "
+      "sizes. Make them multiples of 8.";
+  return widened;
 }
 
 }  // namespace tensorlite::detail::cuda
