@@ -14,6 +14,7 @@ class Clients {
   static std::shared_ptr<Client> of(const Job& job) {
     outlast_statics();
     static Clients clients;
+    clients.home_.require_current();
     const std::lock_guard lock(clients.mutex_);
     for (const std::shared_ptr<Client>& client : clients.all_) {
       if (client->job().servers == job.servers && client->job().task == job.task) {
@@ -34,6 +35,7 @@ class Clients {
   }
 
  private:
+  HomeProcess home_;
   std::mutex mutex_;
   std::vector<std::shared_ptr<Client>> all_;
 };

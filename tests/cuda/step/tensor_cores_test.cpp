@@ -52,6 +52,18 @@ TEST_F(TensorCores, AttendToLongSequencesOfBFloat16) {
   EXPECT_THAT(notes_, no_complaint);
 }
 
+TEST_F(TensorCores, AttendInATransformer) {
+  const auto graphs = [](const std::string& precision, std::int64_t length) {
+    Trainer trainer(small_transformer(1), squared_error, in(precision));
+    const standin::Counters before = standin::counters();
+    trainer.step({randn({2, length, 5}), randn({2, length, 3})});
+    return (standin::counters() - before).cudnn_graphs;
+  };
+  EXPECT_EQ(graphs("bfloat16", 64), 2);
+  EXPECT_EQ(graphs("bfloat16", 12), 0);
+  EXPECT_EQ(graphs("float32", 64), 0);
+}
+
 TEST_F(TensorCores, AreMissedByDropoutAndOddHeadsAndTheReportSaysSo) {
   EXPECT_EQ(attend(64, "bfloat16", 2, {.dropout_p = 0.1}), 0);
   EXPECT_THAT(notes_, Contains(HasSubstr("it has an attn_mask, dropout")));
